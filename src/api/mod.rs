@@ -1,0 +1,16 @@
+//! The custom resources that holdfast serves. Flux's kinds have exactly their upstream fields.
+
+mod conditions;
+mod duration;
+pub mod git_repository;
+pub mod kustomization;
+mod object;
+
+pub use conditions::{Condition, ConditionStatus, Conditions, shorten};
+pub use duration::Interval;
+pub use git_repository::GitRepository;
+pub use kustomization::Kustomization;
+pub use object::{Kind, LocalRef, Object};
+
+/// Holds the deletion of a source or a Kustomization until its controller has cleaned up.
+pub const FINALIZER: &str = "finalizers.fluxcd.io";

@@ -1,0 +1,20 @@
+//! holdfast keeps a Kubernetes cluster equal to Git and never loses an object on the way.
+//!
+//! The product is the `holdfast` binary, and [`main`] is the library's only public item.
+//! A module imports only from the modules declared before it; `docs/architecture.md` has the map.
+#![allow(dead_code, unused_imports)]
+
+// Pure: no I/O, no async, no clock.
+mod manifest;
+
+mod tree;
+
+mod build;
+
+// Edges.
+mod api;
+
+// Fronts.
+mod cli;
+
+pub use cli::main;
