@@ -1,0 +1,19 @@
+# Each target installs the programs it needs: see scripts/tools.
+WITH_TOOLS = tools=$$(scripts/tools) && PATH=$$tools:$$PATH
+
+# The cluster tests mostly wait, so more of them run at once than there are cores.
+export RUST_TEST_THREADS ?= 8
+
+.PHONY: test lint demo crds
+
+test:
+	$(WITH_TOOLS) cargo test --locked --no-fail-fast
+
+lint:
+	cargo fmt --check
+	$(WITH_TOOLS) shellcheck $$(grep -rlE '^#!.*(ba)?sh$$' .ci scripts)
+	cargo clippy --locked --all-targets -- -D warnings
+
+# Rewrites config/crds.yaml from the types in src/api.
+crds:
+	UPDATE_CRDS=1 cargo test --locked --lib api::crd
