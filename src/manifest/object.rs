@@ -22,8 +22,8 @@ impl Manifest {
             ("kind", manifest.kind()),
             ("metadata.name", manifest.name()),
         ];
-        match required.into_iter().find(|(_, text)| text.is_empty()) {
-            Some((field, _)) => Err(InvalidManifest(field)),
+        match required.iter().find(|(_, text)| text.is_empty()) {
+            Some(&(field, _)) => Err(InvalidManifest(field)),
             None => Ok(manifest),
         }
     }
