@@ -1,0 +1,823 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  labels:
+    app.kubernetes.io/part-of: holdfast
+  name: gitrepositories.source.toolkit.fluxcd.io
+spec:
+  group: source.toolkit.fluxcd.io
+  names:
+    categories:
+    - all
+    - fluxcd
+    - fluxcd-sources
+    kind: GitRepository
+    listKind: GitRepositoryList
+    plural: gitrepositories
+    shortNames:
+    - gitrepo
+    singular: gitrepository
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.url
+      name: URL
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A custom resource that holdfast serves.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: A Git repository to poll, and the revision of it to follow.
+            properties:
+              ignore:
+                description: Files to leave out, in the form of .gitignore.
+                type: string
+              include:
+                description: Other GitRepositories whose files become part of this
+                  one.
+                items:
+                  properties:
+                    fromPath:
+                      description: The folder to take. The default is the root.
+                      type: string
+                    repository:
+                      description: Names an object in the same namespace.
+                      properties:
+                        name:
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    toPath:
+                      description: Where to put it. The default is the repository's
+                        name.
+                      type: string
+                  required:
+                  - repository
+                  type: object
+                type: array
+              interval:
+                description: How often to ask for a new revision.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              provider:
+                description: Who issues the credentials.
+                enum:
+                - generic
+                - aws
+                - azure
+                - github
+                type: string
+              proxySecretRef:
+                description: The Secret that holds a proxy's address and credentials.
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              recurseSubmodules:
+                description: Fetch submodules too.
+                type: boolean
+              ref:
+                description: The revision to follow. The default is the branch master.
+                properties:
+                  branch:
+                    type: string
+                  commit:
+                    type: string
+                  name:
+                    description: A full reference, such as refs/pull/7/head.
+                    type: string
+                  semver:
+                    description: 'A range of versions: the highest tag in it is used.'
+                    type: string
+                  tag:
+                    type: string
+                type: object
+              secretRef:
+                description: The Secret that holds the credentials.
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              serviceAccountName:
+                description: The account for a cloud's workload identity.
+                type: string
+              sparseCheckout:
+                description: The only folders to keep.
+                items:
+                  type: string
+                type: array
+              suspend:
+                description: Stay at the current revision.
+                type: boolean
+              timeout:
+                default: 60s
+                description: How long one poll and fetch may take.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m))+$
+                type: string
+              url:
+                description: The repository's HTTP, HTTPS or SSH address.
+                pattern: ^(http|https|ssh)://.*$
+                type: string
+              verify:
+                description: Accept only revisions that a trusted key has signed.
+                properties:
+                  mode:
+                    default: HEAD
+                    description: 'What must be signed: the commit, the tag, or both.'
+                    enum:
+                    - head
+                    - HEAD
+                    - Tag
+                    - TagAndHEAD
+                    type: string
+                  secretRef:
+                    description: The Secret that holds the trusted public keys.
+                    properties:
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - secretRef
+                type: object
+            required:
+            - interval
+            - url
+            type: object
+            x-kubernetes-validations:
+            - message: serviceAccountName needs the provider aws or azure
+              rule: '!has(self.serviceAccountName) || (has(self.provider) && self.provider
+                in [''aws'', ''azure''])'
+          status:
+            default:
+              observedGeneration: -1
+            properties:
+              artifact:
+                description: The last good revision.
+                properties:
+                  digest:
+                    pattern: ^[a-z0-9]+(?:[.+_-][a-z0-9]+)*:[a-zA-Z0-9=_-]+$
+                    type: string
+                  lastUpdateTime:
+                    format: date-time
+                    type: string
+                  metadata:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  path:
+                    type: string
+                  revision:
+                    type: string
+                  size:
+                    format: int64
+                    type: integer
+                  url:
+                    type: string
+                required:
+                - digest
+                - lastUpdateTime
+                - path
+                - revision
+                - url
+                type: object
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this condition
+                        describes.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              includedArtifacts:
+                items:
+                  description: The files of one revision, as a tarball.
+                  properties:
+                    digest:
+                      pattern: ^[a-z0-9]+(?:[.+_-][a-z0-9]+)*:[a-zA-Z0-9=_-]+$
+                      type: string
+                    lastUpdateTime:
+                      format: date-time
+                      type: string
+                    metadata:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    path:
+                      type: string
+                    revision:
+                      type: string
+                    size:
+                      format: int64
+                      type: integer
+                    url:
+                      type: string
+                  required:
+                  - digest
+                  - lastUpdateTime
+                  - path
+                  - revision
+                  - url
+                  type: object
+                type: array
+              lastHandledReconcileAt:
+                description: The last value of reconcile.fluxcd.io/requestedAt that
+                  was acted on.
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+              observedIgnore:
+                type: string
+              observedInclude:
+                items:
+                  properties:
+                    fromPath:
+                      description: The folder to take. The default is the root.
+                      type: string
+                    repository:
+                      description: Names an object in the same namespace.
+                      properties:
+                        name:
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    toPath:
+                      description: Where to put it. The default is the repository's
+                        name.
+                      type: string
+                  required:
+                  - repository
+                  type: object
+                type: array
+              observedRecurseSubmodules:
+                type: boolean
+              observedSparseCheckout:
+                items:
+                  type: string
+                type: array
+              sourceVerificationMode:
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  labels:
+    app.kubernetes.io/part-of: holdfast
+  name: kustomizations.kustomize.toolkit.fluxcd.io
+spec:
+  group: kustomize.toolkit.fluxcd.io
+  names:
+    categories:
+    - all
+    - fluxcd
+    - fluxcd-appliers
+    kind: Kustomization
+    listKind: KustomizationList
+    plural: kustomizations
+    shortNames:
+    - ks
+    singular: kustomization
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A custom resource that holdfast serves.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: A path of a source, and how to keep a cluster equal to it.
+            properties:
+              buildMetadata:
+                description: Annotations that say where each object came from, or
+                  what changed it.
+                items:
+                  enum:
+                  - originAnnotations
+                  - transformerAnnotations
+                  type: string
+                type: array
+              commonMetadata:
+                description: Labels and annotations for the metadata of every object.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              components:
+                description: Folders of kustomize Components, relative to the path.
+                items:
+                  type: string
+                type: array
+              decryption:
+                description: How to decrypt the source's secrets.
+                properties:
+                  provider:
+                    enum:
+                    - sops
+                    type: string
+                  secretRef:
+                    description: The Secret that holds age or OpenPGP private keys.
+                    properties:
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  serviceAccountName:
+                    description: The account for a cloud's key service.
+                    type: string
+                required:
+                - provider
+                type: object
+              deletionPolicy:
+                description: What happens to the objects when this Kustomization is
+                  deleted.
+                enum:
+                - MirrorPrune
+                - Delete
+                - WaitForTermination
+                - Orphan
+                type: string
+              dependsOn:
+                description: Kustomizations that must be ready first.
+                items:
+                  properties:
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    readyExpr:
+                      description: A CEL expression over self and dep that replaces
+                        the check of Ready.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              force:
+                default: false
+                description: Recreate an object whose change the server accepts only
+                  as a create.
+                type: boolean
+              healthCheckExprs:
+                description: CEL expressions that decide the health of a kind.
+                items:
+                  description: The expressions are tried in the order inProgress,
+                    failed, current.
+                  properties:
+                    apiVersion:
+                      type: string
+                    current:
+                      type: string
+                    failed:
+                      type: string
+                    inProgress:
+                      type: string
+                    kind:
+                      description: Without it, every kind of the group.
+                      type: string
+                  required:
+                  - apiVersion
+                  - current
+                  type: object
+                type: array
+              healthChecks:
+                description: Objects to wait for, where wait is off.
+                items:
+                  properties:
+                    apiVersion:
+                      type: string
+                    kind:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
+              ignore:
+                description: Fields that others may change.
+                items:
+                  properties:
+                    paths:
+                      description: JSON pointers, such as /spec/replicas.
+                      items:
+                        type: string
+                      type: array
+                    target:
+                      description: The objects that the rule is for. Without it, all.
+                      properties:
+                        annotationSelector:
+                          type: string
+                        group:
+                          type: string
+                        kind:
+                          type: string
+                        labelSelector:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        version:
+                          type: string
+                      type: object
+                  required:
+                  - paths
+                  type: object
+                type: array
+              ignoreMissingComponents:
+                description: Leave out a component whose folder does not exist, instead
+                  of failing.
+                type: boolean
+              images:
+                description: New names, tags or digests for container images.
+                items:
+                  properties:
+                    digest:
+                      type: string
+                    name:
+                      description: The image to change, without its tag.
+                      type: string
+                    newName:
+                      type: string
+                    newTag:
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              interval:
+                description: How often to check what no watch reports.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              kubeConfig:
+                description: Another cluster to apply to.
+                properties:
+                  configMapRef:
+                    description: The ConfigMap that describes a cluster reached by
+                      workload identity.
+                    properties:
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  secretRef:
+                    description: The Secret that holds a kubeconfig.
+                    properties:
+                      key:
+                        description: The default is value, or else value.yaml.
+                        type: string
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: set either configMapRef or secretRef, and not both
+                  rule: has(self.configMapRef) != has(self.secretRef)
+              namePrefix:
+                description: Put before the name of every object.
+                maxLength: 200
+                minLength: 1
+                type: string
+              nameSuffix:
+                description: Put after the name of every object.
+                maxLength: 200
+                minLength: 1
+                type: string
+              patches:
+                description: Strategic merge or JSON 6902 patches, run after the path's
+                  own.
+                items:
+                  properties:
+                    patch:
+                      description: The patch, as YAML or JSON.
+                      type: string
+                    target:
+                      description: The objects to patch. Without it, the patch names
+                        its object.
+                      properties:
+                        annotationSelector:
+                          type: string
+                        group:
+                          type: string
+                        kind:
+                          type: string
+                        labelSelector:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        version:
+                          type: string
+                      type: object
+                  required:
+                  - patch
+                  type: object
+                type: array
+              path:
+                description: The folder to build. The default is the source's root.
+                type: string
+              postBuild:
+                description: Variables to substitute after the build.
+                properties:
+                  substitute:
+                    additionalProperties:
+                      type: string
+                    description: Variables, which win over those of substituteFrom.
+                    type: object
+                  substituteFrom:
+                    description: ConfigMaps and Secrets whose keys are variables.
+                      A later one wins.
+                    items:
+                      properties:
+                        kind:
+                          enum:
+                          - Secret
+                          - ConfigMap
+                          type: string
+                        name:
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        optional:
+                          default: false
+                          description: Count a missing object as empty.
+                          type: boolean
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    type: array
+                  substituteStrategy:
+                    description: Whether to substitute when no variable is given.
+                    enum:
+                    - WithVariables
+                    - Always
+                    type: string
+                type: object
+              prune:
+                description: Delete the objects that leave the source.
+                type: boolean
+              retryInterval:
+                description: How soon to try again after a failure. The default is
+                  the interval.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              serviceAccountName:
+                description: The account to act as.
+                type: string
+              sourceRef:
+                description: Where the files come from.
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    enum:
+                    - OCIRepository
+                    - GitRepository
+                    - Bucket
+                    - ExternalArtifact
+                    type: string
+                  name:
+                    type: string
+                  namespace:
+                    description: The default is the Kustomization's own.
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              suspend:
+                description: Neither apply nor prune.
+                type: boolean
+              targetNamespace:
+                description: The namespace for every namespaced object, in place of
+                  the one that it has.
+                maxLength: 63
+                minLength: 1
+                type: string
+              timeout:
+                description: How long the apply and the health checks may take.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              wait:
+                description: Wait until every applied object is healthy.
+                type: boolean
+            required:
+            - interval
+            - prune
+            - sourceRef
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this condition
+                        describes.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              history:
+                description: The latest distinct builds and outcomes, newest first.
+                items:
+                  properties:
+                    digest:
+                      description: The digest of the built objects.
+                      type: string
+                    firstReconciled:
+                      format: date-time
+                      type: string
+                    lastReconciled:
+                      format: date-time
+                      type: string
+                    lastReconciledDuration:
+                      type: string
+                    lastReconciledStatus:
+                      type: string
+                    metadata:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    totalReconciliations:
+                      format: int64
+                      type: integer
+                  required:
+                  - digest
+                  - firstReconciled
+                  - lastReconciled
+                  - lastReconciledDuration
+                  - lastReconciledStatus
+                  - totalReconciliations
+                  type: object
+                type: array
+              inventory:
+                description: The objects that this Kustomization manages.
+                properties:
+                  entries:
+                    items:
+                      properties:
+                        id:
+                          description: namespace_name_group_Kind
+                          type: string
+                        v:
+                          description: The API version, without its group.
+                          type: string
+                      required:
+                      - id
+                      - v
+                      type: object
+                    type: array
+                required:
+                - entries
+                type: object
+              lastAppliedOriginRevision:
+                description: Where that revision came from, if its source says so.
+                type: string
+              lastAppliedRevision:
+                description: The last revision that was applied in full.
+                type: string
+              lastAttemptedRevision:
+                description: The last revision that was tried.
+                type: string
+              lastHandledReconcileAt:
+                description: The last value of reconcile.fluxcd.io/requestedAt that
+                  was acted on.
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
