@@ -1,0 +1,9 @@
+//! Tests of behaviour: they drive the holdfast binary against a real control plane.
+//! `support` says how to write one.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+// Each test file uses a part of it.
+#[allow(dead_code, unused_imports)]
+mod support;
+
+mod install;

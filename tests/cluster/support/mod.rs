@@ -1,0 +1,44 @@
+//! What the cluster tests stand on. A test takes a [`Scenario`], pushes commits and waits:
+//!
+//! ```ignore
+//! let t = Scenario::new();
+//! t.repo.put("app/a.yaml", [t.config_map("a", "1")]);
+//! let app = t.sync("app", json!({}));          // a Ready Kustomization of ./app, with prune on
+//! let a = t.object("ConfigMap", "a").pin();
+//! t.repo.put("app/a.yaml", [t.config_map("a", "2")]);
+//! app.wait_applied(&t.push());
+//! assert_eq!(a.assert_survives()["data"]["value"], "2");
+//! ```
+//!
+//! | A test that | takes |
+//! |---|---|
+//! | needs nothing special | [`Scenario::new`]: the shared control plane and the shared holdfast |
+//! | restarts holdfast, proxies it or gives it flags | [`Scenario::sharded`], then `start` |
+//! | disturbs the whole cluster | [`Cluster::start`], [`Scenario::on`], then `start` |
+//!
+//! Tests share a cluster, so a cluster-scoped name must include `t.ns`. Nothing that a test starts
+//! outlives the test process, even a killed one.
+
+mod api;
+mod cluster;
+mod git_server;
+mod holdfast;
+pub mod http;
+mod object;
+mod process;
+mod proxy;
+mod repo;
+mod scenario;
+mod wait;
+
+pub use api::{Api, Refusal};
+pub use cluster::Cluster;
+pub use git_server::{GitServer, Mood};
+pub use holdfast::Holdfast;
+pub use object::{Object, Pinned, condition};
+pub use process::{Daemon, Output, Run, holdfast, scratch_dir, tool};
+pub use proxy::{Call, Proxy, Verdict};
+pub use repo::Repo;
+pub use scenario::{Scenario, merged, text};
+pub use serde_json::{Value, json};
+pub use wait::{assert_contains, eventually};
