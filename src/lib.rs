@@ -11,10 +11,16 @@ mod tree;
 
 mod build;
 
+mod changeset;
+
 // Edges.
 mod api;
 
+mod cluster;
+
 // Fronts.
+mod controller;
+
 mod cli;
 
 pub use cli::main;

@@ -1,8 +1,17 @@
 //! The command line: a file per command, which parses, calls the engine and prints.
 
+mod run;
+mod terminal;
+
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Parser, Subcommand};
+
+use crate::cluster::{Client, ConnectError};
+
+/// How long a stop waits for a fetch or a build that is still running.
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
 
 /// Keeps a Kubernetes cluster equal to Git, and never loses an object on the way.
 #[derive(Parser)]
@@ -29,12 +38,38 @@ struct Target {
     namespace: Option<String>,
 }
 
+impl Target {
+    async fn connect(&self) -> Result<Client, ConnectError> {
+        Client::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+
+    /// `-n`, or else the namespace of the kubeconfig's context.
+    fn namespace<'a>(&'a self, client: &'a Client) -> &'a str {
+        self.namespace.as_deref().unwrap_or(client.default_namespace())
+    }
+}
+
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Run(Box<run::Args>),
+}
 
 /// Runs the command that the process's arguments name, and returns its exit status:
 /// 0 for success, 1 when `diff` found differences, and 2 for an error.
 pub fn main() -> ExitCode {
-    let _ = Cli::try_parse();
-    ExitCode::SUCCESS
+    let Cli { target, command } = Cli::parse();
+    let result = match command {
+        Command::Run(args) => run::run(*args, &target),
+    };
+    result.unwrap_or_else(|error| {
+        terminal::warn(&format!("error: {error:#}"));
+        ExitCode::from(2)
+    })
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_timeout(SHUTDOWN_GRACE);
+    result
 }

@@ -1,0 +1,59 @@
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::{Target, block_on};
+use crate::controller;
+
+/// Run the controller, inside or outside a cluster
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  holdfast run --kubeconfig ~/.kube/config --log-format json")]
+pub struct Args {
+    #[command(flatten)]
+    options: controller::Options,
+    /// How to write the log
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    /// The least important messages to log: error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
+    start_logging(args.log_format, args.log_level);
+    block_on(async {
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let controller = async { controller::run(target.connect().await?, args.options).await };
+        tokio::select! {
+            result = controller => result?,
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopped");
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+fn start_logging(format: LogFormat, level: LevelFilter) {
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = match format {
+        LogFormat::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    // Libraries stay silent: they may log what they send and receive.
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_target("holdfast", level))
+        .init();
+}

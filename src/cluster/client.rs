@@ -1,0 +1,351 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Method, Request, Response, header};
+use http_body_util::{BodyExt, Limited};
+use kube::client::Body;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::discovery::Discovery;
+use super::{Address, Error, Resource};
+
+/// The field manager of everything that holdfast writes other than a manifest from Git.
+pub const OWN_MANAGER: &str = "holdfast";
+
+/// Longer than the 30 s that an admission webhook may take.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
+const ANSWER_LIMIT: usize = 512 << 20;
+const PAGE_SIZE: &str = "250";
+const THROTTLED_RETRIES: u32 = 4;
+
+const JSON: &str = "application/json";
+const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+/// One identity at one cluster. Clones share their connections and their discovery.
+#[derive(Clone)]
+pub struct Client {
+    http: kube::Client,
+    server: Arc<str>,
+    impersonated: Option<Arc<str>>,
+    pub(super) discovery: Arc<Discovery>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Write,
+    DryRun,
+}
+
+/// The state of an object that a deletion was decided on.
+pub struct Preconditions<'a> {
+    pub uid: &'a str,
+    pub resource_version: &'a str,
+}
+
+/// Which objects of a kind to list or watch. The default is all of them, whole.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub namespace: String,
+    pub labels: String,
+    pub fields: String,
+    pub metadata_only: bool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Page {
+    pub metadata: PageMeta,
+    pub items: Option<Vec<Value>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct PageMeta {
+    pub resource_version: String,
+    pub r#continue: String,
+}
+
+/// A request that can be sent more than once.
+pub(super) struct Call {
+    method: Method,
+    url: String,
+    accept: &'static str,
+    body: Option<(&'static str, Bytes)>,
+}
+
+impl Call {
+    pub fn get(path: String) -> Self {
+        Self { method: Method::GET, url: path, accept: JSON, body: None }
+    }
+
+    fn write(method: Method, path: String, content_type: &'static str, body: &Value) -> Self {
+        Self {
+            method,
+            url: path,
+            accept: JSON,
+            body: Some((content_type, body.to_string().into())),
+        }
+    }
+
+    pub fn accept(self, accept: &'static str) -> Self {
+        Self { accept, ..self }
+    }
+
+    /// An empty value is left out.
+    pub fn query(mut self, key: &str, value: &str) -> Self {
+        if !value.is_empty() {
+            let separator = if self.url.contains('?') { '&' } else { '?' };
+            let value: String = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
+            self.url.push_str(&format!("{separator}{key}={value}"));
+        }
+        self
+    }
+
+    fn by(self, manager: &str, mode: Mode) -> Self {
+        self.query("fieldManager", manager)
+            .query("dryRun", if mode == Mode::DryRun { "All" } else { "" })
+    }
+}
+
+impl Filter {
+    pub fn labelled(selector: impl Into<String>) -> Self {
+        Self { labels: selector.into(), ..Self::default() }
+    }
+
+    pub fn named(name: &str) -> Self {
+        let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        Self { fields: format!("metadata.name={name}"), ..Self::default() }
+    }
+
+    pub fn within(self, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..self }
+    }
+
+    pub fn metadata(self) -> Self {
+        Self { metadata_only: true, ..self }
+    }
+
+    fn call(&self, resource: &Resource) -> Result<Call, Error> {
+        let namespace = if resource.namespaced { self.namespace.as_str() } else { "" };
+        let call = Call::get(resource.path(namespace)?);
+        Ok(call.query("labelSelector", &self.labels).query("fieldSelector", &self.fields))
+    }
+
+    pub(super) fn watch(&self, resource: &Resource) -> Result<Call, Error> {
+        Ok(self
+            .call(resource)?
+            .accept(if self.metadata_only { METADATA } else { JSON })
+            .query("watch", "true"))
+    }
+}
+
+impl Client {
+    pub(super) fn new(http: kube::Client, server: String) -> Self {
+        Self { http, server: server.into(), impersonated: None, discovery: Arc::default() }
+    }
+
+    /// The same cluster, with the rights of a ServiceAccount.
+    pub fn as_service_account(&self, namespace: &str, name: &str) -> Self {
+        let user = format!("system:serviceaccount:{namespace}:{name}");
+        Self { impersonated: Some(user.into()), ..self.clone() }
+    }
+
+    pub fn is_impersonating(&self) -> bool {
+        self.impersonated.is_some()
+    }
+
+    /// The server's host, port and path, with no credential.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// The namespace of the kubeconfig's context, or of the Pod.
+    pub fn default_namespace(&self) -> &str {
+        self.http.default_namespace()
+    }
+
+    pub async fn get(&self, address: &Address) -> Result<Option<Value>, Error> {
+        found(self.json(Call::get(address.path()?)).await)
+    }
+
+    pub async fn get_metadata(&self, address: &Address) -> Result<Option<Value>, Error> {
+        found(self.json(Call::get(address.path()?).accept(METADATA)).await)
+    }
+
+    pub async fn list(&self, resource: &Resource, filter: &Filter) -> Result<Vec<Value>, Error> {
+        let (mut items, mut next) = (Vec::new(), String::new());
+        loop {
+            let page = self.page(resource, filter, &next).await?;
+            items.extend(page.items.into_iter().flatten());
+            next = page.metadata.r#continue;
+            if next.is_empty() {
+                return Ok(items);
+            }
+        }
+    }
+
+    pub(super) async fn page(
+        &self,
+        resource: &Resource,
+        filter: &Filter,
+        next: &str,
+    ) -> Result<Page, Error> {
+        let call = filter.call(resource)?.query("limit", PAGE_SIZE).query("continue", next);
+        self.json(call.accept(if filter.metadata_only { METADATA_LIST } else { JSON })).await
+    }
+
+    /// Server-side apply, which takes the fields that another manager holds.
+    pub async fn apply(
+        &self,
+        address: &Address,
+        body: &Value,
+        manager: &str,
+        mode: Mode,
+    ) -> Result<Value, Error> {
+        let call =
+            Call::write(Method::PATCH, address.path()?, "application/apply-patch+yaml", body);
+        self.json(call.by(manager, mode).query("force", "true")).await
+    }
+
+    pub async fn create(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        body: &Value,
+        mode: Mode,
+    ) -> Result<Value, Error> {
+        self.json(
+            Call::write(Method::POST, resource.path(namespace)?, JSON, body).by(OWN_MANAGER, mode),
+        )
+        .await
+    }
+
+    /// A PUT. It is conditional on the `resourceVersion` in `body`.
+    pub async fn replace(&self, address: &Address, body: &Value) -> Result<Value, Error> {
+        self.json(
+            Call::write(Method::PUT, address.path()?, JSON, body).by(OWN_MANAGER, Mode::Write),
+        )
+        .await
+    }
+
+    /// A JSON patch if `patch` is an array, and else a merge patch.
+    pub async fn patch(&self, address: &Address, patch: &Value) -> Result<Value, Error> {
+        self.patch_path(address.path()?, patch).await
+    }
+
+    pub async fn patch_status(&self, address: &Address, patch: &Value) -> Result<Value, Error> {
+        self.patch_path(format!("{}/status", address.path()?), patch).await
+    }
+
+    async fn patch_path(&self, path: String, patch: &Value) -> Result<Value, Error> {
+        let kind = if patch.is_array() {
+            "application/json-patch+json"
+        } else {
+            "application/merge-patch+json"
+        };
+        self.json(Call::write(Method::PATCH, path, kind, patch).by(OWN_MANAGER, Mode::Write)).await
+    }
+
+    /// Succeeds when the object is gone already, and conflicts when it has changed.
+    pub async fn delete(&self, address: &Address, seen: Preconditions<'_>) -> Result<(), Error> {
+        let options = json!({
+            "propagationPolicy": "Background",
+            "preconditions": {"uid": seen.uid, "resourceVersion": seen.resource_version},
+        });
+        found(self.bytes(Call::write(Method::DELETE, address.path()?, JSON, &options)).await)
+            .map(drop)
+    }
+
+    /// Whether RBAC lets this identity use `verb` on the object.
+    pub async fn may(&self, verb: &str, address: &Address) -> Result<bool, Error> {
+        const REVIEW: Resource = Resource::cluster_scoped(
+            "authorization.k8s.io",
+            "v1",
+            "SelfSubjectAccessReview",
+            "selfsubjectaccessreviews",
+        );
+        let review = json!({"spec": {"resourceAttributes": {
+            "verb": verb, "group": address.resource.group, "resource": address.resource.plural,
+            "namespace": address.namespace, "name": address.name,
+        }}});
+        Ok(self.create(&REVIEW, "", &review, Mode::Write).await?["status"]["allowed"] == true)
+    }
+
+    pub(super) async fn json<T: serde::de::DeserializeOwned>(
+        &self,
+        call: Call,
+    ) -> Result<T, Error> {
+        Ok(serde_json::from_slice(&self.bytes(call).await?)?)
+    }
+
+    async fn bytes(&self, call: Call) -> Result<Bytes, Error> {
+        let exchange = async { collect(self.open(&call).await?).await };
+        tokio::time::timeout(REQUEST_TIMEOUT, exchange)
+            .await
+            .map_err(|_| Error::Timeout(REQUEST_TIMEOUT))?
+    }
+
+    /// Sends until the answer is no 429, which is safe to repeat because the server did nothing.
+    /// The caller sets the deadline.
+    pub(super) async fn open(&self, call: &Call) -> Result<Response<Body>, Error> {
+        let mut retries = 0;
+        loop {
+            let response = self
+                .http
+                .send(self.request(call)?)
+                .await
+                .map_err(|error| Error::unreachable(&error))?;
+            let status = response.status();
+            if status.is_success() {
+                return Ok(response);
+            }
+            if status != http::StatusCode::TOO_MANY_REQUESTS || retries == THROTTLED_RETRIES {
+                return Err(Error::refused(status, &collect(response).await?));
+            }
+            let asked = response
+                .headers()
+                .get(header::RETRY_AFTER)
+                .and_then(|value| value.to_str().ok()?.parse().ok());
+            let backoff = Duration::from_millis(250 << retries);
+            tokio::time::sleep(
+                asked.map_or(backoff, |seconds: u64| Duration::from_secs(seconds.min(5))),
+            )
+            .await;
+            retries += 1;
+        }
+    }
+
+    fn request(&self, call: &Call) -> Result<Request<Body>, Error> {
+        let mut request = Request::builder()
+            .method(&call.method)
+            .uri(&call.url)
+            .header(header::ACCEPT, call.accept)
+            .header(header::USER_AGENT, concat!("holdfast/", env!("CARGO_PKG_VERSION")));
+        if let Some(user) = &self.impersonated {
+            request = request.header("Impersonate-User", &**user);
+        }
+        match &call.body {
+            Some((kind, body)) => {
+                request.header(header::CONTENT_TYPE, *kind).body(Body::from(body.clone()))
+            }
+            None => request.body(Body::empty()),
+        }
+        .map_err(|_| Error::InvalidName(self.impersonated.as_deref().unwrap_or(&call.url).into()))
+    }
+}
+
+async fn collect(response: Response<Body>) -> Result<Bytes, Error> {
+    let body = Limited::new(response.into_body(), ANSWER_LIMIT).collect().await;
+    Ok(body.map_err(|error| Error::unreachable(&*error))?.to_bytes())
+}
+
+fn found<T>(answer: Result<T, Error>) -> Result<Option<T>, Error> {
+    match answer {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}

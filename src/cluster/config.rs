@@ -1,0 +1,94 @@
+//! From a kubeconfig to a client.
+
+use std::path::Path;
+use std::time::Duration;
+
+use kube::Config;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+use super::Client;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error(
+        "no cluster to talk to: pass --kubeconfig, set KUBECONFIG or create ~/.kube/config ({0})"
+    )]
+    NoConfig(String),
+    #[error("the kubeconfig cannot be used: {0}")]
+    Unusable(String),
+    #[error(
+        "the kubeconfig sets {0}, which a kubeconfig from a Secret may not: put the credentials inline"
+    )]
+    Forbidden(&'static str),
+}
+
+impl Client {
+    /// Finds the cluster as kubectl does, and falls back to the Pod's own account.
+    pub async fn connect(
+        kubeconfig: Option<&Path>,
+        context: Option<&str>,
+    ) -> Result<Self, ConnectError> {
+        let file = match kubeconfig {
+            Some(path) => Kubeconfig::read_from(path).map_err(unusable)?,
+            None => match (Kubeconfig::read(), Config::incluster()) {
+                (Ok(file), _) => file,
+                (Err(_), Ok(config)) if context.is_none() => return Self::from_config(config),
+                (Err(error), _) => return Err(ConnectError::NoConfig(error.to_string())),
+            },
+        };
+        let options =
+            KubeConfigOptions { context: context.map(String::from), ..Default::default() };
+        Self::from_config(Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?)
+    }
+
+    /// A tenant can write this kubeconfig, so it may run no program and read no file.
+    pub async fn from_untrusted(kubeconfig: &[u8]) -> Result<Self, ConnectError> {
+        // The parser's own message can quote a token.
+        let malformed = || ConnectError::Unusable("it is not a kubeconfig in YAML".into());
+        let text = std::str::from_utf8(kubeconfig).map_err(|_| malformed())?;
+        let file =
+            Kubeconfig::from_yaml(text.trim_start_matches('\u{feff}')).map_err(|_| malformed())?;
+        if let Some(field) = local_access(&file) {
+            return Err(ConnectError::Forbidden(field));
+        }
+        let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
+        Self::from_config(config.map_err(unusable)?)
+    }
+
+    fn from_config(mut config: Config) -> Result<Self, ConnectError> {
+        // Fails only when a provider is installed already.
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        config.default_retry = false;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        let url = &config.cluster_url;
+        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        let server =
+            format!("{}{port}{}", url.host().unwrap_or_default(), url.path().trim_end_matches('/'));
+        Ok(Self::new(kube::Client::try_from(config).map_err(unusable)?, server))
+    }
+}
+
+fn unusable(error: impl std::fmt::Display) -> ConnectError {
+    // Later lines are an excerpt of the file.
+    ConnectError::Unusable(error.to_string().lines().next().unwrap_or_default().into())
+}
+
+/// The first field that would reach into the controller's own Pod.
+fn local_access(file: &Kubeconfig) -> Option<&'static str> {
+    let users =
+        file.auth_infos.iter().filter_map(|named| named.auth_info.as_ref()).flat_map(|user| {
+            [
+                ("exec", user.exec.is_some()),
+                ("auth-provider", user.auth_provider.is_some()),
+                ("tokenFile", user.token_file.is_some()),
+                ("client-certificate", user.client_certificate.is_some()),
+                ("client-key", user.client_key.is_some()),
+            ]
+        });
+    let clusters = file.clusters.iter().filter_map(|named| named.cluster.as_ref());
+    let authorities =
+        clusters.map(|cluster| ("certificate-authority", cluster.certificate_authority.is_some()));
+    users.chain(authorities).find_map(|(field, present)| present.then_some(field))
+}

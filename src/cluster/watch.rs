@@ -1,0 +1,171 @@
+//! List, then watch, for as long as anyone cares.
+
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::{Client, Error, Filter, Refusal, Resource};
+
+/// The server ends each watch after this long, so a longer one is a dead connection.
+const WATCH_LENGTH: Duration = Duration::from_secs(240);
+const GRACE: Duration = Duration::from_secs(20);
+const EVENT_LIMIT: usize = 32 << 20;
+const FIRST_RETRY: Duration = Duration::from_millis(200);
+const OUTAGE_RETRY: Duration = Duration::from_secs(5);
+const REFUSAL_RETRY: Duration = Duration::from_secs(60);
+
+pub enum WatchEvent {
+    /// A listing begins. What it does not mention before `Synced` is gone.
+    Listing,
+    Seen(Value),
+    Deleted(Value),
+    /// The listing, made at this resourceVersion, is complete.
+    Synced(String),
+    /// Nothing is known until the next `Synced`.
+    Broken(Error),
+}
+
+/// A background task that ends when this is dropped.
+pub struct Task(tokio::task::JoinHandle<()>);
+
+impl Task {
+    pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(tokio::spawn(work))
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+type Sink = Box<dyn FnMut(WatchEvent) + Send>;
+
+/// Feeds `sink`, which must not block, and recovers from every failure by listing again.
+#[must_use = "the watch ends when its task is dropped"]
+pub fn watch(
+    client: &Client,
+    resource: &Resource,
+    filter: Filter,
+    sink: impl FnMut(WatchEvent) + Send + 'static,
+) -> Task {
+    let watcher = Watcher {
+        client: client.clone(),
+        resource: resource.clone(),
+        filter,
+        sink: Box::new(sink),
+    };
+    Task::spawn(watcher.run())
+}
+
+struct Watcher {
+    client: Client,
+    resource: Resource,
+    filter: Filter,
+    sink: Sink,
+}
+
+#[derive(Deserialize)]
+struct Line {
+    #[serde(rename = "type")]
+    kind: String,
+    object: Value,
+}
+
+impl Watcher {
+    async fn run(mut self) {
+        let mut delay = FIRST_RETRY;
+        loop {
+            let began = Instant::now();
+            let Err(error) = self.follow().await;
+            if began.elapsed() > REFUSAL_RETRY {
+                delay = FIRST_RETRY;
+            }
+            tracing::debug!(kind = %self.resource.kind, %error, "watch interrupted");
+            let longest = if error.is_transient() { OUTAGE_RETRY } else { REFUSAL_RETRY };
+            // An expired watch is routine, and the next listing mends it.
+            if error.code() != Some(410) {
+                (self.sink)(WatchEvent::Broken(error));
+            }
+            sleep(delay).await;
+            delay = (delay * 2).min(longest);
+        }
+    }
+
+    async fn follow(&mut self) -> Result<std::convert::Infallible, Error> {
+        let mut version = self.list().await?;
+        loop {
+            let earliest_next = Instant::now() + FIRST_RETRY;
+            self.stream(&mut version).await?;
+            tokio::time::sleep_until(earliest_next).await;
+        }
+    }
+
+    async fn list(&mut self) -> Result<String, Error> {
+        (self.sink)(WatchEvent::Listing);
+        let mut next = String::new();
+        loop {
+            let page = self.client.page(&self.resource, &self.filter, &next).await?;
+            page.items.into_iter().flatten().for_each(|item| (self.sink)(WatchEvent::Seen(item)));
+            next = page.metadata.r#continue;
+            if next.is_empty() {
+                (self.sink)(WatchEvent::Synced(page.metadata.resource_version.clone()));
+                return Ok(page.metadata.resource_version);
+            }
+        }
+    }
+
+    /// Follows one watch request to its end, and advances `version`.
+    async fn stream(&mut self, version: &mut String) -> Result<(), Error> {
+        let call = self.filter.watch(&self.resource)?.query("resourceVersion", version);
+        let call = call
+            .query("allowWatchBookmarks", "true")
+            .query("timeoutSeconds", &WATCH_LENGTH.as_secs().to_string());
+        let deadline = Instant::now() + WATCH_LENGTH + GRACE;
+        let response =
+            timeout(GRACE, self.client.open(&call)).await.map_err(|_| Error::Timeout(GRACE))??;
+        let (mut body, mut pending) = (response.into_body(), Vec::new());
+        while let Some(frame) =
+            timeout_at(deadline, body.frame()).await.map_err(|_| Error::Timeout(WATCH_LENGTH))?
+        {
+            let frame = frame.map_err(|error| Error::unreachable(&error))?;
+            for piece in frame
+                .data_ref()
+                .into_iter()
+                .flat_map(|data| data.split_inclusive(|byte| *byte == b'\n'))
+            {
+                pending.extend_from_slice(piece);
+                if piece.ends_with(b"\n") {
+                    self.deliver(&std::mem::take(&mut pending), version)?;
+                }
+            }
+            if pending.len() > EVENT_LIMIT {
+                return Err(Error::Unreadable("a watch event is larger than 32 MiB".into()));
+            }
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, line: &[u8], version: &mut String) -> Result<(), Error> {
+        let Ok(Line { kind, object }) = serde_json::from_slice(line) else {
+            tracing::warn!(kind = %self.resource.kind, "skipped a watch event that cannot be read");
+            return Ok(());
+        };
+        if kind == "ERROR" {
+            return Err(Error::Refused(Refusal::deserialize(object)?));
+        }
+        if let Some(seen) = object["metadata"]["resourceVersion"].as_str() {
+            seen.clone_into(version);
+        }
+        match kind.as_str() {
+            "ADDED" | "MODIFIED" => (self.sink)(WatchEvent::Seen(object)),
+            "DELETED" => (self.sink)(WatchEvent::Deleted(object)),
+            _ => {}
+        }
+        Ok(())
+    }
+}

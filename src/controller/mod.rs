@@ -1,0 +1,76 @@
+//! `holdfast run`: a folder per kind, which watches, queues, calls the engine and writes status.
+
+mod http;
+mod options;
+mod queue;
+mod references;
+mod source;
+mod store;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ::http::StatusCode;
+use anyhow::Context as _;
+use futures::FutureExt;
+pub use options::Options;
+use references::References;
+use source::Sources;
+
+use crate::cluster::Client;
+use crate::cluster::events::Recorder;
+use crate::manifest::Meta;
+
+/// What every controller shares.
+struct Context {
+    /// holdfast's own identity, at the cluster that holds the custom resources.
+    client: Client,
+    options: Options,
+    cache_dir: PathBuf,
+    events: Recorder,
+    secrets: References,
+    config_maps: References,
+}
+
+impl Context {
+    /// Whether this process, and not another shard, reconciles the object.
+    fn is_mine(&self, meta: &Meta) -> bool {
+        self.options
+            .watch_label_selector
+            .as_ref()
+            .is_none_or(|selector| selector.matches(|key| meta.label(key)))
+    }
+}
+
+/// Runs until it fails or is dropped. Any instant is a safe one to drop it.
+pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
+    let mut temporary = None;
+    let cache_dir = match &options.cache_dir {
+        Some(folder) => folder.clone(),
+        None => temporary.insert(tempfile::TempDir::with_prefix("holdfast-")?).path().into(),
+    };
+    std::fs::create_dir_all(&cache_dir)
+        .with_context(|| format!("--cache-dir {}", cache_dir.display()))?;
+    let probes = |request: http::Request| {
+        let status = if matches!(request.uri().path(), "/healthz" | "/readyz") {
+            StatusCode::OK
+        } else {
+            StatusCode::NOT_FOUND
+        };
+        async move { http::respond(status, "") }.boxed()
+    };
+    let listening = http::serve(options.listen, probes).await;
+    let (address, _server) = listening.with_context(|| format!("--listen {}", options.listen))?;
+    tracing::info!(%address, "listening");
+
+    let context = Arc::new(Context {
+        events: Recorder::new(client.clone(), options.events_addr.clone())?,
+        secrets: References::secrets(&client),
+        config_maps: References::config_maps(&client),
+        client,
+        options,
+        cache_dir,
+    });
+    let sources = Sources::new(context.clone());
+    sources.run().await
+}

@@ -1,0 +1,52 @@
+use std::net::SocketAddr;
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use clap::ArgAction;
+
+use super::http::parse_address;
+use crate::manifest::LabelSelector;
+
+/// The flags of `holdfast run`.
+#[derive(clap::Args)]
+pub struct Options {
+    /// Where to serve health and metrics; port 0 picks one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = parse_address)]
+    pub listen: SocketAddr,
+    /// Where to keep fetched repositories; it may be lost at any time [default: a temporary folder]
+    #[arg(long, value_name = "DIR")]
+    pub cache_dir: Option<PathBuf>,
+    /// How many Kustomizations to start work on at once
+    #[arg(long, value_name = "N", default_value = "8")]
+    pub concurrency: NonZeroU16,
+    /// Write only while holding a Lease, so that several replicas can run
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub leader_elect: bool,
+    /// Reconcile only the sources and Kustomizations with these labels
+    #[arg(long, value_name = "SELECTOR")]
+    pub watch_label_selector: Option<LabelSelector>,
+    /// Refuse a Kustomization that refers to another namespace
+    #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub no_cross_namespace_refs: bool,
+    /// Refuse bases and files from outside the source
+    #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub no_remote_bases: bool,
+    /// The ServiceAccount of a Kustomization that names none
+    #[arg(long, value_name = "NAME")]
+    pub default_service_account: Option<String>,
+    /// Fail on a variable that is not set and has no default
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub strict_substitutions: bool,
+    /// Also post events to Flux's notification-controller at this address
+    #[arg(long, value_name = "URL")]
+    pub events_addr: Option<url::Url>,
+    /// Take push webhooks from GitHub, GitLab and Gitea here
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    pub webhook_listen: Option<SocketAddr>,
+    /// Serve each source's tarball here
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    pub artifact_listen: Option<SocketAddr>,
+    /// Render helmCharts with the helm program
+    #[arg(long)]
+    pub enable_helm: bool,
+}

@@ -1,0 +1,101 @@
+//! The Secrets and ConfigMaps that specs refer to: read once, and again only after a change.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock, Weak};
+
+use compact_str::CompactString;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::cluster::secret::{Data, config_map_data, secret_data};
+use crate::cluster::{Client, Error, Filter, Mirror, Resource};
+use crate::manifest::{NamespacedName, ObjectId};
+
+/// Called once, when what was read has changed, appeared or gone.
+pub type Waker = Box<dyn FnOnce() + Send>;
+
+pub struct References {
+    client: Client,
+    resource: Resource,
+    decode: fn(&Value) -> Data,
+    /// The resourceVersion of every object of the kind. Nothing is watched until one is needed.
+    versions: OnceLock<Mirror<CompactString>>,
+    entries: Arc<Mutex<HashMap<NamespacedName, Entry>>>,
+}
+
+#[derive(Default)]
+struct Entry {
+    content: Option<(CompactString, Arc<Data>)>,
+    readers: HashMap<ObjectId, Waker>,
+}
+
+impl References {
+    pub fn secrets(client: &Client) -> Self {
+        Self::new(client, Resource::SECRET, secret_data)
+    }
+
+    pub fn config_maps(client: &Client) -> Self {
+        Self::new(client, Resource::CONFIG_MAP, config_map_data)
+    }
+
+    fn new(client: &Client, resource: Resource, decode: fn(&Value) -> Data) -> Self {
+        Self {
+            client: client.clone(),
+            resource,
+            decode,
+            versions: OnceLock::new(),
+            entries: Arc::default(),
+        }
+    }
+
+    /// The object's data, if it exists. `waker` replaces any that `reader` left before.
+    pub async fn read(
+        &self,
+        key: &NamespacedName,
+        reader: &ObjectId,
+        waker: Waker,
+    ) -> Result<Option<Arc<Data>>, Error> {
+        let versions = self.versions.get_or_init(|| self.watch());
+        let watched = versions.health().await.is_ok();
+        let cached = {
+            let mut entries = self.entries.lock();
+            let entry = entries.entry(key.clone()).or_default();
+            entry.readers.insert(reader.clone(), waker);
+            entry.content.clone()
+        };
+        // An object that the watch lacks is asked for all the same: it may be a moment old.
+        if let Some((_, data)) =
+            cached.filter(|(read, _)| watched && versions.get(key).as_deref() == Some(read))
+        {
+            return Ok(Some(data));
+        }
+        let Some(object) = self.client.get(&self.resource.named(key)).await? else {
+            return Ok(None);
+        };
+        let data = Arc::new((self.decode)(&object));
+        self.entries.lock().entry(key.clone()).or_default().content =
+            version(&object).zip(Some(data.clone()));
+        Ok(Some(data))
+    }
+
+    fn watch(&self) -> Mirror<CompactString> {
+        let versions =
+            Mirror::start(&self.client, &self.resource, Filter::default().metadata(), version);
+        let entries: Weak<_> = Arc::downgrade(&self.entries);
+        versions.on_change(move |key, old, new| {
+            let changed = entries
+                .upgrade()
+                .filter(|_| old != new)
+                .and_then(|entries| entries.lock().remove(key));
+            changed
+                .into_iter()
+                .flat_map(|entry| entry.readers.into_values())
+                .for_each(|wake| wake());
+        });
+        versions
+    }
+}
+
+fn version(object: &Value) -> Option<CompactString> {
+    object["metadata"]["resourceVersion"].as_str().map(CompactString::from)
+}

@@ -1,0 +1,158 @@
+//! The objects of one custom resource, and the one place that writes their status and finalizer.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use crate::api::{FINALIZER, Kind, Object};
+use crate::cluster::{Client, Error, Filter, Mirror, Refusal, Resource};
+
+const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+const CONFLICT_RETRIES: usize = 5;
+
+pub struct Store<K: Kind> {
+    client: Client,
+    mirror: Mirror<Object<K>>,
+}
+
+impl<K: Kind> Deref for Store<K> {
+    type Target = Mirror<Object<K>>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.mirror
+    }
+}
+
+impl<K: Kind> Store<K> {
+    pub fn start(client: &Client, filter: Filter) -> Self {
+        let mirror =
+            Mirror::start(client, &Resource::of::<K>(), filter, |value| Object::decode(value).ok());
+        Self { client: client.clone(), mirror }
+    }
+
+    /// The object as it is now, unless it was deleted or replaced.
+    pub async fn reread(&self, object: &Object<K>) -> Result<Option<Arc<Object<K>>>, Error> {
+        let answer = self.client.get(&Resource::of::<K>().named(&object.meta.key())).await?;
+        let current = answer.map(|value| self.take_in(&value)).transpose()?;
+        Ok(current.filter(|current| current.meta.uid == object.meta.uid))
+    }
+
+    /// Writes what differs from `object`'s status, if anything does. It conflicts where someone
+    /// else has written a status meanwhile, so nothing is ever built on a stale one.
+    pub async fn write_status(
+        &self,
+        object: &Arc<Object<K>>,
+        status: &K::Status,
+    ) -> Result<Arc<Object<K>>, Error> {
+        let mut current = object.clone();
+        for _ in 0..CONFLICT_RETRIES {
+            if current.status == *status {
+                return Ok(current);
+            }
+            if current.status != object.status {
+                break;
+            }
+            let changes =
+                merge_patch(&serde_json::to_value(&current.status)?, serde_json::to_value(status)?);
+            let patch = json!({"metadata": {"resourceVersion": current.meta.resource_version}, "status": changes});
+            match self
+                .client
+                .patch_status(&Resource::of::<K>().named(&object.meta.key()), &patch)
+                .await
+            {
+                Err(error) if error.is_conflict() => {
+                    current = self.reread(object).await?.ok_or(error)?
+                }
+                answer => return self.take_in(&answer?),
+            }
+        }
+        let message = format!("the status of {} was changed by someone else", object.id());
+        Err(Error::Refused(Refusal { code: 409, message, ..Refusal::default() }))
+    }
+
+    pub async fn add_finalizer(&self, object: &Arc<Object<K>>) -> Result<Arc<Object<K>>, Error> {
+        if has_finalizer(object) {
+            return Ok(object.clone());
+        }
+        let finalizers = object.meta.finalizers.iter().map(String::as_str).chain([FINALIZER]);
+        self.take_in(&self.set_finalizers(object, finalizers.collect()).await?)
+    }
+
+    pub async fn remove_finalizer(&self, object: &Object<K>) -> Result<(), Error> {
+        if !has_finalizer(object) {
+            return Ok(());
+        }
+        let others =
+            object.meta.finalizers.iter().map(String::as_str).filter(|name| *name != FINALIZER);
+        match self.set_finalizers(object, others.collect()).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    async fn set_finalizers(
+        &self,
+        object: &Object<K>,
+        finalizers: Vec<&str>,
+    ) -> Result<Value, Error> {
+        let patch = json!({"metadata": {"resourceVersion": object.meta.resource_version, "finalizers": finalizers}});
+        self.client.patch(&Resource::of::<K>().named(&object.meta.key()), &patch).await
+    }
+
+    fn take_in(&self, answer: &Value) -> Result<Arc<Object<K>>, Error> {
+        self.mirror.note(answer);
+        Ok(Arc::new(Object::decode(answer)?))
+    }
+}
+
+pub fn has_finalizer<K: Kind>(object: &Object<K>) -> bool {
+    object.meta.finalizers.iter().any(|name| name == FINALIZER)
+}
+
+/// What `flux reconcile` last asked for. The status echoes it.
+pub fn requested_at<K: Kind>(object: &Object<K>) -> Option<String> {
+    object.meta.annotation(REQUESTED_AT).map(String::from)
+}
+
+/// Whether a user changed the object, as opposed to a controller its status or finalizers.
+pub fn was_edited<K: Kind>(old: Option<&Object<K>>, new: Option<&Object<K>>) -> bool {
+    let (Some(Object { meta: old, .. }), Some(Object { meta: new, .. })) = (old, new) else {
+        return true;
+    };
+    (&old.uid, old.generation, &old.labels, &old.annotations, old.deletion_timestamp)
+        != (&new.uid, new.generation, &new.labels, &new.annotations, new.deletion_timestamp)
+}
+
+/// The merge patch from `old` to `new`, in which a null is the same as an absent field.
+fn merge_patch(old: &Value, new: Value) -> Value {
+    match new {
+        Value::Object(new) => {
+            let removed =
+                old.as_object().into_iter().flatten().filter(|(key, _)| !new.contains_key(*key));
+            let mut patch: Map<_, _> = removed.map(|(key, _)| (key.clone(), Value::Null)).collect();
+            let changed = new.into_iter().filter(|(key, value)| old[key] != *value);
+            patch.extend(changed.map(|(key, value)| (key.clone(), merge_patch(&old[key], value))));
+            Value::Object(patch)
+        }
+        Value::Array(items) => {
+            items.into_iter().map(|item| merge_patch(&Value::Null, item)).collect()
+        }
+        scalar => scalar,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_patch_holds_only_what_changed() {
+        let old = json!({"same": [1], "cleared": "x", "map": {"gone": 1, "kept": 2}, "list": []});
+        let new = json!({"same": [1], "cleared": null, "map": {"kept": 2}, "list": [{"a": 1, "unset": null}]});
+        assert_eq!(
+            merge_patch(&old, new),
+            json!({"cleared": null, "map": {"gone": null}, "list": [{"a": 1}]})
+        );
+    }
+}
