@@ -18,6 +18,8 @@ mod api;
 
 mod cluster;
 
+mod git;
+
 // Fronts.
 mod controller;
 

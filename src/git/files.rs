@@ -1,0 +1,225 @@
+//! The files of a revision: their names in memory, their content in a [`Store`].
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use compact_str::CompactString;
+use gix::objs::tree::EntryKind as GitKind;
+use gix::objs::{Kind, TreeRefIter};
+
+use super::store::{Object, Store};
+use super::{Error, HASH, Id};
+use crate::manifest::Digest;
+use crate::tree::{EntryKind, Tree};
+
+const MOST_ENTRIES: usize = 1_000_000;
+const DEEPEST: usize = 100;
+const LARGEST_RECORD: u64 = 64 << 20;
+
+#[derive(Clone)]
+pub enum Node {
+    File(Object),
+    Executable(Object),
+    Symlink(Object),
+    Folder(Files),
+}
+
+impl Node {
+    fn kind(&self) -> EntryKind {
+        match self {
+            Self::File(_) | Self::Executable(_) => EntryKind::File,
+            Self::Symlink(_) => EntryKind::Symlink,
+            Self::Folder(_) => EntryKind::Folder,
+        }
+    }
+}
+
+/// A folder. Clones share what they have in common.
+#[derive(Clone, Default)]
+pub struct Files(Arc<BTreeMap<CompactString, Node>>);
+
+/// The commits that a tree pins for its submodules, by path.
+pub type Links = Vec<(String, Id)>;
+
+/// Counts entries, since a few trees that name each other can describe billions of files.
+#[derive(Default)]
+pub struct Budget(usize);
+
+impl Budget {
+    pub fn spend(&mut self, path: &str) -> Result<(), Error> {
+        self.0 += 1;
+        if self.0 > MOST_ENTRIES {
+            return Err(Error::TooLarge(format!("there are more than {MOST_ENTRIES} files")));
+        }
+        check_depth(path)
+    }
+}
+
+fn check_depth(path: &str) -> Result<(), Error> {
+    match path.matches('/').nth(DEEPEST) {
+        Some(_) => Err(Error::TooLarge(format!("folders are nested more than {DEEPEST} deep"))),
+        None => Ok(()),
+    }
+}
+
+/// Drops empty and `.` parts, so `/` and `./` are the root. A path with `..` is refused.
+pub fn clean_path(path: &str) -> Result<String, Error> {
+    let parts: Vec<_> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    if parts.contains(&"..") {
+        return Err(Error::Invalid(format!("the path {path:?} must not contain \"..\"")));
+    }
+    let clean = parts.join("/");
+    check_depth(&clean).map(|()| clean)
+}
+
+fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
+}
+
+/// The content of a commit, tree or tag.
+pub(super) fn record(store: &Store, id: Id, kind: Kind) -> Result<Vec<u8>, Error> {
+    let object = store.get(id)?;
+    if object.kind != kind {
+        return Err(Error::Invalid(format!("{id} is a {}, not a {kind}", object.kind)));
+    }
+    Ok(object.load(LARGEST_RECORD)?)
+}
+
+impl Files {
+    /// Reads a Git tree, and so proves that the store has all of it.
+    pub(super) fn load(
+        store: &Store,
+        tree: Id,
+        path: &str,
+        links: &mut Links,
+        budget: &mut Budget,
+    ) -> Result<Self, Error> {
+        let mut entries = BTreeMap::new();
+        for entry in TreeRefIter::from_bytes(&record(store, tree, Kind::Tree)?, HASH) {
+            let entry = entry.map_err(Error::damaged)?;
+            let (id, name) = (entry.oid.to_owned(), CompactString::from_utf8_lossy(entry.filename));
+            if matches!(name.as_str(), "" | "." | "..") || name.contains('/') {
+                return Err(Error::damaged(format!("a file is named {name:?}")));
+            }
+            let path = join(path, &name);
+            budget.spend(&path)?;
+            let node = match entry.mode.kind() {
+                GitKind::Blob => Node::File(store.get(id)?.clone()),
+                GitKind::BlobExecutable => Node::Executable(store.get(id)?.clone()),
+                GitKind::Link => Node::Symlink(store.get(id)?.clone()),
+                GitKind::Tree => Node::Folder(Self::load(store, id, &path, links, budget)?),
+                GitKind::Commit => {
+                    links.push((path, id));
+                    continue;
+                }
+            };
+            entries.insert(name, node);
+        }
+        Ok(Self(Arc::new(entries)))
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &Node)> {
+        self.0.iter().map(|(name, node)| (name.as_str(), node))
+    }
+
+    /// What is at a clean path.
+    pub fn get(&self, path: &str) -> Option<Node> {
+        match path {
+            "" => Some(Node::Folder(self.clone())),
+            _ => self.find(path).cloned(),
+        }
+    }
+
+    fn find(&self, path: &str) -> Option<&Node> {
+        let mut names = path.split('/');
+        let first = self.0.get(names.next()?)?;
+        names.try_fold(first, |node, name| match node {
+            Node::Folder(folder) => folder.0.get(name),
+            _ => None,
+        })
+    }
+
+    /// Puts `node` at a clean path. Folders merge, and anything else replaces what is there.
+    pub fn insert(&mut self, path: &str, node: Node) {
+        match (path.rsplit_once('/'), node) {
+            (Some((parent, name)), node) => {
+                let folder = Self(Arc::new(BTreeMap::from([(name.into(), node)])));
+                self.insert(parent, Node::Folder(folder));
+            }
+            (None, Node::Folder(folder)) if path.is_empty() => {
+                folder.entries().for_each(|(name, node)| self.insert(name, node.clone()));
+            }
+            (None, _) if path.is_empty() => {}
+            (None, node) => {
+                let entries = Arc::make_mut(&mut self.0);
+                match (entries.get_mut(path), &node) {
+                    (Some(Node::Folder(present)), Node::Folder(_)) => present.insert("", node),
+                    _ => drop(entries.insert(path.into(), node)),
+                }
+            }
+        }
+    }
+
+    /// What `view`, a filter over these files, lets through.
+    pub fn visible_in(&self, view: &dyn Tree) -> Result<Self, Error> {
+        self.visible_at("", view, &mut Budget::default())
+    }
+
+    fn visible_at(
+        &self,
+        folder: &str,
+        view: &dyn Tree,
+        budget: &mut Budget,
+    ) -> Result<Self, Error> {
+        let mut entries = BTreeMap::new();
+        for (name, _) in view.list(folder)? {
+            let path = join(folder, &name);
+            budget.spend(&path)?;
+            let node = match self.0.get(name.as_str()) {
+                Some(Node::Folder(inner)) => Node::Folder(inner.visible_at(&path, view, budget)?),
+                Some(node) => node.clone(),
+                None => continue,
+            };
+            entries.insert(name.into(), node);
+        }
+        Ok(Self(Arc::new(entries)))
+    }
+
+    fn content(&self, path: &str) -> io::Result<&Object> {
+        match self.find(path) {
+            Some(Node::File(object) | Node::Executable(object) | Node::Symlink(object)) => {
+                Ok(object)
+            }
+            None if !path.is_empty() => Err(io::ErrorKind::NotFound.into()),
+            _ => Err(io::ErrorKind::IsADirectory.into()),
+        }
+    }
+}
+
+impl Tree for Files {
+    fn kind(&self, path: &str) -> io::Result<Option<EntryKind>> {
+        Ok(if path.is_empty() { Some(EntryKind::Folder) } else { self.find(path).map(Node::kind) })
+    }
+
+    fn read(&self, path: &str, limit: u64) -> io::Result<Bytes> {
+        self.content(path)?.load(limit).map(Bytes::from)
+    }
+
+    fn list(&self, path: &str) -> io::Result<Vec<(String, EntryKind)>> {
+        match self.get(path) {
+            Some(Node::Folder(folder)) => {
+                Ok(folder.entries().map(|(name, node)| (name.into(), node.kind())).collect())
+            }
+            Some(_) => Err(io::ErrorKind::NotADirectory.into()),
+            None => Err(io::ErrorKind::NotFound.into()),
+        }
+    }
+
+    fn fingerprint(&self, path: &str) -> io::Result<Digest> {
+        let (id, mut padded) = (self.content(path)?.id, [0; 32]);
+        padded[..id.as_slice().len()].copy_from_slice(id.as_slice());
+        Ok(Digest(padded))
+    }
+}
