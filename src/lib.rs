@@ -20,6 +20,13 @@ mod cluster;
 
 mod git;
 
+mod helm;
+
+mod sops;
+
+// Engine.
+mod outside;
+
 // Fronts.
 mod controller;
 

@@ -1,5 +1,6 @@
 //! The command line: a file per command, which parses, calls the engine and prints.
 
+mod build;
 mod run;
 mod terminal;
 
@@ -52,6 +53,7 @@ impl Target {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Args>),
+    Build(build::Args),
 }
 
 /// Runs the command that the process's arguments name, and returns its exit status:
@@ -60,6 +62,7 @@ pub fn main() -> ExitCode {
     let Cli { target, command } = Cli::parse();
     let result = match command {
         Command::Run(args) => run::run(*args, &target),
+        Command::Build(args) => build::run(args, &target),
     };
     result.unwrap_or_else(|error| {
         terminal::warn(&format!("error: {error:#}"));

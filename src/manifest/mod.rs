@@ -5,6 +5,7 @@ mod id;
 mod meta;
 mod object;
 mod selector;
+pub mod yaml;
 
 pub use digest::Digest;
 pub use id::{NamespacedName, ObjectId, split_api_version};

@@ -1,10 +1,18 @@
 //! The read-only files of one revision.
 
+mod disk;
+pub mod ignore;
+mod memory;
+pub mod path;
+
 use std::io;
 
 use bytes::Bytes;
 
 use crate::manifest::Digest;
+
+pub use disk::Disk;
+pub use memory::Memory;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EntryKind {

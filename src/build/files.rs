@@ -1,0 +1,302 @@
+//! The one door through which a build reads: it resolves paths and symlinks, keeps them inside
+//! the source, enforces the limits and records what was asked.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::rc::Rc;
+
+use bytes::Bytes;
+
+use super::error::{Problem, invalid};
+use super::inputs::{Probe, Recorder};
+use super::schema::Schema;
+use super::{Inputs, Outside, Remote, Result, Snapshot, remote};
+use crate::manifest::yaml::{self, Dialect, Document, Node};
+use crate::tree::{EntryKind, Tree, path};
+
+const MAX_FILE_MIB: usize = 64;
+const MAX_TOTAL_MIB: usize = 1024;
+const MAX_SYMLINKS: usize = 40;
+
+#[derive(Clone, Copy)]
+pub enum Reach<'a> {
+    /// The tree is a source, and nothing outside it exists.
+    Source,
+    FileSystem {
+        working_folder: &'a str,
+    },
+}
+
+/// What one build shares among all its kustomizations.
+pub struct Session<'a> {
+    tree: &'a dyn Tree,
+    pub outside: &'a dyn Outside,
+    reach: Reach<'a>,
+    pub schema: RefCell<Schema>,
+    recorder: RefCell<Recorder>,
+    spent: Cell<usize>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(tree: &'a dyn Tree, outside: &'a dyn Outside, reach: Reach<'a>) -> Self {
+        Self {
+            tree,
+            outside,
+            reach,
+            schema: RefCell::default(),
+            recorder: RefCell::default(),
+            spent: Cell::new(0),
+        }
+    }
+
+    pub fn into_inputs(self) -> Inputs {
+        self.recorder.into_inner().finish(self.tree)
+    }
+
+    /// The folder from which the build's own path is meant.
+    pub fn start(&self) -> Place<'_> {
+        let path = match self.reach {
+            Reach::Source => "",
+            Reach::FileSystem { working_folder } => working_folder,
+        };
+        Place { session: self, remote: None, path: path.to_owned(), kind: EntryKind::Folder }
+    }
+
+    /// The root folder of a remote.
+    pub fn fetch(&self, remote: Remote) -> Result<Place<'_>> {
+        let snapshot = self
+            .outside
+            .fetch(&remote)
+            .map_err(|message| self.outside_failed(message).about(&remote))?;
+        self.recorder.borrow_mut().revisions.insert(remote.clone(), snapshot.revision.clone());
+        let remote = Some(Rc::new((remote, snapshot)));
+        Ok(Place { session: self, remote, path: String::new(), kind: EntryKind::Folder })
+    }
+
+    pub fn is_confined(&self) -> bool {
+        matches!(self.reach, Reach::Source)
+    }
+
+    /// Tries one way to a remote and then another. If both fail, the first one's error counts.
+    pub fn either<T>(
+        &self,
+        first: impl FnOnce() -> Result<T>,
+        second: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let unsettled = self.recorder.borrow().unsettled;
+        first().or_else(|error| {
+            let found = second().map_err(|_| error)?;
+            self.recorder.borrow_mut().unsettled = unsettled;
+            Ok(found)
+        })
+    }
+
+    pub fn outside_failed(&self, message: String) -> super::Error {
+        self.recorder.borrow_mut().unsettled = true;
+        Problem::Outside(message).into()
+    }
+
+    /// Counts bytes of memory that the build has asked for.
+    pub fn spend(&self, bytes: usize) -> Result<()> {
+        self.spent.set(self.spent.get().saturating_add(bytes));
+        if self.spent.get() > MAX_TOTAL_MIB << 20 {
+            return Err(Problem::Limit(MAX_TOTAL_MIB, "MiB of data in one build").into());
+        }
+        Ok(())
+    }
+
+    /// Counts a node, and checks that an edit has not nested it too deep.
+    pub fn admit(&self, node: &Node) -> Result<()> {
+        self.admit_at(0, node)
+    }
+
+    /// The same for a node that goes `level` collections down in its document.
+    pub fn admit_at(&self, level: usize, node: &Node) -> Result<()> {
+        let (depth, weight) = node.depth_and_weight();
+        if level + depth > yaml::MAX_DEPTH {
+            return Err(Problem::Yaml(yaml::Problem::TooDeep).into());
+        }
+        self.spend(weight)
+    }
+
+    pub fn parse(&self, bytes: &[u8], dialect: Dialect) -> Result<Vec<Document>> {
+        let text = yaml::decode(bytes)?;
+        let documents = yaml::load(&text, dialect)?;
+        documents.iter().try_for_each(|document| self.admit(&document.root))?;
+        Ok(documents)
+    }
+}
+
+/// A file or a folder that exists, by a path that holds no symlink.
+#[derive(Clone)]
+pub struct Place<'a> {
+    pub session: &'a Session<'a>,
+    remote: Option<Rc<(Remote, Snapshot)>>,
+    path: String,
+    kind: EntryKind,
+}
+
+impl PartialEq for Place<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.path == other.path
+            && self.remote.as_ref().map(|it| &it.0) == other.remote.as_ref().map(|it| &it.0)
+    }
+}
+
+impl std::fmt::Display for Place<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.show(&self.path))
+    }
+}
+
+impl<'a> Place<'a> {
+    pub fn is_folder(&self) -> bool {
+        self.kind == EntryKind::Folder
+    }
+
+    pub fn name(&self) -> &str {
+        path::split(&self.path).1
+    }
+
+    fn show(&self, path: &str) -> String {
+        let shown = match (self.remote.as_deref(), self.session.reach) {
+            (Some((remote @ Remote::File { .. }, _)), _) => remote.to_string(),
+            (Some((remote, _)), _) => format!("{remote}//{path}"),
+            (None, Reach::Source) => path.to_owned(),
+            (None, Reach::FileSystem { working_folder }) => {
+                match path::relative(working_folder, path) {
+                    near if near.len() <= path.len() => near,
+                    _ => format!("/{path}"),
+                }
+            }
+        };
+        if shown.is_empty() { ".".to_owned() } else { shown }
+    }
+
+    fn ask<T>(
+        &self,
+        probe: Probe,
+        path: &str,
+        ask: impl Fn(&dyn Tree) -> io::Result<T>,
+    ) -> Result<T> {
+        if self.remote.is_none() && self.session.is_confined() {
+            self.session.recorder.borrow_mut().probes.insert((path.to_owned(), probe));
+        }
+        let tree = self.remote.as_ref().map_or(self.session.tree, |remote| &*remote.1.tree);
+        ask(tree).map_err(|error| match error.kind() {
+            io::ErrorKind::FileTooLarge => {
+                super::Error::from(Problem::Limit(MAX_FILE_MIB, "MiB in one file"))
+                    .in_file(self.show(path))
+            }
+            _ => {
+                self.session.recorder.borrow_mut().unsettled = true;
+                Problem::Unreadable(self.show(path), error.to_string()).into()
+            }
+        })
+    }
+
+    fn content(&self, path: &str) -> Result<Bytes> {
+        self.ask(Probe::Content, path, |tree| tree.read(path, (MAX_FILE_MIB as u64) << 20))
+    }
+
+    /// What a path names, as seen from this folder.
+    pub fn find(&self, relative: &str) -> Result<Option<Self>> {
+        let confined = self.remote.is_some() || self.session.is_confined();
+        let escapes = || Err(Problem::Escapes(relative.to_owned()).into());
+        let root = if relative.starts_with('/') { "/" } else { "" };
+        let steps =
+            |text: &str| text.split_inclusive('/').rev().map(str::to_owned).collect::<Vec<_>>();
+        let mut left = steps(&format!("{root}{}", path::join("", relative)));
+        let (mut here, mut symlinks) = (self.clone(), 0);
+        while let Some(step) = left.pop() {
+            match step.trim_end_matches('/') {
+                _ if !here.is_folder() || step.contains('\0') => return Ok(None),
+                "" if confined => return escapes(),
+                ".." if confined && here.path.is_empty() => return escapes(),
+                "" => here.path.clear(),
+                "." => {}
+                ".." => here.path.truncate(path::split(&here.path).0.len()),
+                name => {
+                    let next = path::child(&here.path, name);
+                    match self.ask(Probe::Kind, &next, |tree| tree.kind(&next))? {
+                        None => return Ok(None),
+                        Some(EntryKind::Symlink) if symlinks == MAX_SYMLINKS => {
+                            return Err(Problem::Limit(MAX_SYMLINKS, "symlinks in one path").into());
+                        }
+                        Some(EntryKind::Symlink) => {
+                            symlinks += 1;
+                            left.extend(steps(
+                                &String::from_utf8_lossy(&self.content(&next)?)
+                                    .replace("//", "/./"),
+                            ));
+                        }
+                        Some(kind) => (here.path, here.kind) = (next, kind),
+                    }
+                }
+            }
+        }
+        Ok(Some(here))
+    }
+
+    pub fn require(&self, relative: &str) -> Result<Self> {
+        let from = if relative.starts_with('/') { "" } else { &self.path };
+        self.find(relative)?
+            .ok_or_else(|| Problem::NotFound(self.show(&path::join(from, relative))).into())
+    }
+
+    /// The file that a path or an HTTP URL names.
+    pub fn file(&self, location: &str) -> Result<Self> {
+        let file = match remote::is_http(location) {
+            true => self
+                .session
+                .fetch(Remote::File { url: location.to_owned() })?
+                .require(Snapshot::FILE)?,
+            false => self.require(location)?,
+        };
+        if file.is_folder() {
+            Err(invalid!("{file} is a folder, where a file must be"))
+        } else {
+            Ok(file)
+        }
+    }
+
+    pub fn list(&self) -> Result<Vec<(String, EntryKind)>> {
+        self.ask(Probe::Listing, &self.path, |tree| tree.list(&self.path))
+    }
+
+    pub fn read(&self) -> Result<Bytes> {
+        let content = self.content(&self.path)?;
+        self.session.spend(content.len())?;
+        Ok(content)
+    }
+
+    /// The content, decrypted if SOPS encrypted it and there are keys.
+    pub fn read_plain(&self) -> Result<Bytes> {
+        let content = self.read()?;
+        let Some(decryptor) = self.session.outside.decryptor() else { return Ok(content) };
+        let plain = decryptor
+            .file(self.name(), &content)
+            .map_err(|message| super::Error::from(Problem::Outside(message)).in_file(self))?;
+        Ok(plain.map_or(content, Bytes::from))
+    }
+
+    /// Reads a file of one YAML document into something, and names the file in any error.
+    pub fn load<T>(&self, convert: impl FnOnce(&Node) -> Result<T>) -> Result<T> {
+        self.load_as(Dialect::Config, convert)
+    }
+
+    pub fn load_as<T>(
+        &self,
+        dialect: Dialect,
+        convert: impl FnOnce(&Node) -> Result<T>,
+    ) -> Result<T> {
+        let content = self.read()?;
+        let first = |documents: Vec<Document>| {
+            documents.into_iter().next().map_or_else(Node::map, |first| first.root)
+        };
+        self.session
+            .parse(&content, dialect)
+            .and_then(|documents| convert(&first(documents)))
+            .map_err(|error| error.in_file(self))
+    }
+}

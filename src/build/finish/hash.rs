@@ -1,0 +1,58 @@
+//! The suffix that makes a generated object's name follow its content.
+
+use serde_json::{Value, json};
+
+use crate::build::Result;
+use crate::build::error::invalid;
+use crate::build::resource::Resource;
+use crate::build::schema::Schema;
+use crate::manifest::Digest;
+
+pub fn add_hashes(resources: &mut [Resource], schema: &Schema) -> Result<()> {
+    for resource in resources.iter_mut().filter(|resource| resource.history.needs_hash) {
+        let name = format!("{}-{}", resource.name(), hash(resource)?);
+        resource.remember_id(schema);
+        resource.set_meta("name", &name);
+    }
+    Ok(())
+}
+
+fn hash(resource: &Resource) -> Result<String> {
+    let (always, optional): (&[&str], _) = match resource.kind() {
+        "ConfigMap" => (&["data"], "binaryData"),
+        "Secret" => (&["data", "type"], "stringData"),
+        _ => {
+            return Err(resource
+                .blame(invalid!("only a ConfigMap or a Secret can have a hash in its name")));
+        }
+    };
+    let object = resource.clone().into_json()?;
+    let mut content = json!({"kind": resource.kind(), "name": ""});
+    for field in always {
+        content[field] = match &object[field] {
+            Value::Null => resource.node.get(field).map_or("", |null| null.text()).into(),
+            value => value.clone(),
+        };
+    }
+    if object[optional].is_object() {
+        content[optional] = object[optional].clone();
+    }
+    // Without vowels and their look-alike digits, a hash spells no word.
+    let letter =
+        |digit| "013ae".find(digit).and_then(|at| "ghkmt".chars().nth(at)).unwrap_or(digit);
+    Ok(Digest::of(go_json(&content.to_string())).hex().chars().take(10).map(letter).collect())
+}
+
+/// JSON with the further escapes that Go writes.
+pub fn go_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character {
+            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
+                escaped += &format!("\\u{:04x}", u32::from(character))
+            }
+            _ => escaped.push(character),
+        }
+    }
+    escaped
+}

@@ -1,0 +1,67 @@
+//! Go's regular expressions. Most that users write are plain names, which need no compiling.
+
+use regex::{Captures, Regex};
+
+use super::Result;
+use super::error::invalid;
+
+#[derive(Clone, Debug)]
+pub enum Pattern {
+    /// Text whose only special character is the dot.
+    Simple {
+        text: String,
+        anchored: bool,
+    },
+    Compiled(Regex),
+}
+
+impl Pattern {
+    /// Matches a whole text.
+    pub fn whole(pattern: &str) -> Result<Self> {
+        Self::new(pattern, true)
+    }
+
+    /// Matches anywhere in a text.
+    pub fn part(pattern: &str) -> Result<Self> {
+        Self::new(pattern, false)
+    }
+
+    fn new(pattern: &str, anchored: bool) -> Result<Self> {
+        if !pattern.contains(|c| r"\+*?()|[]{}^$".contains(c)) {
+            return Ok(Self::Simple { text: pattern.to_owned(), anchored });
+        }
+        let source = escape_stray_braces(pattern);
+        let source = if anchored { format!("^(?:{source})$") } else { source };
+        Regex::new(&source)
+            .map(Self::Compiled)
+            .map_err(|_| invalid!("{pattern:?} is not a regular expression"))
+    }
+
+    pub fn matches(&self, candidate: &str) -> bool {
+        let (text, anchored) = match self {
+            Self::Compiled(regex) => return regex.is_match(candidate),
+            Self::Simple { text, anchored } => (text, *anchored),
+        };
+        let matches_at = |start: usize| {
+            let mut rest = candidate[start..].chars();
+            let mut same =
+                |wanted| rest.next().is_some_and(|found| found == wanted || wanted == '.');
+            text.chars().all(&mut same) && (!anchored || rest.next().is_none())
+        };
+        matches_at(0) || (!anchored && candidate.char_indices().any(|(start, _)| matches_at(start)))
+    }
+}
+
+/// In Go a brace that is no repetition, as in `${NAME}`, stands for itself.
+fn escape_stray_braces(pattern: &str) -> String {
+    let tokens = pattern
+        .contains('{')
+        .then(|| Regex::new(r"\\[pPx]\{[^}]*\}|\\.|\{[0-9]+(,[0-9]*)?\}|(\{)").ok())
+        .flatten();
+    let escape =
+        |token: &Captures<'_>| format!("{}{}", token.get(2).map_or("", |_| "\\"), &token[0]);
+    tokens.map_or_else(
+        || pattern.to_owned(),
+        |tokens| tokens.replace_all(pattern, escape).into_owned(),
+    )
+}

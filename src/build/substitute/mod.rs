@@ -1,0 +1,130 @@
+//! `postBuild`: variables in the built objects.
+
+mod expand;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Result;
+use super::error::invalid;
+use super::files::Session;
+use crate::manifest::yaml::{self, Dialect};
+
+#[derive(Clone, Default, Serialize)]
+pub struct Substitution {
+    pub variables: BTreeMap<String, String>,
+    /// Whether a variable that is not set, and has no default, is an error rather than empty.
+    pub strict: bool,
+}
+
+/// Shows the names alone, because the values can be secrets.
+impl std::fmt::Debug for Substitution {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.variables.keys()).finish()
+    }
+}
+
+/// Whether Kubernetes takes nothing but a string at this path. List items have the step `[]`.
+fn takes_only_text(kind: &str, path: &[String]) -> bool {
+    let ending = |back: usize| path.iter().rev().nth(back).map_or("", String::as_str);
+    let in_containers = |back: usize| {
+        ["containers", "initContainers", "ephemeralContainers"].contains(&ending(back))
+    };
+    let is_data = matches!(kind, "ConfigMap" | "Secret") && path.len() == 2;
+    match [ending(2), ending(1), ending(0)] {
+        [_, "data" | "stringData" | "binaryData", _] => is_data,
+        ["metadata", "labels" | "annotations", _] | [_, "matchLabels" | "nodeSelector", _] => true,
+        ["spec", "selector", _] => kind == "Service",
+        ["env", "[]", "value"] => true,
+        ["exec", "command", "[]"] => true,
+        [_, "command" | "args", "[]"] => in_containers(3),
+        _ => false,
+    }
+}
+
+impl Substitution {
+    pub(super) fn validate(&self) -> Result<()> {
+        let is_valid = |name: &str| {
+            name.starts_with(|first: char| !first.is_ascii_digit())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        match self.variables.keys().find(|name| !is_valid(name)) {
+            Some(name) => Err(invalid!(
+                "{name:?} is not a variable name: use letters, digits and _, and no digit first"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn apply(&self, object: &mut Value, session: &Session<'_>) -> Result<()> {
+        let kind = object["kind"].as_str().unwrap_or_default().to_owned();
+        let mut walk = Walk { substitution: self, session, kind, path: Vec::new() };
+        walk.visit(object).map_err(|error| error.about(walk.path.join(".").replace(".[]", "[]")))
+    }
+}
+
+struct Walk<'a> {
+    substitution: &'a Substitution,
+    session: &'a Session<'a>,
+    kind: String,
+    /// After an error, the path to the field at fault.
+    path: Vec<String>,
+}
+
+impl Walk<'_> {
+    fn visit(&mut self, value: &mut Value) -> Result<()> {
+        match value {
+            Value::String(text) if text.contains('$') => *value = self.scalar(text)?,
+            Value::Array(items) => {
+                self.path.push("[]".to_owned());
+                items.iter_mut().try_for_each(|item| self.visit(item))?;
+                self.path.pop();
+            }
+            Value::Object(object) => {
+                for (key, child) in object.iter_mut() {
+                    self.path.push(key.clone());
+                    self.visit(child)?;
+                    self.path.pop();
+                }
+                if object.keys().any(|key| key.contains('$')) {
+                    let entries = std::mem::take(object).into_iter();
+                    *object = entries
+                        .map(|(key, child)| Ok((self.expand(&key)?, child)))
+                        .collect::<Result<_>>()?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn expand(&self, template: &str) -> Result<String> {
+        let text = expand::expand(template, self.substitution)?;
+        self.session.spend(text.len())?;
+        Ok(text)
+    }
+
+    /// Flux substitutes in the printed YAML and reads that again, so what needed no quotes can
+    /// become a number, a boolean or a whole collection.
+    fn scalar(&self, template: &str) -> Result<Value> {
+        let text = self.expand(template)?;
+        if text == template || !yaml::prints_plain(template) {
+            return Ok(text.into());
+        }
+        let reread = yaml::load(&format!("value: {text}"), Dialect::Config).ok().and_then(
+            |mut documents| {
+                let root = documents.pop().filter(|_| documents.is_empty())?.root;
+                Some(root.get("value").filter(|_| root.entries().len() == 1)?.clone())
+            },
+        );
+        reread.iter().try_for_each(|node| self.session.admit_at(self.path.len(), node))?;
+        match reread.and_then(|node| node.into_json().ok()) {
+            Some(value @ Value::String(_)) => Ok(value),
+            _ if takes_only_text(&self.kind, &self.path) => Ok(text.into()),
+            Some(value) => Ok(value),
+            None => Err(invalid!("the value is not valid YAML once its variables are substituted")),
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! The builtin transformers, run from a kustomization's fields or from their own configurations.
+
+mod affix;
+mod embedded;
+mod images;
+mod json_patch;
+pub mod links;
+mod merge;
+mod metadata;
+mod namespace;
+mod patch;
+mod replacements;
+mod replicas;
+mod value_add;
+
+use std::rc::Rc;
+use std::slice;
+
+use serde::Deserialize;
+
+use super::config::Config;
+use super::error::invalid;
+use super::field_spec::FieldSpec;
+use super::files::Place;
+use super::gather::Visit;
+use super::kustomization::{Layer, Pairs};
+use super::origin::Origin;
+use super::resource::Resource;
+use super::{Result, finish, plugins};
+use affix::Affix;
+use namespace::Namespace;
+
+pub use images::Image;
+pub use merge::merge_values;
+pub use metadata::{Labels, set_pairs};
+pub use patch::Patch;
+pub use replacements::Replacement;
+pub use replicas::Replicas;
+
+/// Runs the transformers of one kustomization over what it has gathered.
+struct Runner<'a> {
+    visit: &'a Visit<'a>,
+    resources: &'a mut Vec<Resource>,
+}
+
+pub fn run(visit: &Visit<'_>, config: &Config, resources: &mut Vec<Resource>) -> Result<()> {
+    let Layer { spec, folder, .. } = visit.layer;
+    let mut runner = Runner { visit, resources };
+    runner.patches_and_names(config)?;
+    runner.labels_and_annotations(config)?;
+    runner.values(config)?;
+    plugins::each(visit, "transformers", &spec.transformers, &mut |plugin| {
+        run_plugin(plugin, folder, resources)?;
+        record(Origin::of_plugin(plugin), resources);
+        Ok(())
+    })?;
+    plugins::each(visit, "validators", &spec.validators, &mut |plugin| {
+        validate(plugin, folder, resources)
+    })
+}
+
+fn given(text: &String) -> &[String] {
+    if text.is_empty() { &[] } else { slice::from_ref(text) }
+}
+
+impl Runner<'_> {
+    /// Runs a transformer once for each entry of a field.
+    fn each<T>(
+        &mut self,
+        field: &str,
+        kind: &str,
+        entries: &[T],
+        transform: impl Fn(&T, &mut Vec<Resource>) -> Result<()>,
+    ) -> Result<()> {
+        self.visit.layer.each(field, entries, |entry| {
+            transform(entry, self.resources)?;
+            record(self.visit.origin_of_builtin(kind), self.resources);
+            Ok(())
+        })
+    }
+
+    /// Runs one transformer that takes all the entries of a field.
+    fn all<T>(
+        &mut self,
+        field: &str,
+        kind: &str,
+        entries: &[T],
+        transform: impl Fn(&T, &mut Vec<Resource>) -> Result<()>,
+    ) -> Result<()> {
+        self.visit.layer.each(field, entries, |entry| transform(entry, self.resources))?;
+        record(self.visit.origin_of_builtin(kind).filter(|_| !entries.is_empty()), self.resources);
+        Ok(())
+    }
+
+    fn patches_and_names(&mut self, config: &Config) -> Result<()> {
+        let Layer { spec, folder, .. } = self.visit.layer;
+        let schema = &folder.session.schema.borrow();
+        self.all(
+            "patchesStrategicMerge",
+            "PatchStrategicMergeTransformer",
+            &spec.patches_strategic_merge,
+            |entry, all| patch::legacy_merge(entry, folder, all),
+        )?;
+        self.each("patches", "PatchTransformer", &spec.patches, |patch, all| {
+            patch.apply(folder, all)
+        })?;
+        self.each("namespace", "NamespaceTransformer", given(&spec.namespace), |name, all| {
+            Namespace::named(name).apply(&config.namespace, all, schema)
+        })?;
+        self.each("namePrefix", "PrefixTransformer", given(&spec.name_prefix), |text, all| {
+            Affix::Prefix.apply(text, &config.name_prefix, all, schema)
+        })?;
+        self.each("nameSuffix", "SuffixTransformer", given(&spec.name_suffix), |text, all| {
+            Affix::Suffix.apply(text, &config.name_suffix, all, schema)
+        })
+    }
+
+    fn labels_and_annotations(&mut self, config: &Config) -> Result<()> {
+        let Layer { spec, folder, .. } = self.visit.layer;
+        let set = |pairs: &Pairs, specs: &[FieldSpec], all: &mut Vec<Resource>| {
+            set_pairs(pairs, specs, all, folder.session)
+        };
+        self.each("labels", "LabelTransformer", &spec.labels, |labels, all| {
+            set(&labels.pairs, &labels.field_specs(config)?, all)
+        })?;
+        if !spec.labels.is_empty() || !spec.common_labels.is_empty() {
+            self.each("commonLabels", "LabelTransformer", &[&spec.common_labels], |pairs, all| {
+                set(pairs, &config.common_labels, all)
+            })?;
+        }
+        if !spec.common_annotations.is_empty() {
+            self.each(
+                "commonAnnotations",
+                "AnnotationsTransformer",
+                &[&spec.common_annotations],
+                |pairs, all| set(pairs, &config.common_annotations, all),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn values(&mut self, config: &Config) -> Result<()> {
+        let Layer { spec, folder, .. } = self.visit.layer;
+        self.each(
+            "patchesJson6902",
+            "PatchJson6902Transformer",
+            &spec.patches_json6902,
+            |patch, all| patch.apply_legacy_json(folder, all),
+        )?;
+        self.each("replicas", "ReplicaCountTransformer", &spec.replicas, |replicas, all| {
+            replicas.apply(&config.replicas, all)
+        })?;
+        for (field, images) in [("images", &spec.images), ("imageTags", &spec.image_tags)] {
+            self.each(field, "ImageTagTransformer", images, |image, all| {
+                image.apply(&config.images, all)
+            })?;
+        }
+        self.all(
+            "replacements",
+            "ReplacementTransformer",
+            &spec.replacements,
+            |replacement, all| replacement.apply(folder, all),
+        )
+    }
+}
+
+fn record(transformer: Option<Origin>, resources: &mut [Resource]) {
+    let Some(transformer) = transformer.map(Rc::new) else { return };
+    for Resource { history, .. } in resources {
+        match history.origin {
+            None => history.origin = Some(transformer.clone()),
+            Some(_) => history.transformers.push(transformer.clone()),
+        }
+    }
+}
+
+/// The settings of the plugins that have no type of their own.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Settings {
+    field_specs: Option<Vec<FieldSpec>>,
+    annotations: Pairs,
+    labels: Pairs,
+    prefix: String,
+    suffix: String,
+    image_tag: Image,
+    replica: Replicas,
+    replacements: Vec<Replacement>,
+    paths: Vec<String>,
+    patches: String,
+    json_op: String,
+}
+
+fn run_plugin(plugin: &Resource, folder: &Place<'_>, all: &mut Vec<Resource>) -> Result<()> {
+    let schema = &folder.session.schema.borrow();
+    let settings: Settings = plugins::settings(plugin)?;
+    let specs = settings.field_specs.as_deref().unwrap_or_default();
+    let affix = |affix: Affix, text, all: &mut Vec<Resource>| match settings.field_specs {
+        None => Err(invalid!("fieldSpecs is required")),
+        Some(_) => affix.apply(text, specs, all, schema),
+    };
+    match plugin.kind() {
+        "AnnotationsTransformer" => set_pairs(&settings.annotations, specs, all, folder.session),
+        "LabelTransformer" => set_pairs(&settings.labels, specs, all, folder.session),
+        "HashTransformer" => finish::add_hashes(all, schema),
+        "ImageTagTransformer" => settings.image_tag.apply(specs, all),
+        "NamespaceTransformer" => {
+            Namespace { name: plugin.namespace().to_owned(), ..plugins::settings(plugin)? }
+                .apply(specs, all, schema)
+        }
+        "PatchTransformer" => plugins::settings::<Patch>(plugin)?.apply(folder, all),
+        "PatchJson6902Transformer" => {
+            Patch { patch: settings.json_op, ..plugins::settings(plugin)? }
+                .apply_legacy_json(folder, all)
+        }
+        "PatchStrategicMergeTransformer"
+            if settings.paths.is_empty() && settings.patches.is_empty() =>
+        {
+            Err(invalid!("paths or patches is required"))
+        }
+        "PatchStrategicMergeTransformer" => settings
+            .paths
+            .iter()
+            .chain(given(&settings.patches))
+            .try_for_each(|entry| patch::legacy_merge(entry, folder, all)),
+        "PrefixTransformer" => affix(Affix::Prefix, &settings.prefix, all),
+        "SuffixTransformer" => affix(Affix::Suffix, &settings.suffix, all),
+        "PrefixSuffixTransformer" => affix(Affix::Prefix, &settings.prefix, all)
+            .and_then(|()| affix(Affix::Suffix, &settings.suffix, all)),
+        "ReplacementTransformer" => {
+            settings.replacements.iter().try_for_each(|it| it.apply(folder, all))
+        }
+        "ReplicaCountTransformer" => settings.replica.apply(specs, all),
+        "ValueAddTransformer" => {
+            plugins::settings::<value_add::ValueAdd>(plugin)?.apply(folder, all)
+        }
+        kind => Err(invalid!("there is no builtin transformer {kind}")),
+    }
+}
+
+/// A validator is a transformer that may add the label `validated-by`, and change nothing else.
+fn validate(plugin: &Resource, folder: &Place<'_>, resources: &mut Vec<Resource>) -> Result<()> {
+    let content = |resource: &Resource| {
+        let mut copy = resource.clone();
+        copy.metadata_mut()
+            .and_then(|metadata| metadata.get_mut("labels")?.as_map_mut()?.remove("validated-by"));
+        copy.stringify("labels");
+        copy.into_json()
+    };
+    let before = resources.iter().map(content).collect::<Result<Vec<_>>>()?;
+    run_plugin(plugin, folder, resources)?;
+    let after = resources.iter().map(content).collect::<Result<Vec<_>>>()?;
+    if before == after { Ok(()) } else { Err(invalid!("a validator must not change the objects")) }
+}

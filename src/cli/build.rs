@@ -1,0 +1,163 @@
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, bail};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Target, terminal};
+use crate::api::kustomization::{PostBuild, SubstituteStrategy};
+use crate::build::{self, Outside, Recipe, Settings, Substitution};
+use crate::manifest::{Manifest, yaml};
+use crate::outside::{Options, World};
+use crate::tree::{Disk, Tree, ignore};
+
+/// For all the fetching and rendering of one build.
+const DEADLINE: Duration = Duration::from_secs(300);
+
+/// Print the objects that a folder builds into, as `kustomize build` does
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    source: WorkingCopy,
+}
+
+/// A folder on this machine, and how to build it.
+#[derive(clap::Args, Clone)]
+pub struct WorkingCopy {
+    /// A folder with a kustomization file, or with plain manifests
+    #[arg(default_value = ".")]
+    pub path: PathBuf,
+    /// Build as the controller would for the Flux Kustomization in this file
+    #[arg(long, value_name = "FILE")]
+    pub kustomization_file: Option<PathBuf>,
+    /// Render helmCharts with the helm program
+    #[arg(long)]
+    pub enable_helm: bool,
+    /// Refuse bases, files and charts that are given by URL
+    #[arg(long)]
+    pub no_remote_bases: bool,
+    /// Fail on a postBuild variable that is not set and has no default
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub strict_substitutions: bool,
+}
+
+pub fn run(Args { source }: Args, _: &Target) -> anyhow::Result<ExitCode> {
+    let objects = match source.kustomization()? {
+        Some(_) => source.manifests()?.into_iter().map(Manifest::into_value).collect(),
+        None => source.kustomize()?,
+    };
+    terminal::write(yaml::print(&objects).as_bytes())?;
+    // The process is about to end, and freeing a large build takes as long as printing it.
+    std::mem::forget(objects);
+    Ok(ExitCode::SUCCESS)
+}
+
+impl WorkingCopy {
+    /// Builds with the variables that the Kustomization file itself gives.
+    pub fn manifests(&self) -> anyhow::Result<Vec<Manifest>> {
+        match self.kustomization()? {
+            Some(kustomization) => self.build(self.recipe(&kustomization["spec"])?, None),
+            None => Ok(build::manifests(self.kustomize()?)?),
+        }
+    }
+
+    /// The Flux Kustomization in `--kustomization-file`.
+    pub fn kustomization(&self) -> anyhow::Result<Option<Value>> {
+        let Some(file) = &self.kustomization_file else { return Ok(None) };
+        let name = file.display();
+        let bytes = std::fs::read(file).with_context(|| format!("cannot read {name}"))?;
+        let mut objects = yaml::parse(&bytes)
+            .map_err(|error| anyhow::anyhow!("{name}:{}: {}", error.line, error.problem))?;
+        objects.retain(|object| {
+            Manifest::new(object.clone()).is_ok_and(|it| it.id().is_kustomization())
+        });
+        if objects.len() != 1 {
+            bail!(
+                "{name} must hold one Kustomization of kustomize.toolkit.fluxcd.io, and holds {}",
+                objects.len()
+            );
+        }
+        Ok(objects.pop())
+    }
+
+    /// Builds as the controller would, with PATH in the place of the recipe's own. The source is
+    /// the Git working copy around PATH.
+    pub fn build(
+        &self,
+        mut recipe: Recipe,
+        keys: Option<Arc<crate::sops::Keys>>,
+    ) -> anyhow::Result<Vec<Manifest>> {
+        let path = self
+            .path
+            .canonicalize()
+            .with_context(|| format!("the path {} does not exist", self.path.display()))?;
+        let tree = match path.ancestors().find(|folder| folder.join(".git").exists()) {
+            Some(root) => {
+                recipe.path = text(path.strip_prefix(root)?)?.to_owned();
+                ignore::apply(Arc::new(Disk::new(root)), None)?
+            }
+            None => {
+                recipe.path = text(&path)?.to_owned();
+                let governed =
+                    path.ancestors().filter(|folder| folder.join(".sourceignore").exists()).last();
+                ignore::apply_below(
+                    Arc::new(Disk::new("/")),
+                    text(governed.unwrap_or(&path))?,
+                    None,
+                )?
+            }
+        };
+        Ok(build::build(&*tree, &recipe, &self.world().view(Duration::ZERO, DEADLINE, keys))
+            .result?)
+    }
+
+    fn recipe(&self, spec: &Value) -> anyhow::Result<Recipe> {
+        let settings =
+            Settings::deserialize(spec).context("the Kustomization's spec is invalid")?;
+        let post_build = Option::<PostBuild>::deserialize(&spec["postBuild"]).ok();
+        let post_build = post_build
+            .context("the Kustomization's postBuild is invalid: are all its values strings?")?;
+        let runs = |it: &PostBuild| {
+            !it.substitute.is_empty() || it.substitute_strategy == Some(SubstituteStrategy::Always)
+        };
+        if post_build.as_ref().is_some_and(|it| !it.substitute_from.is_empty()) {
+            terminal::warn(
+                "warning: the variables of substituteFrom are in the cluster, and are left out",
+            );
+        }
+        let substitution = post_build
+            .filter(runs)
+            .map(|it| Substitution { variables: it.substitute, strict: self.strict_substitutions });
+        Ok(Recipe { path: String::new(), settings, substitution })
+    }
+
+    fn kustomize(&self) -> anyhow::Result<Vec<Value>> {
+        let here = std::env::current_dir().context("cannot find the working folder")?;
+        let path = self.path.to_str().context("the path is not UTF-8")?;
+        Ok(build::kustomize(
+            &Disk::new("/"),
+            text(&here)?,
+            path,
+            &self.world().view(Duration::ZERO, DEADLINE, None),
+        )?)
+    }
+
+    fn world(&self) -> World {
+        World::new(Options {
+            cache_dir: std::env::temp_dir(),
+            remote_bases: !self.no_remote_bases,
+            helm: self.enable_helm,
+        })
+    }
+}
+
+/// A path as a tree takes it.
+fn text(path: &Path) -> anyhow::Result<&str> {
+    Ok(path
+        .to_str()
+        .with_context(|| format!("{} is not UTF-8", path.display()))?
+        .trim_start_matches('/'))
+}

@@ -1,0 +1,3 @@
+//! Helm: rendering charts.
+
+pub mod render;

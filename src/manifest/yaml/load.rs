@@ -1,0 +1,230 @@
+//! Builds nodes from the parser's events, resolving aliases and `<<` as it goes.
+
+use std::collections::{HashMap, HashSet};
+
+use base64::Engine as _;
+use granit_parser::{Event, Parser, ScalarStyle, StructureStyle};
+
+use super::{Error, List, Map, Node, Problem, Scalar, Style, Tag, resolve};
+
+pub const MAX_DEPTH: usize = 200;
+pub const MAX_ALIAS_WEIGHT: usize = 64 << 20;
+
+/// Kubernetes tools read different files with different YAML libraries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    /// `yes` is text, a date is a timestamp, and a repeated key is an error.
+    Manifest,
+    /// The same, except that the first of a repeated key counts.
+    Patch,
+    /// `yes` is a boolean, a date is text, and the last of a repeated key counts.
+    Config,
+}
+
+pub struct Document {
+    pub root: Node,
+    pub line: u32,
+}
+
+/// A collection that has started and not ended. Its children are `Loader::pending[start..]`.
+struct Open {
+    start: usize,
+    anchor: usize,
+    flow: bool,
+}
+
+struct Loader {
+    dialect: Dialect,
+    open: Vec<Open>,
+    pending: Vec<Node>,
+    anchors: HashMap<usize, Node>,
+    alias_weight: usize,
+    line: u32,
+}
+
+/// The documents of a text, bar the empty ones.
+pub fn load(text: &str, dialect: Dialect) -> Result<Vec<Document>, Error> {
+    let options = granit_parser::options! {
+        block_scalar_eof_without_line_feed: true,
+        block_scalar_indent_at_least_one: true,
+    };
+    let mut loader = Loader {
+        dialect,
+        open: Vec::new(),
+        pending: Vec::new(),
+        anchors: HashMap::new(),
+        alias_weight: 0,
+        line: 1,
+    };
+    let mut documents = Vec::new();
+    for event in Parser::new_from_str_with_options(text, options) {
+        let (event, span) = event.map_err(|error| Error {
+            line: error.marker().line() as u32,
+            problem: Problem::Syntax(error.info()),
+        })?;
+        loader.line = span.start.line() as u32;
+        if let Event::DocumentEnd { .. } = event {
+            let root = loader.pending.pop().filter(|root| !root.is_null());
+            documents.extend(root.map(|root| Document { line: root.line().max(1), root }));
+        } else {
+            loader.accept(event).map_err(|problem| Error { line: loader.line, problem })?;
+        }
+    }
+    Ok(documents)
+}
+
+impl Loader {
+    fn accept(&mut self, event: Event<'_>) -> Result<(), Problem> {
+        match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let mut scalar = self.scalar(value.into(), style);
+                if let Some(tag) = tag {
+                    apply_tag(&mut scalar, tag.core_suffix().unwrap_or(tag.suffix()))?;
+                }
+                self.finish(Node::Scalar(scalar), anchor_id)
+            }
+            Event::SequenceStart { style, anchor_id, .. }
+            | Event::MappingStart { style, anchor_id, .. } => {
+                let flow = style == StructureStyle::Flow;
+                self.open.push(Open { start: self.pending.len(), anchor: anchor_id, flow });
+                if self.open.len() > MAX_DEPTH { Err(Problem::TooDeep) } else { Ok(()) }
+            }
+            Event::SequenceEnd { .. } => {
+                let Some(Open { start, anchor, flow }) = self.open.pop() else { return Ok(()) };
+                let items = self.pending.drain(start..).collect();
+                self.finish(Node::List(List { items, flow }), anchor)
+            }
+            Event::MappingEnd { .. } => {
+                let Some(Open { start, anchor, flow }) = self.open.pop() else { return Ok(()) };
+                let entries = self.entries(start)?;
+                self.finish(Node::Map(Map { entries, flow }), anchor)
+            }
+            Event::Alias { anchor_id, .. } => {
+                let node = self.anchors.get(&anchor_id).ok_or(Problem::AliasCycle)?.clone();
+                self.charge(&node)?;
+                self.finish(node, 0)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn scalar(&self, text: compact_str::CompactString, style: ScalarStyle) -> Scalar {
+        let style = match style {
+            ScalarStyle::SingleQuoted { .. } => Style::Single,
+            ScalarStyle::DoubleQuoted { .. } => Style::Double,
+            ScalarStyle::Literal { .. } => Style::Literal,
+            ScalarStyle::Folded { .. } => Style::Folded,
+            _ => Style::Plain,
+        };
+        let tag = match (style, self.dialect) {
+            (Style::Plain, Dialect::Config) if resolve::boolean(&text).is_some() => Tag::Bool,
+            (Style::Plain, dialect) => match resolve::tag(&text) {
+                Tag::Timestamp if dialect == Dialect::Config => Tag::String,
+                tag => tag,
+            },
+            _ => Tag::String,
+        };
+        Scalar { text, tag, style, line: self.line, link: 0 }
+    }
+
+    fn finish(&mut self, node: Node, anchor: usize) -> Result<(), Problem> {
+        if anchor != 0 {
+            self.charge(&node)?;
+            self.anchors.insert(anchor, node.clone());
+        }
+        self.pending.push(node);
+        Ok(())
+    }
+
+    fn charge(&mut self, copy: &Node) -> Result<(), Problem> {
+        let (depth, weight) = copy.depth_and_weight();
+        self.alias_weight += weight;
+        if self.alias_weight > MAX_ALIAS_WEIGHT {
+            Err(Problem::AliasExpansion)
+        } else if self.open.len() + depth > MAX_DEPTH {
+            Err(Problem::TooDeep)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn entries(&mut self, start: usize) -> Result<Vec<(Scalar, Node)>, Problem> {
+        let mut entries = Vec::with_capacity((self.pending.len() - start) / 2);
+        let mut inherited = Vec::new();
+        let mut children = self.pending.drain(start..);
+        while let (Some(key), Some(value)) = (children.next(), children.next()) {
+            let Node::Scalar(key) = key else { return Err(Problem::ComplexKey) };
+            match value {
+                _ if key.text != "<<" || key.style != Style::Plain => entries.push((key, value)),
+                Node::List(list) => inherited.extend(list.items),
+                value => inherited.push(value),
+            }
+        }
+        drop(children);
+        if let Some(key) = repeated_key(&entries) {
+            if self.dialect == Dialect::Manifest && !self.in_annotations() {
+                self.line = key.line;
+                return Err(Problem::DuplicateKey(key.text.to_string()));
+            }
+            if self.dialect != Dialect::Patch {
+                entries.reverse();
+            }
+            keep_first(&mut entries);
+        }
+        if !inherited.is_empty() {
+            for parent in inherited {
+                let Node::Map(parent) = parent else { return Err(Problem::BadMerge) };
+                entries.extend(parent.entries);
+            }
+            keep_first(&mut entries);
+        }
+        Ok(entries)
+    }
+
+    /// Whether the map that just ended is an object's annotations, where kustomize lets a key repeat.
+    fn in_annotations(&self) -> bool {
+        let [_, metadata] = self.open.as_slice() else { return false };
+        let key_before = |end: usize| self.pending.get(end.wrapping_sub(1)).map(Node::text);
+        key_before(metadata.start) == Some("metadata")
+            && key_before(self.pending.len()) == Some("annotations")
+    }
+}
+
+fn apply_tag(scalar: &mut Scalar, name: &str) -> Result<(), Problem> {
+    scalar.tag = match name {
+        "null" => Tag::Null,
+        "bool" => Tag::Bool,
+        "int" => Tag::Int,
+        "float" => Tag::Float,
+        "timestamp" => Tag::Timestamp,
+        "binary" => {
+            let packed: String = scalar.text.split_whitespace().collect();
+            let bytes = base64::prelude::BASE64_STANDARD.decode(packed);
+            scalar.text =
+                String::from_utf8_lossy(&bytes.or(Err(Problem::Mistyped("base64")))?).into();
+            Tag::String
+        }
+        _ => Tag::String,
+    };
+    if scalar.tag != Tag::String {
+        scalar.style = Style::Plain;
+    }
+    Ok(())
+}
+
+fn repeated_key(entries: &[(Scalar, Node)]) -> Option<&Scalar> {
+    let mut keys = entries.iter().map(|(key, _)| key);
+    if entries.len() > 24 {
+        let mut seen = HashSet::with_capacity(entries.len());
+        return keys.find(|key| !seen.insert(key.text.as_str()));
+    }
+    let seen_before = |(index, key): &(usize, &Scalar)| {
+        entries.iter().take(*index).any(|(earlier, _)| earlier.text == key.text)
+    };
+    keys.enumerate().find(seen_before).map(|(_, key)| key)
+}
+
+fn keep_first(entries: &mut Vec<(Scalar, Node)>) {
+    let mut seen = HashSet::new();
+    entries.retain(|(key, _)| seen.insert(key.text.clone()));
+}

@@ -1,0 +1,144 @@
+//! Gives builds what lies beyond their tree: remote bases and files, Helm, and keys.
+
+mod download;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+
+use crate::build::{Decryptor, Outside, Remote, Render, Snapshot};
+use crate::git::{self, Submodules};
+use crate::helm::render::Helm;
+use crate::manifest::Digest;
+use crate::sops::Keys;
+use crate::tree::Memory;
+
+const MOST_REMOTES: usize = 256;
+
+pub struct Options {
+    pub cache_dir: PathBuf,
+    pub remote_bases: bool,
+    pub helm: bool,
+}
+
+/// Shared by all builds, so that a remote which many use is resolved once.
+pub struct World {
+    options: Options,
+    repositories: git::Anonymous,
+    /// The least recently used comes first.
+    remotes: Mutex<IndexMap<Remote, Slot>>,
+}
+
+type Slot = Arc<Mutex<Option<(Instant, Snapshot)>>>;
+
+impl World {
+    pub fn new(options: Options) -> Self {
+        let repositories = git::Anonymous::new(options.cache_dir.clone());
+        Self { options, repositories, remotes: Mutex::default() }
+    }
+
+    /// The world for one build. A remote that was resolved more than `max_age` ago is resolved
+    /// again, and all waiting ends once `deadline` has passed.
+    pub fn view(
+        &self,
+        max_age: Duration,
+        deadline: Duration,
+        keys: Option<Arc<Keys>>,
+    ) -> impl Outside + '_ {
+        View { world: self, started: Instant::now(), max_age, deadline, keys }
+    }
+
+    fn slot(&self, remote: &Remote) -> Slot {
+        let mut remotes = self.remotes.lock();
+        let slot = remotes.shift_remove(remote).unwrap_or_default();
+        if remotes.len() >= MOST_REMOTES {
+            remotes.shift_remove_index(0);
+        }
+        remotes.insert(remote.clone(), slot.clone());
+        slot
+    }
+}
+
+struct View<'a> {
+    world: &'a World,
+    started: Instant,
+    max_age: Duration,
+    deadline: Duration,
+    keys: Option<Arc<Keys>>,
+}
+
+impl View<'_> {
+    fn time_left(&self) -> Duration {
+        self.deadline.saturating_sub(self.started.elapsed())
+    }
+
+    fn helm(&self) -> Result<Helm, String> {
+        if !self.world.options.helm {
+            return Err("Helm charts need --enable-helm".to_owned());
+        }
+        Helm::new(&self.world.options.cache_dir, self.time_left())
+            .map_err(|error| error.to_string())
+    }
+
+    fn resolve(&self, remote: &Remote) -> Result<Snapshot, String> {
+        let tree = match remote {
+            Remote::Repository { url, reference, submodules } => {
+                let submodules = if *submodules { Submodules::Recurse } else { Submodules::Skip };
+                let reference = Some(reference.as_str()).filter(|name| !name.is_empty());
+                std::fs::create_dir_all(&self.world.options.cache_dir)
+                    .map_err(|error: io::Error| error.to_string())?;
+                let checkout =
+                    self.world.repositories.checkout(url, reference, submodules, self.time_left());
+                return checkout
+                    .map(|(revision, tree)| Snapshot { revision, tree })
+                    .map_err(|error| error.to_string());
+            }
+            Remote::File { url } => {
+                let content =
+                    download::get(url, self.time_left()).map_err(|error| error.to_string())?;
+                Memory::new([(Snapshot::FILE, content)])
+            }
+            Remote::Chart { repository, name, version, prereleases } => {
+                let pulled = self.helm()?.pull(repository, name, version, *prereleases);
+                pulled
+                    .map_err(|error| error.to_string().replace(repository, &remote.to_string()))?
+            }
+        };
+        let revision = Digest::of_parts(
+            tree.contents().flat_map(|(path, content)| [path.as_bytes(), content]),
+        )
+        .hex();
+        Ok(Snapshot { revision, tree: Arc::new(tree) })
+    }
+}
+
+impl Outside for View<'_> {
+    fn fetch(&self, remote: &Remote) -> Result<Snapshot, String> {
+        if !self.world.options.remote_bases {
+            return Err("remote content is turned off by --no-remote-bases".to_owned());
+        }
+        let slot = self.world.slot(remote);
+        let mut slot =
+            slot.try_lock_for(self.time_left()).ok_or("timed out behind another fetch")?;
+        // One build sees one revision, however short `max_age` is.
+        let is_fresh =
+            |resolved: &Instant| self.started.saturating_duration_since(*resolved) <= self.max_age;
+        if let Some((_, snapshot)) = slot.as_ref().filter(|(resolved, _)| is_fresh(resolved)) {
+            return Ok(snapshot.clone());
+        }
+        let asked = Instant::now();
+        Ok(slot.insert((asked, self.resolve(remote)?)).1.clone())
+    }
+
+    fn render(&self, chart: &Render) -> Result<Vec<u8>, String> {
+        self.helm()?.template(chart).map_err(|error| error.to_string())
+    }
+
+    fn decryptor(&self) -> Option<&dyn Decryptor> {
+        self.keys.as_deref().map(|keys| keys as &dyn Decryptor)
+    }
+}

@@ -1,0 +1,171 @@
+//! The files that SOPS writes: YAML, JSON, dotenv, INI, and any other content wrapped in JSON.
+
+use serde_json::Value;
+
+use super::{Cipher, Error, Keys, VALUE_PREFIX};
+use crate::manifest::yaml::{self, Dialect, Node};
+
+/// The plain form of a file, or `None` if SOPS did not encrypt it.
+pub fn decrypt(keys: &Keys, name: &str, content: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+    let Some(text) = yaml::decode(content).ok().filter(|text| text.contains(VALUE_PREFIX)) else {
+        return Ok(None);
+    };
+    let has_line = |start: &str| text.lines().any(|line| line.starts_with(start));
+    if has_line("sops_mac=ENC[") {
+        dotenv(keys, &text).map(|plain| Some(plain.into()))
+    } else if has_line("[sops]") {
+        ini(keys, &text).map(|plain| Some(plain.into()))
+    } else {
+        structured(keys, name, &text)
+    }
+}
+
+fn structured(keys: &Keys, name: &str, text: &str) -> Result<Option<Vec<u8>>, Error> {
+    let documents = yaml::load(text, Dialect::Patch).unwrap_or_default();
+    let mut documents: Vec<_> = documents.into_iter().map(|document| document.root).collect();
+    let Some(first) = documents
+        .first_mut()
+        .filter(|first| first.get("sops").and_then(|sops| sops.get("mac")).is_some())
+    else {
+        return Ok(None);
+    };
+    let cipher = Cipher::of_document(keys, first)?;
+    let is_json = text.trim_start().starts_with('{');
+    if is_json
+        && !name.ends_with(".json")
+        && let [(key, data)] = first.entries()
+        && key.text == "data"
+    {
+        return Ok(Some(
+            cipher
+                .decrypt(data.text(), "data:")?
+                .map_or_else(|| data.text().into(), |(plain, _)| plain),
+        ));
+    }
+    let mut printed = Vec::new();
+    for mut document in documents {
+        document.as_map_mut().and_then(|map| map.remove("sops"));
+        cipher.decrypt_tree(&mut document, "")?;
+        printed.push(if is_json {
+            json(document, 0)? + "\n"
+        } else {
+            yaml::print_as_sops_does(&document)
+        });
+    }
+    Ok(Some(printed.join("---\n").into()))
+}
+
+/// In the order of the file, and indented with tabs.
+fn json(node: Node, depth: usize) -> Result<String, Error> {
+    let (brackets, children): (_, Vec<_>) = match node {
+        Node::Map(map) if !map.entries.is_empty() => {
+            let labelled = |(key, value): (yaml::Scalar, Node)| {
+                (format!("{}: ", Value::from(key.text.as_str())), value)
+            };
+            (['{', '}'], map.entries.into_iter().map(labelled).collect())
+        }
+        Node::List(list) if !list.items.is_empty() => {
+            (['[', ']'], list.items.into_iter().map(|item| (String::new(), item)).collect())
+        }
+        other => return other.into_json().map(|value| value.to_string()).or(Err(Error::Malformed)),
+    };
+    let indent = "\t".repeat(depth);
+    let lines = children
+        .into_iter()
+        .map(|(label, child)| Ok(format!("{indent}\t{label}{}", json(child, depth + 1)?)));
+    Ok(format!(
+        "{}\n{}\n{indent}{}",
+        brackets[0],
+        lines.collect::<Result<Vec<_>, _>>()?.join(",\n"),
+        brackets[1]
+    ))
+}
+
+/// The `sops` section of a flat file, whose keys are such as `age__list_0__map_enc`.
+fn unflatten<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> Value {
+    let mut metadata = Value::Null;
+    for (key, text) in pairs {
+        let slot = key.split("__").take(8).fold(&mut metadata, |slot, step| {
+            match step.strip_prefix("list_").and_then(|index| index.parse::<u8>().ok()) {
+                Some(index) => {
+                    let mut items =
+                        if let Value::Array(items) = slot.take() { items } else { Vec::new() };
+                    items.resize(items.len().max(usize::from(index) + 1), Value::Null);
+                    *slot = items.into();
+                    &mut slot[usize::from(index)]
+                }
+                None => {
+                    if !slot.is_object() {
+                        slot.take();
+                    }
+                    &mut slot[step.trim_start_matches("map_")]
+                }
+            }
+        });
+        *slot = text.replace("\\n", "\n").into();
+    }
+    metadata
+}
+
+fn dotenv(keys: &Keys, text: &str) -> Result<String, Error> {
+    let cipher = Cipher::new(
+        keys,
+        &unflatten(text.lines().filter_map(|line| line.strip_prefix("sops_")?.split_once('='))),
+    )?;
+    let line = |line: &str| match (line.strip_prefix('#'), line.split_once('=')) {
+        (Some(comment), _) => Ok(format!("#{}\n", cipher.decrypt_text(comment, ":")?)),
+        (None, Some((key, value))) => Ok(format!(
+            "{key}={}\n",
+            cipher.decrypt_text(value, &format!("{key}:"))?.replace('\n', "\\n")
+        )),
+        (None, None) => Err(Error::Malformed),
+    };
+    text.lines().filter(|line| !line.is_empty() && !line.starts_with("sops_")).map(line).collect()
+}
+
+fn ini(keys: &Keys, text: &str) -> Result<String, Error> {
+    let mut section = "DEFAULT";
+    let lines = text.lines().map(|line| {
+        section = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(section);
+        (section, line)
+    });
+    let (metadata, content): (Vec<_>, Vec<_>) = lines.partition(|(section, _)| *section == "sops");
+    let pairs = metadata.iter().filter_map(|(_, line)| line.split_once('='));
+    let cipher =
+        Cipher::new(keys, &unflatten(pairs.map(|(key, value)| (key.trim(), value.trim()))))?;
+    let mut plain = String::new();
+    for (index, &(section, line)) in content.iter().enumerate() {
+        plain += &match (line.strip_prefix("; "), line.split_once("= ")) {
+            (Some(comment), _) => {
+                // A comment belongs to what follows it, which may be the next section.
+                let next = content.iter().skip(index).find(|(_, line)| !line.starts_with(';'));
+                format!(
+                    "; {}",
+                    cipher.decrypt_text(
+                        comment,
+                        &format!("{}:", next.map_or(section, |next| next.0))
+                    )?
+                )
+            }
+            (None, Some((key, value))) if value.starts_with(VALUE_PREFIX) => {
+                format!(
+                    "{key}= {}",
+                    ini_value(&cipher.decrypt_text(value, &format!("{section}:{}:", key.trim()))?)
+                )
+            }
+            _ => line.to_owned(),
+        };
+        plain.push('\n');
+    }
+    Ok(plain.trim_end_matches('\n').to_owned() + "\n")
+}
+
+fn ini_value(value: &str) -> String {
+    let quote = match value {
+        _ if value.contains(['\n', '`']) => "\"\"\"",
+        _ if value.contains(['#', ';']) => "`",
+        _ if value.trim() != value => "\"",
+        _ => "",
+    };
+    format!("{quote}{value}{quote}")
+}

@@ -1,0 +1,125 @@
+//! Private keys, and the data key of a file that they unlock.
+
+use std::collections::BTreeMap;
+use std::io::Read as _;
+
+use age::armor::ArmoredReader;
+use pgp::composed::{Deserializable as _, Message, SignedSecretKey};
+use serde_json::Value;
+
+use super::{Error, shamir};
+use crate::manifest::yaml;
+
+/// The kinds of master key that only a service elsewhere can use.
+const SERVICES: [(&str, &str); 5] = [
+    ("kms", "AWS KMS"),
+    ("gcp_kms", "Google Cloud KMS"),
+    ("azure_kv", "Azure Key Vault"),
+    ("hc_vault", "HashiCorp Vault"),
+    ("hckms", "Huawei Cloud KMS"),
+];
+
+/// Longer than any data key or share of one.
+const MAX_KEY_SIZE: u64 = 64;
+
+#[derive(Default)]
+pub struct Keys {
+    age: Vec<age::x25519::Identity>,
+    pgp: Vec<SignedSecretKey>,
+}
+
+impl Keys {
+    /// Reads the entries `*.agekey` and `*.asc` of a Secret, as Flux does.
+    pub fn from_secret(data: &BTreeMap<String, Vec<u8>>) -> Result<Self, Error> {
+        let mut keys = Self::default();
+        for (name, content) in data {
+            let text = yaml::decode(content).unwrap_or_default();
+            if name.ends_with(".agekey") {
+                let lines = text
+                    .lines()
+                    .map(str::trim)
+                    .filter(|line| !line.is_empty() && !line.starts_with('#'));
+                keys.age.extend(
+                    all(lines.map(|line| line.parse().ok()))
+                        .ok_or_else(|| Error::BadKey(name.clone(), "age X25519"))?,
+                );
+            } else if name.ends_with(".asc") {
+                let found = SignedSecretKey::from_string_many(&text)
+                    .ok()
+                    .and_then(|(found, _)| all(found.map(Result::ok)));
+                keys.pgp
+                    .extend(found.ok_or_else(|| Error::BadKey(name.clone(), "armored OpenPGP"))?);
+            }
+        }
+        Ok(keys)
+    }
+
+    /// The key that a file's values are encrypted with, from the file's `sops` section.
+    pub(super) fn data_key(&self, metadata: &Value) -> Result<Vec<u8>, Error> {
+        let groups = metadata["key_groups"].as_array().filter(|groups| !groups.is_empty());
+        let groups = groups.map_or(std::slice::from_ref(metadata), Vec::as_slice);
+        let mut shares: Vec<_> = groups.iter().filter_map(|group| self.unlock(group)).collect();
+        let threshold = &metadata["shamir_threshold"];
+        let threshold = threshold
+            .as_u64()
+            .or_else(|| threshold.as_str()?.parse().ok())
+            .filter(|count| *count > 0);
+        let key = match groups.len() {
+            1 => shares.pop(),
+            all if shares.len() as u64 >= threshold.unwrap_or(all as u64) => {
+                shamir::combine(&shares)
+            }
+            _ => None,
+        };
+        key.ok_or_else(|| why_locked(groups))
+    }
+
+    fn unlock(&self, group: &Value) -> Option<Vec<u8>> {
+        let by_age = entries(group, "age", "enc").find_map(|armored| {
+            let decryptor = age::Decryptor::new(ArmoredReader::new(armored.as_bytes())).ok()?;
+            read_key(decryptor.decrypt(self.age.iter().map(|key| key as &dyn age::Identity)).ok()?)
+        });
+        by_age.or_else(|| {
+            let mut pairs = entries(group, "pgp", "enc")
+                .flat_map(|armored| self.pgp.iter().map(move |key| (armored, key)));
+            pairs.find_map(|(armored, key)| {
+                let message =
+                    Message::from_string(armored).ok()?.0.decrypt(&"".into(), key).ok()?;
+                read_key(message.decompress().ok()?)
+            })
+        })
+    }
+}
+
+/// Every item, if there are some and none is missing.
+fn all<T>(items: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {
+    items.collect::<Option<Vec<_>>>().filter(|items| !items.is_empty())
+}
+
+fn read_key(plain: impl std::io::Read) -> Option<Vec<u8>> {
+    let mut key = Vec::new();
+    plain.take(MAX_KEY_SIZE).read_to_end(&mut key).ok().map(|_| key)
+}
+
+/// One field of each master key of a kind.
+fn entries<'a>(
+    group: &'a Value,
+    kind: &str,
+    field: &'a str,
+) -> impl Iterator<Item = &'a str> + use<'a> {
+    group[kind].as_array().into_iter().flatten().filter_map(move |entry| entry[field].as_str())
+}
+
+fn why_locked(groups: &[Value]) -> Error {
+    let recipients = groups
+        .iter()
+        .flat_map(|group| entries(group, "age", "recipient").chain(entries(group, "pgp", "fp")));
+    let recipients: Vec<_> = recipients.collect();
+    let is_used = |(kind, _): &(&str, &str)| {
+        groups.iter().any(|group| entries(group, kind, "enc").next().is_some())
+    };
+    match SERVICES.into_iter().find(is_used) {
+        Some((_, service)) if recipients.is_empty() => Error::Service(service),
+        _ => Error::NoKey(recipients.join(", ")),
+    }
+}
