@@ -20,6 +20,8 @@ mod cluster;
 
 mod git;
 
+mod artifact;
+
 mod helm;
 
 mod sops;

@@ -46,6 +46,9 @@ pub struct Options {
     /// Serve each source's tarball here
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     pub artifact_listen: Option<SocketAddr>,
+    /// Where other pods reach --artifact-listen [default: its own address]
+    #[arg(long, value_name = "URL", requires = "artifact_listen")]
+    pub artifact_url: Option<url::Url>,
     /// Render helmCharts with the helm program
     #[arg(long)]
     pub enable_helm: bool,

@@ -12,7 +12,7 @@ use gix::objs::{Kind, TreeRefIter};
 use super::store::{Object, Store};
 use super::{Error, HASH, Id};
 use crate::manifest::Digest;
-use crate::tree::{EntryKind, Tree};
+use crate::tree::{EntryKind, Tree, path};
 
 const MOST_ENTRIES: usize = 1_000_000;
 const DEEPEST: usize = 100;
@@ -74,10 +74,6 @@ pub fn clean_path(path: &str) -> Result<String, Error> {
     check_depth(&clean).map(|()| clean)
 }
 
-fn join(folder: &str, name: &str) -> String {
-    if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
-}
-
 /// The content of a commit, tree or tag.
 pub(super) fn record(store: &Store, id: Id, kind: Kind) -> Result<Vec<u8>, Error> {
     let object = store.get(id)?;
@@ -103,7 +99,7 @@ impl Files {
             if matches!(name.as_str(), "" | "." | "..") || name.contains('/') {
                 return Err(Error::damaged(format!("a file is named {name:?}")));
             }
-            let path = join(path, &name);
+            let path = path::child(path, &name);
             budget.spend(&path)?;
             let node = match entry.mode.kind() {
                 GitKind::Blob => Node::File(store.get(id)?.clone()),
@@ -162,23 +158,32 @@ impl Files {
         }
     }
 
-    /// What `view`, a filter over these files, lets through.
-    pub fn visible_in(&self, view: &dyn Tree) -> Result<Self, Error> {
-        self.visible_at("", view, &mut Budget::default())
+    /// Holds files that were put together from several trees to the limits of one.
+    pub fn check_size(&self) -> Result<(), Error> {
+        let (mut pending, mut budget) = (vec![(String::new(), self)], Budget::default());
+        while let Some((folder, files)) = pending.pop() {
+            for (name, node) in files.entries() {
+                budget.spend(&folder)?;
+                if let Node::Folder(inner) = node {
+                    pending.push((path::child(&folder, name), inner));
+                }
+            }
+        }
+        Ok(())
     }
 
-    fn visible_at(
-        &self,
-        folder: &str,
-        view: &dyn Tree,
-        budget: &mut Budget,
-    ) -> Result<Self, Error> {
+    /// What `view`, a filter over these files, lets through.
+    pub fn visible_in(&self, view: &dyn Tree) -> Result<Self, Error> {
+        self.visible_at("", view)
+    }
+
+    fn visible_at(&self, folder: &str, view: &dyn Tree) -> Result<Self, Error> {
         let mut entries = BTreeMap::new();
         for (name, _) in view.list(folder)? {
-            let path = join(folder, &name);
-            budget.spend(&path)?;
             let node = match self.0.get(name.as_str()) {
-                Some(Node::Folder(inner)) => Node::Folder(inner.visible_at(&path, view, budget)?),
+                Some(Node::Folder(inner)) => {
+                    Node::Folder(inner.visible_at(&path::child(folder, &name), view)?)
+                }
                 Some(node) => node.clone(),
                 None => continue,
             };

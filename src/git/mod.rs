@@ -23,7 +23,7 @@ mod verify;
 
 pub use anonymous::Anonymous;
 pub use error::Error;
-pub use files::{Files, Node, clean_path};
+pub use files::{Budget, Files, Node, clean_path};
 pub use github::{GitHubApp, Installation, Token};
 pub use gix::ObjectId as Id;
 pub use net::{Deadline, download};

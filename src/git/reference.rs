@@ -84,6 +84,14 @@ impl Reference {
         Ok(Self::Named { what, label: name.into(), candidates })
     }
 
+    pub fn is_tag(&self) -> bool {
+        match self {
+            Self::Named { candidates, .. } => candidates.iter().all(|name| name.starts_with(TAGS)),
+            Self::Highest { .. } => true,
+            Self::Commit { .. } => false,
+        }
+    }
+
     /// Asks the server, even for a fixed commit, so that a poll always proves the way to it.
     pub fn resolve(&self, session: &mut Session) -> Result<Target, Error> {
         let refs = match self {

@@ -120,11 +120,10 @@ impl Remote {
         self.at(url)
     }
 
-    /// The host and path, which are the same whichever protocol names the repository.
-    pub fn identity(&self) -> String {
-        let path = self.url.path().trim_end_matches('/');
-        format!("{}{}", host_of(&self.url), path.strip_suffix(".git").unwrap_or(path))
-            .to_lowercase()
+    /// As a forge names the repository, whichever protocol leads to it: `org/repo`.
+    pub fn path(&self) -> String {
+        let path = self.url.path().trim_matches('/');
+        path.strip_suffix(".git").unwrap_or(path).to_lowercase()
     }
 }
 

@@ -118,7 +118,9 @@ impl Repository {
             None => (vec![root], History::Latest { have }),
         };
         let pack = session.fetch(&wants, history)?;
-        match pack::unpack(pack, &mut self.store, session.deadline) {
+        let unpacked = pack::unpack(pack, &mut self.store, session.deadline);
+        self.store.trim()?;
+        match unpacked {
             Ok(()) if self.is_whole(root) => Ok(()),
             // The server may have counted on more history than is here.
             Ok(()) | Err(Error::Damaged(_)) if have.is_some() => {

@@ -242,6 +242,14 @@ impl Store {
         Ok(object)
     }
 
+    /// Frees the room of content that was written and never became a record.
+    pub(super) fn trim(&self) -> io::Result<()> {
+        match self.backing.file.metadata()?.len() > self.end {
+            true => self.backing.file.set_len(self.end),
+            false => Ok(()),
+        }
+    }
+
     /// Moves to a new file that holds only the objects `kept`.
     pub(super) fn keep_only(&mut self, kept: impl IntoIterator<Item = Id>) -> Result<(), Error> {
         let mut next = match &self.place {

@@ -19,16 +19,18 @@ pub struct Keyring {
 }
 
 impl Keyring {
-    /// Adds armored OpenPGP keys, or SSH keys one to a line, and tells whether there were any.
-    pub fn add(&mut self, text: &str) -> bool {
-        let before = self.pgp.len() + self.ssh.len();
+    /// Adds armored OpenPGP keys, or SSH keys one to a line.
+    pub fn add(&mut self, text: &str) {
         for block in text.split(PGP_KEY).skip(1) {
             if let Ok((keys, _)) = SignedPublicKey::from_string_many(&format!("{PGP_KEY}{block}")) {
                 self.pgp.extend(keys.map_while(Result::ok));
             }
         }
         self.ssh.extend(text.lines().filter(|line| !line.starts_with('#')).filter_map(ssh_key));
-        self.pgp.len() + self.ssh.len() > before
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pgp.is_empty() && self.ssh.is_empty()
     }
 
     /// Returns the key that signed the commit.

@@ -1,0 +1,156 @@
+use std::cell::Cell;
+use std::io::{self, Read, Seek};
+use std::path::Path;
+
+use aws_lc_rs::digest::{SHA256, SHA384, SHA512};
+use flate2::read::MultiGzDecoder;
+use tar::{Archive, EntryType};
+
+use super::Hashed;
+use crate::git::{self, Access, Budget, Deadline, Error, Files, Node, Remote, Store, clean_path};
+
+const MOST_GIB_PACKED: u64 = 1;
+const MOST_GIB_UNPACKED: u64 = 4;
+/// The tar crate holds a long name or an extended header in memory, whatever its size.
+const LONGEST_HEADER: u64 = 1 << 20;
+
+/// The files of the tarball at `url`. Nothing is unpacked before `digest` has proved right.
+pub fn download(
+    url: &str,
+    digest: &str,
+    folder: &Path,
+    deadline: &Deadline,
+) -> Result<Files, Error> {
+    let (algorithm, expected) = match digest.split_once(':') {
+        Some(("sha256", hex)) => (&SHA256, hex),
+        Some(("sha384", hex)) => (&SHA384, hex),
+        Some(("sha512", hex)) => (&SHA512, hex),
+        _ => {
+            return Err(Error::Invalid(format!(
+                "the digest {digest:?} is not sha256, sha384 or sha512"
+            )));
+        }
+    };
+    let (remote, mut store) = (Remote::new(url, Access::default())?, Store::temporary(folder)?);
+    let mut tarball = Hashed::new(tempfile::tempfile_in(folder)?, algorithm);
+    let limit = MOST_GIB_PACKED << 30;
+    git::download(&remote, deadline)
+        .and_then(|body| Ok(io::copy(&mut body.take(limit + 1), &mut tarball)?))
+        .map_err(|error| error.within(&remote.to_string()))?;
+    if tarball.size > limit {
+        return Err(Error::TooLarge(format!("the tarball is larger than {MOST_GIB_PACKED} GiB")));
+    }
+    if !tarball.hex().eq_ignore_ascii_case(expected) {
+        return Err(Error::Unverified(format!("the tarball does not have the digest {digest}")));
+    }
+    tarball.inner.rewind()?;
+    unpack(MultiGzDecoder::new(tarball.inner), &mut store, deadline)
+}
+
+fn unpack(tar: impl Read, store: &mut Store, deadline: &Deadline) -> Result<Files, Error> {
+    let allowance = Cell::new(LONGEST_HEADER);
+    let mut archive = Archive::new(Rationed { inner: tar, allowance: &allowance });
+    let (mut files, mut budget, mut unpacked) = (Files::default(), Budget::default(), 0u64);
+    for entry in archive.entries()? {
+        deadline.check()?;
+        // The crate's message would quote the bytes that it could not read.
+        let entry = entry.map_err(|_| Error::Damaged("it is not a gzipped tarball".into()))?;
+        let path = clean_path(&String::from_utf8_lossy(&entry.path_bytes()))?;
+        budget.spend(&path)?;
+        let size = entry.size();
+        unpacked = unpacked.saturating_add(size);
+        if unpacked > MOST_GIB_UNPACKED << 30 {
+            return Err(Error::TooLarge(format!(
+                "the tarball unpacks to more than {MOST_GIB_UNPACKED} GiB"
+            )));
+        }
+        allowance.set(size + LONGEST_HEADER);
+        let node = match (entry.header().entry_type(), entry.link_name_bytes().map(Vec::from)) {
+            (EntryType::XGlobalHeader, _) => continue,
+            (EntryType::Directory, _) => Node::Folder(Files::default()),
+            (EntryType::Regular, _) => Node::File(store.write_blob(size, entry, deadline)?),
+            (EntryType::Symlink, Some(target)) => {
+                Node::Symlink(store.write_blob(target.len() as u64, &*target, deadline)?)
+            }
+            _ => return Err(Error::Invalid(format!("{path:?} is not a file, folder or symlink"))),
+        };
+        allowance.set(LONGEST_HEADER);
+        files.insert(&path, node);
+    }
+    Ok(files)
+}
+
+struct Rationed<'a, R> {
+    inner: R,
+    allowance: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.inner.read(buffer)?;
+        let left = self.allowance.get().checked_sub(length as u64);
+        self.allowance.set(left.ok_or(io::ErrorKind::InvalidData)?);
+        Ok(length)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::env::temp_dir;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::artifact::Tarball;
+    use crate::tree::Tree;
+
+    fn tar(entries: &[(&str, EntryType, &str)]) -> Vec<u8> {
+        let mut archive = tar::Builder::new(Vec::new());
+        for (name, kind, content) in entries {
+            let mut header = tar::Header::new_gnu();
+            header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+            header.set_entry_type(*kind);
+            header.set_size(content.len() as u64);
+            header.set_cksum();
+            archive.append(&header, content.as_bytes()).unwrap();
+        }
+        archive.into_inner().unwrap()
+    }
+
+    fn deadline() -> Deadline {
+        Deadline::after(Duration::from_secs(60))
+    }
+
+    fn unpacked(tar: impl Read) -> Result<Files, Error> {
+        unpack(tar, &mut Store::temporary(&temp_dir())?, &deadline())
+    }
+
+    #[test]
+    fn files_survive_a_round_trip_and_always_pack_alike() {
+        let long = format!("{}/{}.yaml", "folder".repeat(20), "name".repeat(40));
+        let entries = [("./a/b.yaml", EntryType::Regular, "b"), ("/empty", EntryType::Regular, "")];
+        let mut files = unpacked(&*tar(&entries)).unwrap();
+        files.insert(&long, files.get("a/b.yaml").unwrap());
+        let tarball = Tarball::of(&files, &temp_dir(), &deadline()).unwrap();
+        let again = unpacked(MultiGzDecoder::new(&*tarball.chunk(0).unwrap())).unwrap();
+        for (path, content) in [("a/b.yaml", "b"), ("empty", ""), (&long, "b")] {
+            assert_eq!(again.read(path, 10).unwrap(), content);
+        }
+        assert_eq!(Tarball::of(&again, &temp_dir(), &deadline()).unwrap().digest, tarball.digest);
+    }
+
+    #[test]
+    fn a_bad_tarball_is_refused_as_a_whole() {
+        let (good, endless) = (("good", EntryType::Regular, "content"), "n".repeat(2 << 20));
+        for (bytes, cause) in [
+            (tar(&[good, ("../up", EntryType::Regular, "")]), "\"../up\" must not contain"),
+            (tar(&[good, ("a/../../up", EntryType::Directory, "")]), "must not contain \"..\""),
+            (tar(&[good, ("pipe", EntryType::Fifo, "")]), "\"pipe\" is not a file"),
+            (tar(&[("long", EntryType::GNULongName, &endless), good]), "not a gzipped tarball"),
+            (tar(&[good])[..515].to_vec(), "does not have the size"),
+            (vec![b'x'; 1024], "not a gzipped tarball"),
+        ] {
+            let error = unpacked(&*bytes).err().unwrap().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -1,0 +1,285 @@
+//! The reconcile of a GitRepository that holdfast polls itself.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::fault::{Cause, Fault};
+use super::login::{Login, Secret};
+use super::recipe::Recipe;
+use super::settings::{DEFAULT_TIMEOUT, Settings};
+use super::worker::{Order, Product, Worker};
+use super::{Snapshot, SourceKey, Sources, Unavailable, blocking, describe, status};
+use crate::api::git_repository::{Include, Provider, Spec};
+use crate::api::{GitRepository, LocalRef, Object};
+use crate::changeset::Pause;
+use crate::cluster;
+use crate::controller::queue::Priority;
+use crate::controller::store::requested_at;
+use crate::git::Deadline;
+use crate::manifest::NamespacedName;
+
+type Repository = Arc<Object<GitRepository>>;
+type Outcome = Result<Arc<Product>, Fault>;
+
+/// Where the revision in a status may be had from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Cache,
+    Server,
+}
+
+impl Sources {
+    /// Returns when the next poll is due.
+    pub(super) async fn poll(
+        &self,
+        key: &SourceKey,
+        repository: Repository,
+        cancel: &CancellationToken,
+    ) -> Result<Option<Duration>, cluster::Error> {
+        if repository.meta.is_terminating() {
+            self.repositories.remove_finalizer(&repository).await?;
+            self.forget(key);
+            return Ok(None);
+        }
+        let repository = self.repositories.add_finalizer(&repository).await?;
+        let pause = Pause::of(&repository.meta).filter(|pause| pause.is_active(Utc::now()));
+        if pause.is_some() || repository.spec.as_ref().is_ok_and(|spec| spec.suspend) {
+            let retry = self.stand_still(key, &repository, "it is paused", cancel).await?;
+            let left = pause
+                .and_then(|pause| Some((pause.until? - Utc::now()).to_std().unwrap_or_default()));
+            return Ok(retry.into_iter().chain(left).min());
+        }
+        // After a restart, Kustomizations need not wait for the server.
+        if self.answers.snapshot(key).is_none()
+            && let Ok(product) = self.restore(key, &repository, Reach::Cache, cancel).await
+        {
+            self.answers.set(key, Ok(product.snapshot.clone()));
+        }
+        let (interval, outcome) = match settings(&repository) {
+            Ok((spec, settings)) => (
+                Some(settings.interval),
+                self.advance(key, &repository, spec, settings, cancel).await,
+            ),
+            Err(fault) => (None, Err(fault)),
+        };
+        if cancel.is_cancelled() || outcome.as_ref().is_err_and(|it| it.cause == Cause::Postponed) {
+            return Ok(interval);
+        }
+        let repository = self.report(key, &repository, &outcome).await?;
+        let Err(fault) = outcome else {
+            self.with_state(key, |state| state.failures = 0);
+            return Ok(interval);
+        };
+        let retry = self.stand_still(key, &repository, &fault.message, cancel).await?;
+        Ok(retry.or_else(|| interval.map(|_| self.back_off(key))).into_iter().chain(interval).min())
+    }
+
+    async fn advance(
+        &self,
+        key: &SourceKey,
+        repository: &Repository,
+        spec: &Spec,
+        Settings { timeout, reference, recipe, verify, .. }: Settings,
+        cancel: &CancellationToken,
+    ) -> Outcome {
+        let included = self.included(key, &recipe.include)?;
+        let login = self.login(repository, spec).await?;
+        let keys = self
+            .secret(repository, spec.verify.as_ref().map(|it| &it.secret_ref), Cause::Keys)
+            .await?;
+        let order = Order { recipe, included, verify: verify.zip(keys) };
+        let (worker, previous) = (self.worker(key, repository), repository.status.artifact.clone());
+        let deadline = Deadline::after(timeout).or_when(cancel.clone());
+        blocking(move || {
+            worker.lock().poll(&login, &reference, order, previous.as_ref(), &deadline)
+        })
+        .await
+    }
+
+    /// The status comes first, so a restart never goes back behind what was applied.
+    async fn report(
+        &self,
+        key: &SourceKey,
+        repository: &Repository,
+        outcome: &Outcome,
+    ) -> Result<Repository, cluster::Error> {
+        let (old, generation) = (&repository.status, repository.meta.generation);
+        let mut new = old.clone();
+        new.last_handled_reconcile_at = requested_at(repository).or(new.last_handled_reconcile_at);
+        match outcome {
+            Ok(product) => status::record_success(&mut new, product, generation),
+            Err(fault) => status::record_fault(&mut new, fault, generation),
+        }
+        let written = self.repositories.write_status(repository, &new).await?;
+        if let Ok(product) = outcome {
+            self.answers.set(key, Ok(product.snapshot.clone()));
+        }
+        if let Some(event) = status::event(old, &new, outcome.as_ref().err()) {
+            self.context.events.publish(&written, event).await;
+        }
+        Ok(written)
+    }
+
+    /// Goes on giving out the revision in the status. Returns when to try again, if it cannot.
+    async fn stand_still(
+        &self,
+        key: &SourceKey,
+        repository: &Repository,
+        why: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Option<Duration>, cluster::Error> {
+        let mut status = repository.status.clone();
+        status.last_handled_reconcile_at =
+            requested_at(repository).or(status.last_handled_reconcile_at);
+        let fail = |message| self.answers.set(key, Err(Unavailable::Failed(message)));
+        let mut retry = None;
+        match status.artifact.as_ref().map(|artifact| artifact.revision.clone()) {
+            None => fail(format!("{} has no revision yet: {why}", describe(key))),
+            Some(revision) => match self.restore(key, repository, Reach::Server, cancel).await {
+                Ok(product) => {
+                    status::record_artifact(&mut status, &product);
+                    self.answers.set(key, Ok(product.snapshot.clone()));
+                }
+                Err(fault) if fault.cause == Cause::Postponed => {}
+                Err(Fault { message, .. }) => {
+                    if self.answers.snapshot(key).is_none_or(|held| held.revision != revision) {
+                        fail(format!("{} cannot get {revision} again: {message}", describe(key)));
+                    }
+                    retry = Some(self.back_off(key));
+                }
+            },
+        }
+        if self.polls(repository) {
+            self.repositories.write_status(repository, &status).await?;
+        }
+        Ok(retry)
+    }
+
+    /// The revision in the status, made as the status says that it was.
+    pub(super) async fn restore(
+        &self,
+        key: &SourceKey,
+        repository: &Repository,
+        reach: Reach,
+        cancel: &CancellationToken,
+    ) -> Outcome {
+        let (status, worker) = (&repository.status, self.worker(key, repository));
+        let artifact =
+            status.artifact.clone().ok_or_else(|| Cause::Git.because("it has no revision"))?;
+        let recipe = Recipe::observed(status);
+        let held = worker.lock().product();
+        if let Some(product) = held.filter(|product| product.snapshot.artifact == artifact) {
+            return Ok(product);
+        }
+        let included = self.included(key, &recipe.include)?;
+        let then = status.included_artifacts.iter().flatten().map(|artifact| &artifact.revision);
+        if !included.iter().map(|snapshot| &snapshot.revision).eq(then) {
+            return Err(Cause::Include.because("a repository that it includes has moved on"));
+        }
+        let timeout =
+            settings(repository).map_or(DEFAULT_TIMEOUT, |(_, settings)| settings.timeout);
+        let deadline = Deadline::after(timeout).or_when(cancel.clone());
+        let order = Order { recipe, included, verify: None };
+        let attempt = |login: Option<Login>| {
+            let (worker, artifact, order, deadline) =
+                (worker.clone(), artifact.clone(), order.clone(), deadline.clone());
+            blocking(move || worker.lock().restore(login.as_ref(), &artifact, order, &deadline))
+        };
+        match attempt(None).await {
+            Err(_) if reach == Reach::Server => {
+                let spec =
+                    repository.spec.as_ref().map_err(|problem| Cause::Spec.because(problem))?;
+                attempt(Some(self.login(repository, spec).await?)).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn worker(&self, key: &SourceKey, repository: &Repository) -> Arc<Mutex<Worker>> {
+        let (uid, cache_dir) = (&repository.meta.uid, &self.context.cache_dir);
+        self.with_state(key, |state| {
+            if let Some((replaced, _)) = state.worker.take_if(|(owner, _)| owner != uid) {
+                super::worker::discard(cache_dir, &replaced);
+            }
+            let new = || {
+                Worker::new(key.name.clone(), uid.clone(), cache_dir.clone(), self.shelf.clone())
+            };
+            state.worker.get_or_insert_with(|| (uid.clone(), Arc::new(Mutex::new(new())))).1.clone()
+        })
+    }
+
+    fn included(&self, key: &SourceKey, includes: &[Include]) -> Result<Vec<Arc<Snapshot>>, Fault> {
+        let snapshot = |include: &Include| {
+            let name = NamespacedName::new(&key.name.namespace, &include.repository.name);
+            self.answers.ask(&SourceKey::git(name), Some(key)).map_err(|unavailable| {
+                match unavailable {
+                    Unavailable::Pending => {
+                        Cause::Postponed.because("an included source is pending")
+                    }
+                    Unavailable::Failed(message) => {
+                        Cause::Include.because(format!("spec.include: {message}"))
+                    }
+                }
+            })
+        };
+        self.refuse_cycle(key, includes)?;
+        includes.iter().map(snapshot).collect()
+    }
+
+    /// Sources that include each other would wait, or grow, for ever.
+    fn refuse_cycle(&self, key: &SourceKey, includes: &[Include]) -> Result<(), Fault> {
+        let mut pending: Vec<_> = includes
+            .iter()
+            .map(|it| (it.repository.name.clone(), key.name.name.to_string()))
+            .collect();
+        let mut seen = HashSet::new();
+        while let Some((name, way)) = pending.pop() {
+            let way = format!("{way} -> {name}");
+            if name == key.name.name {
+                return Err(Cause::Include.because(format!("spec.include has a cycle: {way}")));
+            }
+            let next = self.repositories.get(&NamespacedName::new(&key.name.namespace, &name));
+            if let Some(Ok(spec)) = next.as_ref().filter(|_| seen.insert(name)).map(|it| &it.spec) {
+                pending.extend(
+                    spec.include.iter().map(|it| (it.repository.name.clone(), way.clone())),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    async fn login(&self, repository: &Repository, spec: &Spec) -> Result<Login, Fault> {
+        let read = |name| self.secret(repository, name, Cause::Authentication);
+        let (secret, proxy) =
+            (read(spec.secret_ref.as_ref()).await?, read(spec.proxy_secret_ref.as_ref()).await?);
+        Login::new(&spec.url, spec.provider == Some(Provider::Github), secret, proxy)
+    }
+
+    /// A change of the Secret wakes the repository.
+    async fn secret(
+        &self,
+        repository: &Repository,
+        name: Option<&LocalRef>,
+        cause: Cause,
+    ) -> Result<Option<Secret>, Fault> {
+        let Some(LocalRef { name }) = name else { return Ok(None) };
+        let (queue, key) = (self.queue.clone(), SourceKey::git(repository.meta.key()));
+        let wake = Box::new(move || queue.wake(&key, Priority::Urgent));
+        let place = NamespacedName::new(&repository.meta.namespace, name);
+        match self.context.secrets.read(&place, &repository.id(), wake).await {
+            Ok(Some(data)) => Ok(Some(Secret { name: name.clone(), data })),
+            Ok(None) => Err(cause.because(format!("Secret {place} does not exist"))),
+            Err(error) => Err(cause.because(format!("cannot read Secret {place}: {error}"))),
+        }
+    }
+}
+
+fn settings(repository: &Repository) -> Result<(&Spec, Settings), Fault> {
+    let spec = repository.spec.as_ref().map_err(|problem| Cause::Spec.because(problem))?;
+    Ok((spec, Settings::parse(spec)?))
+}

@@ -1,0 +1,261 @@
+//! The blocking part of a poll: from a reference to a snapshot.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use chrono::{SubsecRound, Utc};
+
+use super::Snapshot;
+use super::fault::{Cause, Fault};
+use super::login::{Login, Secret};
+use super::recipe::Recipe;
+use super::server::Shelf;
+use crate::api::git_repository::{Artifact, VerifyMode};
+use crate::artifact::Tarball;
+use crate::git::{
+    self, Deadline, GitHubApp, Reference, Remote, Repository, Session, Target, Token,
+};
+use crate::manifest::{Digest, NamespacedName};
+
+/// All that goes into an artifact, bar the commit.
+#[derive(Clone, PartialEq)]
+pub struct Order {
+    pub recipe: Recipe,
+    pub included: Vec<Arc<Snapshot>>,
+    pub verify: Option<(VerifyMode, Secret)>,
+}
+
+/// A good revision.
+pub struct Product {
+    pub order: Order,
+    pub snapshot: Arc<Snapshot>,
+    /// Who signed it, if that was checked.
+    pub signers: Option<String>,
+    target: Target,
+}
+
+/// Each GitRepository has a cache of its own, so nothing is shared across credentials.
+pub struct Worker {
+    name: NamespacedName,
+    cache_dir: PathBuf,
+    uid: String,
+    shelf: Arc<Shelf>,
+    repository: Option<Repository>,
+    token: Option<(GitHubApp, Token)>,
+    product: Option<Arc<Product>>,
+}
+
+impl Worker {
+    pub fn new(name: NamespacedName, uid: String, cache_dir: PathBuf, shelf: Arc<Shelf>) -> Self {
+        Self { name, cache_dir, uid, shelf, repository: None, token: None, product: None }
+    }
+
+    /// The revision that `reference` names now. If nothing changed, that costs one look at it.
+    pub fn poll(
+        &mut self,
+        login: &Login,
+        reference: &Reference,
+        order: Order,
+        previous: Option<&Artifact>,
+        deadline: &Deadline,
+    ) -> Result<Arc<Product>, Fault> {
+        let remote = self.remote(login, deadline)?;
+        let mut session = Session::new(&remote, deadline);
+        let mut seen = None;
+        let product = reference.resolve(&mut session).map_err(Fault::from).and_then(|target| {
+            seen = Some(target.root());
+            self.produce(target, order, previous, Some(&mut session), deadline)
+        });
+        // The commit in the status stays too, for a restart while the new one is refused.
+        let previous = previous.and_then(|artifact| Target::from_revision(&artifact.revision));
+        if let (Some(repository), Some(seen)) = (&mut self.repository, seen)
+            && let Err(error) =
+                repository.tidy(previous.map(|it| it.commit).into_iter().chain([seen]))
+        {
+            tracing::warn!(source = %self.name, %error, "the cache was not tidied");
+        }
+        product.map_err(|fault| self.blame(fault, &remote))
+    }
+
+    /// The revision of `artifact` once more. Without a login, only the cache is tried.
+    pub fn restore(
+        &mut self,
+        login: Option<&Login>,
+        artifact: &Artifact,
+        order: Order,
+        deadline: &Deadline,
+    ) -> Result<Arc<Product>, Fault> {
+        let revision = &artifact.revision;
+        let target = Target::from_revision(revision).ok_or_else(|| {
+            Cause::Git.because(format!("the revision {revision:?} names no commit"))
+        })?;
+        let Some(login) = login else {
+            return self.produce(target, order, Some(artifact), None, deadline);
+        };
+        let remote = self.remote(login, deadline)?;
+        self.produce(
+            target,
+            order,
+            Some(artifact),
+            Some(&mut Session::new(&remote, deadline)),
+            deadline,
+        )
+        .map_err(|fault| self.blame(fault, &remote))
+    }
+
+    /// The last product, unless its files are lost.
+    pub fn product(&self) -> Option<Arc<Product>> {
+        self.product.clone().filter(|_| self.repository.as_ref().is_some_and(Repository::is_intact))
+    }
+
+    /// Names the server where it is at fault, and gives up a token that it refused.
+    fn blame(&mut self, fault: Fault, remote: &Remote) -> Fault {
+        if fault.cause == Cause::Authentication {
+            self.token = None;
+        }
+        match fault.cause {
+            Cause::Authentication | Cause::Git => {
+                fault.cause.because(format!("{remote}: {}", fault.message))
+            }
+            _ => fault,
+        }
+    }
+
+    fn remote(&mut self, login: &Login, deadline: &Deadline) -> Result<Remote, git::Error> {
+        let mut access = login.access.clone();
+        if let Some(app) = &login.app {
+            let held =
+                self.token.take().filter(|(issuer, token)| issuer == app && token.is_fresh());
+            let token =
+                held.map_or_else(|| app.token(&access, deadline), |(_, token)| Ok(token))?;
+            access.credentials = token.credentials();
+            self.token = Some((app.clone(), token));
+        }
+        Remote::new(&login.url, access)
+    }
+
+    fn produce(
+        &mut self,
+        target: Target,
+        order: Order,
+        previous: Option<&Artifact>,
+        mut session: Option<&mut Session>,
+        deadline: &Deadline,
+    ) -> Result<Arc<Product>, Fault> {
+        let known = self.product().filter(|known| {
+            (known.target.to_string(), &known.order.recipe, &known.order.included)
+                == (target.to_string(), &order.recipe, &order.included)
+        });
+        if let Some(known) = known.clone().filter(|it| it.target == target && it.order == order) {
+            return Ok(known);
+        }
+        let repository = self.repository()?;
+        // Before any submodule, whose address only a trusted commit may give.
+        let signers = match (&order.verify, &mut session) {
+            (Some((mode, keys)), Some(session)) => {
+                repository.fetch_commit(&target, session)?;
+                Some(verify(repository, &target, *mode, keys)?)
+            }
+            _ => None,
+        };
+        let snapshot = match known {
+            Some(known) => known.snapshot.clone(),
+            None => {
+                let commit = repository.files(&target, order.recipe.submodules, session)?;
+                let files = order.recipe.apply(commit, &order.included)?;
+                Snapshot::new(self.artifact(&target, &order, &files, previous, deadline)?, files)
+            }
+        };
+        Ok(self.product.insert(Arc::new(Product { order, snapshot, signers, target })).clone())
+    }
+
+    fn repository(&mut self) -> Result<&mut Repository, git::Error> {
+        let repository = match self.repository.take() {
+            Some(repository) if repository.is_intact() => repository,
+            lost => {
+                if lost.is_some() {
+                    self.product = None;
+                    discard(&self.cache_dir, &self.uid);
+                }
+                Repository::open(&cache_file(&self.cache_dir, &self.uid))?
+            }
+        };
+        Ok(self.repository.insert(repository))
+    }
+
+    /// A tarball is made only where it is served: it costs a read of every file.
+    fn artifact(
+        &self,
+        target: &Target,
+        order: &Order,
+        files: &git::Files,
+        previous: Option<&Artifact>,
+        deadline: &Deadline,
+    ) -> Result<Artifact, git::Error> {
+        let tarball = self
+            .shelf
+            .is_open()
+            .then(|| Tarball::of(files, &self.cache_dir, deadline))
+            .transpose()?;
+        let digest = match &tarball {
+            Some(tarball) => tarball.digest.clone(),
+            None => order.recipe.digest(&target.commit.to_string(), &order.included).to_string(),
+        };
+        let revision = target.to_string();
+        let unchanged = previous.filter(|old| old.revision == revision && old.digest == digest);
+        let path = Shelf::path(&self.name, &digest);
+        Ok(Artifact {
+            last_update_time: unchanged
+                .map_or_else(|| Utc::now().trunc_subsecs(0), |old| old.last_update_time),
+            size: tarball.as_ref().map(|tarball| tarball.size as i64),
+            url: self.shelf.put(&self.name, &path, tarball),
+            metadata: None,
+            revision,
+            digest,
+            path,
+        })
+    }
+}
+
+fn verify(
+    repository: &Repository,
+    target: &Target,
+    mode: VerifyMode,
+    keys: &Secret,
+) -> Result<String, Fault> {
+    let (keyring, mut signers) = (keys.keyring()?, Vec::new());
+    if matches!(mode, VerifyMode::Tag | VerifyMode::TagAndHead) {
+        let signer =
+            keyring.verify_tag(repository, target).map_err(|it| Cause::TagSignature.because(it))?;
+        signers.push(format!("the tag is signed by {signer}"));
+    }
+    if mode != VerifyMode::Tag {
+        let signer = keyring
+            .verify_commit(repository, target)
+            .map_err(|it| Cause::CommitSignature.because(it))?;
+        signers.push(format!("commit {} is signed by {signer}", target.commit));
+    }
+    Ok(signers.join(", and "))
+}
+
+fn cache_file(cache_dir: &Path, uid: &str) -> PathBuf {
+    cache_dir.join(format!("git/{}.objects", Digest::of(uid).short()))
+}
+
+/// A file that cannot be removed only takes room, until the next [`sweep`].
+pub fn discard(cache_dir: &Path, uid: &str) {
+    fs::remove_file(cache_file(cache_dir, uid)).ok();
+}
+
+/// Removes the caches of GitRepositories that were deleted while no holdfast ran.
+pub fn sweep<'a>(cache_dir: &Path, uids: impl Iterator<Item = &'a str>) {
+    let live: HashSet<_> = uids.map(|uid| cache_file(cache_dir, uid)).collect();
+    let files = fs::read_dir(cache_dir.join("git")).into_iter().flatten().flatten();
+    for file in files.map(|entry| entry.path()).filter(|file| !live.contains(file)) {
+        if file.extension().is_some_and(|extension| extension == "objects") {
+            fs::remove_file(file).ok();
+        }
+    }
+}
