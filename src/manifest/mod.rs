@@ -4,11 +4,13 @@ mod digest;
 mod id;
 mod meta;
 mod object;
+mod redact;
 mod selector;
 pub mod yaml;
 
 pub use digest::Digest;
-pub use id::{NamespacedName, ObjectId, split_api_version};
+pub use id::{NamespacedName, ObjectId, some_of, split_api_version};
 pub use meta::{Meta, OwnerReference};
 pub use object::{InvalidManifest, Manifest};
+pub use redact::{Redactor, without_admission_verdict};
 pub use selector::{InvalidSelector, LabelSelector};

@@ -1,0 +1,134 @@
+//! What to do with an object that Git has.
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use super::live::Fingerprint;
+use super::{
+    Action, Cause, Contention, Desired, Live, Owner, PAUSED, Pause, Policy, Skip, Strategy,
+};
+use crate::manifest::{Digest, NamespacedName, ObjectId};
+
+/// Our last write of an object: what was sent, and what the server made of it.
+#[derive(Clone, Debug)]
+pub struct Applied {
+    pub digest: Digest,
+    pub fingerprint: Fingerprint,
+    pub at: DateTime<Utc>,
+    pub contention: Option<Box<Contention>>,
+}
+
+/// What those whom an object's labels and annotations name have to say about it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Claim {
+    #[default]
+    None,
+    /// That Kustomization renders it with this digest. Without one, it lists it and does not build.
+    Kustomization(NamespacedName, Option<Digest>),
+    HelmRelease(NamespacedName),
+}
+
+pub struct Facts<'a> {
+    pub desired: &'a Desired,
+    pub live: Option<&'a Live>,
+    pub applied: Option<&'a Applied>,
+    pub claim: &'a Claim,
+    /// This very build was applied in full before the process began.
+    pub build_was_applied: bool,
+}
+
+pub fn decide(facts: &Facts, policy: &Policy) -> Action {
+    let skip = paused(facts, policy).or_else(|| ignored(facts)).or_else(|| owned_elsewhere(facts));
+    if let Some(skip) = skip.or_else(|| left_as_it_is(facts)) {
+        return Action::Skip(skip);
+    }
+    let cause = match facts.applied {
+        Some(applied) if applied.digest != facts.desired.rendered.digest => Cause::Revision,
+        Some(applied) => match drift_waits(facts, applied, policy) {
+            Some(skip) => return Action::Skip(skip),
+            None => Cause::Drift,
+        },
+        None if facts.build_was_applied => Cause::Recheck,
+        None => Cause::Revision,
+    };
+    match facts.live {
+        None => Action::Create(cause),
+        Some(live) if live.is_owned_by(&policy.owner) || cause == Cause::Drift => {
+            Action::Update(cause)
+        }
+        Some(_) => Action::Adopt,
+    }
+}
+
+/// On these kinds the pause annotation is addressed to their own controller.
+fn pauses_itself(id: &ObjectId) -> bool {
+    id.is_kustomization() || id.is("source.toolkit.fluxcd.io", "GitRepository")
+}
+
+fn paused(facts: &Facts, policy: &Policy) -> Option<Skip> {
+    let in_git = facts.desired.rendered.markers.protection.pause_at(policy.now);
+    let on_live = facts.live.and_then(|live| live.markers.protection.pause_at(policy.now));
+    let pause: Option<&Pause> = if pauses_itself(&facts.desired.id) {
+        // A pause that Git sets must reach the object, and so must Git's end of it.
+        let by_hand = |live: &Live| {
+            live.foreign_markers
+                .iter()
+                .any(|marker| marker.path.last().is_some_and(|key| key == PAUSED))
+        };
+        on_live.filter(|_| in_git.is_none() && facts.live.is_some_and(by_hand))
+    } else {
+        on_live.or(in_git)
+    };
+    pause.cloned().map(Skip::Paused)
+}
+
+fn ignored(facts: &Facts) -> Option<Skip> {
+    let on_live = facts.live.is_some_and(|live| live.markers.protection.ignore);
+    (on_live || facts.desired.rendered.markers.protection.ignore).then_some(Skip::Ignored)
+}
+
+fn owned_elsewhere(facts: &Facts) -> Option<Skip> {
+    let rendered = &facts.desired.rendered;
+    match facts.claim {
+        Claim::None => None,
+        Claim::Kustomization(owner, digest) if *digest == Some(rendered.digest) => {
+            Some(Skip::Shared(owner.clone()))
+        }
+        _ if rendered.markers.strategy == Strategy::IfNotPresent => Some(Skip::Present),
+        Claim::Kustomization(owner, _) => {
+            Some(Skip::OwnedElsewhere(Owner::Kustomization(owner.clone())))
+        }
+        Claim::HelmRelease(_) if rendered.markers.strategy == Strategy::Merge => None,
+        Claim::HelmRelease(release) => {
+            Some(Skip::OwnedElsewhere(Owner::HelmRelease(release.clone())))
+        }
+    }
+}
+
+fn left_as_it_is(facts: &Facts) -> Option<Skip> {
+    if facts.live?.terminating {
+        return Some(Skip::Terminating);
+    }
+    (facts.desired.rendered.markers.strategy == Strategy::IfNotPresent).then_some(Skip::Present)
+}
+
+/// Why an object whose manifest we have applied needs no write now.
+fn drift_waits(facts: &Facts, applied: &Applied, policy: &Policy) -> Option<Skip> {
+    let not_before = match facts.live {
+        Some(live)
+            if live.fingerprint.matches(&applied.fingerprint)
+                && live.is_owned_by(&policy.owner) =>
+        {
+            return Some(Skip::Unchanged);
+        }
+        // Putting a finished Job back at once would run it in a loop.
+        None if facts.desired.rendered.expires => {
+            applied.at.checked_add_signed(TimeDelta::from_std(policy.interval).ok()?)?
+        }
+        _ => {
+            let by = facts.live.and_then(|live| live.last_editor.as_ref());
+            let by_hand = by.is_some_and(|name| name.starts_with("kubectl"));
+            applied.contention.as_ref().filter(|_| !by_hand)?.next_correction()
+        }
+    };
+    (policy.now < not_before).then_some(Skip::Postponed(not_before))
+}

@@ -1,0 +1,146 @@
+//! The deletions that are too likely a mistake, or too costly, to go ahead unasked.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::prune::{Departed, Facts, Occasion};
+use super::{Brake, Policy, Protection};
+use crate::manifest::ObjectId;
+
+/// What deleting a Namespace or a CRD takes along.
+#[derive(Clone, Debug, Default)]
+pub struct Contents {
+    pub occupants: Vec<Occupant>,
+    /// The kinds, or API groups, that could not be listed.
+    pub unlisted: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Occupant {
+    pub id: ObjectId,
+    pub uid: String,
+    pub owners: Vec<OccupantOwner>,
+    pub protection: Protection,
+    pub terminating: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct OccupantOwner {
+    pub uid: String,
+    /// Its kind was listed, so if it is no occupant it is gone.
+    pub listed: bool,
+}
+
+/// The brake on each of the objects that would otherwise be deleted, by UID.
+pub fn pull<'a>(
+    candidates: &[&'a Departed],
+    facts: &Facts,
+    policy: &Policy,
+) -> BTreeMap<&'a str, Brake> {
+    let going: BTreeSet<&str> = candidates.iter().map(|one| one.uid()).collect();
+    let brake = |one: &Departed| {
+        let costly = contents(one, &going, facts, policy).or_else(|| volume(one));
+        let costly = costly
+            .filter(|brake| facts.occasion != Occasion::OrderedRemoval || !brake.can_be_approved());
+        let doubt = || facts.broken_peer.clone().map(Brake::BrokenPeer);
+        costly
+            .or_else(doubt)
+            .or_else(|| empty_build(facts, policy))
+            .or_else(|| count(candidates.len(), facts, policy))
+    };
+    candidates.iter().filter_map(|one| Some((one.uid(), brake(one)?))).collect()
+}
+
+fn empty_build(facts: &Facts, policy: &Policy) -> Option<Brake> {
+    (facts.occasion == Occasion::EmptyRevision && !policy.allow_empty).then_some(Brake::EmptyBuild)
+}
+
+fn count(deletions: usize, facts: &Facts, policy: &Policy) -> Option<Brake> {
+    let limit =
+        policy.max_deletions.filter(|limit| deletions > *limit && !facts.occasion.is_removal())?;
+    Some(Brake::TooMany { deletions, limit })
+}
+
+fn volume(departed: &Departed) -> Option<Brake> {
+    (is_volume(&departed.id) || departed.deletes_claims).then_some(Brake::Volume)
+}
+
+pub fn is_volume(id: &ObjectId) -> bool {
+    id.is("", "PersistentVolumeClaim") || id.is("", "PersistentVolume")
+}
+
+/// Whether `object` is a StatefulSet whose claims are deleted with it.
+pub fn deletes_its_claims(id: &ObjectId, object: &Value) -> bool {
+    id.kind == "StatefulSet"
+        && object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+}
+
+fn contents(
+    departed: &Departed,
+    going: &BTreeSet<&str>,
+    facts: &Facts,
+    policy: &Policy,
+) -> Option<Brake> {
+    let Contents { occupants, unlisted } = &departed.contents;
+    let doomed = doomed(occupants, going);
+    // Controllers copy labels and annotations to what they make, so a marker there says nothing.
+    let is_protected = |one: &&Occupant| {
+        one.protection.protects_at(policy.now)
+            && !one.terminating
+            && (one.owners.is_empty() || is_volume(&one.id))
+    };
+    if let Some(protected) =
+        occupants.iter().filter(is_protected).min_by_key(|one| is_furniture(&one.id))
+    {
+        return Some(Brake::Protects(protected.id.clone()));
+    }
+    let counts = |one: &&Occupant| {
+        is_volume(&one.id)
+            || facts.wanted_uids.contains(one.uid.as_str())
+            || !(doomed.contains(one.uid.as_str())
+                || (departed.id.is_namespace() && is_furniture(&one.id)))
+    };
+    let lost = occupants.iter().filter(counts).map(|one| one.id.to_string());
+    let unknown = unlisted.iter().map(|kind| format!("any {kind}, which cannot be listed"));
+    let all: Vec<_> = lost.chain(unknown).collect();
+    (!all.is_empty()).then_some(Brake::Contains(all))
+}
+
+/// The occupants that are being deleted anyway, themselves or through all their owners.
+fn doomed<'a>(occupants: &'a [Occupant], going: &BTreeSet<&'a str>) -> BTreeSet<&'a str> {
+    let present: BTreeSet<&str> = occupants.iter().map(|one| one.uid.as_str()).collect();
+    let mut doomed = going.clone();
+    loop {
+        let is_going = |owner: &OccupantOwner| {
+            doomed.contains(owner.uid.as_str())
+                || (owner.listed && !present.contains(owner.uid.as_str()))
+        };
+        let follows = |one: &&Occupant| {
+            one.terminating || (!one.owners.is_empty() && one.owners.iter().all(is_going))
+        };
+        let more: Vec<&str> = occupants
+            .iter()
+            .filter(follows)
+            .map(|one| one.uid.as_str())
+            .filter(|uid| !doomed.contains(uid))
+            .collect();
+        if more.is_empty() {
+            return doomed;
+        }
+        doomed.extend(more);
+    }
+}
+
+/// What Kubernetes puts into a namespace by itself.
+fn is_furniture(id: &ObjectId) -> bool {
+    matches!(
+        (id.group.as_str(), id.kind.as_str(), id.name.as_str()),
+        ("", "ServiceAccount", "default")
+            | ("", "ConfigMap", "kube-root-ca.crt")
+            | ("" | "events.k8s.io", "Event", _)
+            | ("", "Endpoints", _)
+            | ("discovery.k8s.io", "EndpointSlice", _)
+            | ("coordination.k8s.io", "Lease", _)
+    )
+}

@@ -1,0 +1,63 @@
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use serde_json::Value;
+
+use super::Markers;
+use super::normalize::normalize;
+use crate::manifest::{Digest, Manifest, ObjectId, split_api_version};
+
+/// One built object, packed small: every cluster that gets the build shares it.
+pub struct Rendered {
+    /// As written, whatever the scope of its kind.
+    pub id: ObjectId,
+    pub version: CompactString,
+    pub markers: Markers,
+    /// Covers all but the namespace, which is part of the id where it counts.
+    pub digest: Digest,
+    /// The cluster deletes it by itself when it has finished.
+    pub expires: bool,
+    /// Why it cannot be applied, where the server's own refusal would quote a secret.
+    pub flaw: Option<String>,
+    json: Box<str>,
+}
+
+/// A rendered object, with the id that it has in one cluster.
+#[derive(Clone)]
+pub struct Desired {
+    pub id: ObjectId,
+    pub rendered: Arc<Rendered>,
+}
+
+impl Rendered {
+    pub fn new(manifest: Manifest) -> Self {
+        let id = manifest.id();
+        let version = split_api_version(manifest.api_version()).1.into();
+        let mut value = manifest.into_value();
+        let flaw = normalize(&id, &mut value).err();
+        let json = value.to_string().into_boxed_str();
+        let markers = Markers::parse(&value["metadata"]);
+        let expires = !value["spec"]["ttlSecondsAfterFinished"].is_null();
+        Self { id, version, markers, digest: Digest::of(&*json), expires, flaw, json }
+    }
+
+    /// The object, with no namespace. It is null if nested deeper than JSON is read.
+    pub fn value(&self) -> Value {
+        serde_json::from_str(&self.json).unwrap_or_default()
+    }
+}
+
+impl Desired {
+    /// The object as Git wants it in this cluster.
+    pub fn value(&self) -> Value {
+        let mut value = self.rendered.value();
+        if !self.id.namespace.is_empty() {
+            super::body::set(
+                &mut value,
+                &["metadata", "namespace"],
+                self.id.namespace.as_str().into(),
+            );
+        }
+        value
+    }
+}

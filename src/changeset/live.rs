@@ -1,0 +1,125 @@
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use compact_str::CompactString;
+use serde_json::Value;
+
+use super::Markers;
+use super::managers::{self, Entry};
+use super::markers::is_protective;
+use crate::manifest::NamespacedName;
+
+pub const OWNER_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
+pub const OWNER_NAMESPACE: &str = "kustomize.toolkit.fluxcd.io/namespace";
+
+/// All that a decision needs to know of a live object. It comes from the metadata alone.
+#[derive(Clone, Debug, Default)]
+pub struct Live {
+    pub uid: CompactString,
+    pub resource_version: CompactString,
+    pub owner: Option<NamespacedName>,
+    /// The release that Helm's annotations name, which may be long gone.
+    pub helm_release: Option<NamespacedName>,
+    pub markers: Markers,
+    pub foreign_markers: Vec<ForeignMarker>,
+    pub terminating: bool,
+    /// kubectl holds fields that an apply should take over first.
+    pub hand_edited: bool,
+    /// The other manager that wrote last.
+    pub last_editor: Option<CompactString>,
+    pub fingerprint: Fingerprint,
+}
+
+/// A marker that another manager set.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ForeignMarker {
+    pub path: Vec<String>,
+    pub protective: bool,
+}
+
+/// Differs when something happened to the object that an apply might undo.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Fingerprint {
+    /// Whoever changes a field of ours takes it out of our entry, which this covers.
+    ownership: u64,
+    /// Tells changes apart where no other manager could have left such a trace.
+    version: Option<u64>,
+}
+
+impl Fingerprint {
+    fn of(object: &Value) -> Self {
+        let metadata = &object["metadata"];
+        let traces = managers::entries(object).filter(|entry| entry.is_ours() || entry.is_manual());
+        let markers = managers::entries(object)
+            .filter(|entry| !entry.is_ours())
+            .flat_map(Entry::marker_paths);
+        let ownership = hash((
+            &metadata["uid"],
+            traces.map(|entry| entry.0).collect::<Vec<_>>(),
+            markers.collect::<Vec<_>>(),
+        ));
+        let alone = managers::entries(object).all(Entry::is_ours);
+        let has_status = metadata["managedFields"].as_array().map_or(0, Vec::len)
+            > managers::entries(object).count();
+        let version = match &metadata["generation"] {
+            Value::Null => (!has_status).then_some(&metadata["resourceVersion"]),
+            generation => Some(generation),
+        };
+        Self { ownership, version: version.filter(|_| alone).map(hash) }
+    }
+
+    pub fn matches(&self, other: &Self) -> bool {
+        self.ownership == other.ownership
+            && self.version.zip(other.version).is_none_or(|(a, b)| a == b)
+    }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Live {
+    pub fn parse(object: &Value) -> Self {
+        let metadata = &object["metadata"];
+        let named = |map: &Value, namespace: &str, name: &str| {
+            Some(NamespacedName::new(map[namespace].as_str()?, map[name].as_str()?))
+        };
+        let others = || managers::entries(object).filter(|entry| !entry.is_ours());
+        let foreign = others().flat_map(Entry::marker_paths).map(|path| {
+            let value = path.iter().fold(object, |value, step| &value[step]).as_str();
+            let protective =
+                path.last().zip(value).is_some_and(|(key, value)| is_protective(key, value));
+            ForeignMarker { path, protective }
+        });
+        Self {
+            uid: metadata["uid"].as_str().unwrap_or_default().into(),
+            resource_version: metadata["resourceVersion"].as_str().unwrap_or_default().into(),
+            owner: named(&metadata["labels"], OWNER_NAMESPACE, OWNER_NAME),
+            helm_release: named(
+                &metadata["annotations"],
+                "meta.helm.sh/release-namespace",
+                "meta.helm.sh/release-name",
+            ),
+            markers: Markers::parse(metadata),
+            foreign_markers: foreign.collect(),
+            terminating: !metadata["deletionTimestamp"].is_null(),
+            hand_edited: others().any(|entry| entry.is_manual() && !entry.split(&[]).0.is_empty()),
+            last_editor: others()
+                .max_by_key(|entry| entry.0["time"].as_str())
+                .map(|entry| entry.manager().into()),
+            fingerprint: Fingerprint::of(object),
+        }
+    }
+
+    pub fn is_owned_by(&self, owner: &NamespacedName) -> bool {
+        self.owner.as_ref() == Some(owner)
+    }
+
+    /// Whether the two would be decided alike.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.fingerprint.matches(&other.fingerprint)
+            && (&self.owner, &self.markers, self.terminating)
+                == (&other.owner, &other.markers, other.terminating)
+    }
+}

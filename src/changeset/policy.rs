@@ -1,0 +1,48 @@
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+
+use crate::manifest::{NamespacedName, ObjectId};
+
+/// On a Kustomization: the digest of the held deletions that may go ahead.
+pub const APPROVE_PRUNE: &str = "holdfast.dev/approve-prune";
+
+/// Who decides, under which settings, and when.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    /// The name that the owner labels carry.
+    pub owner: NamespacedName,
+    pub prune: bool,
+    pub force: bool,
+    pub allow_empty: bool,
+    pub max_deletions: Option<usize>,
+    /// The value of [`APPROVE_PRUNE`].
+    pub approval: Option<String>,
+    /// The longest that the correction of drift is put off.
+    pub interval: Duration,
+    /// Where holdfast itself is installed.
+    pub home_namespace: String,
+    pub now: DateTime<Utc>,
+}
+
+impl Policy {
+    /// Whether holdfast needs this object to run, and so to undo a mistake.
+    pub fn is_own_installation(&self, id: &ObjectId) -> bool {
+        const RBAC: &str = "rbac.authorization.k8s.io";
+        let at_home = id.namespace == self.home_namespace;
+        match (id.group.as_str(), id.kind.as_str()) {
+            ("", "Namespace") => id.name == self.home_namespace,
+            ("", "ServiceAccount") | ("apps", "Deployment") | (RBAC, "Role" | "RoleBinding") => {
+                at_home && id.name == "holdfast"
+            }
+            (RBAC, "ClusterRole" | "ClusterRoleBinding") => id.name == "holdfast",
+            _ if id.is_crd() => {
+                id.name.ends_with(".holdfast.dev")
+                    || id.name == "gitrepositories.source.toolkit.fluxcd.io"
+                    || id.name == "kustomizations.kustomize.toolkit.fluxcd.io"
+                    || id.name == "plans.upgrade.cattle.io"
+            }
+            _ => false,
+        }
+    }
+}
