@@ -29,6 +29,8 @@ mod sops;
 // Engine.
 mod outside;
 
+mod sync;
+
 // Fronts.
 mod controller;
 

@@ -6,8 +6,12 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Conditions, Interval, Kind, LocalRef};
+use super::{Conditions, Interval, Kind, LocalRef, Object};
 use crate::build;
+use crate::changeset::{self, Pause};
+
+/// The condition that names the deletions which a brake holds.
+pub const PRUNE_HELD: &str = "PruneHeld";
 
 pub struct Kustomization;
 
@@ -18,6 +22,34 @@ impl Kind for Kustomization {
     const PLURAL: &str = "kustomizations";
     type Spec = Spec;
     type Status = Status;
+}
+
+impl Object<Kustomization> {
+    /// The pause that is in force, by `spec.suspend` or by annotation.
+    pub fn pause(&self, now: DateTime<Utc>) -> Option<Pause> {
+        if self.spec.as_ref().is_ok_and(|spec| spec.suspend) {
+            return Some(Pause::default());
+        }
+        Pause::of(&self.meta).filter(|pause| pause.is_active(now))
+    }
+}
+
+impl Status {
+    pub fn parse_inventory(&self) -> Result<changeset::Inventory, String> {
+        let entries = self.inventory.iter().flat_map(|inventory| &inventory.entries);
+        changeset::Inventory::parse(entries.map(|entry| (entry.id.as_str(), entry.v.as_str())))
+    }
+
+    /// Tells whether that changed anything. Another order of the same entries is no change.
+    pub fn set_inventory(&mut self, inventory: &changeset::Inventory) -> bool {
+        if self.inventory.is_some() && self.parse_inventory().as_ref() == Ok(inventory) {
+            return false;
+        }
+        let entries =
+            inventory.entries().map(|(id, version)| InventoryEntry { id, v: version.into() });
+        self.inventory = Some(Inventory { entries: entries.collect() });
+        true
+    }
 }
 
 /// A path of a source, and how to keep a cluster equal to it.

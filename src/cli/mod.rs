@@ -1,6 +1,9 @@
 //! The command line: a file per command, which parses, calls the engine and prints.
 
+mod approve;
 mod build;
+mod get;
+mod pause;
 mod run;
 mod terminal;
 
@@ -54,6 +57,10 @@ impl Target {
 enum Command {
     Run(Box<run::Args>),
     Build(build::Args),
+    Get(get::Args),
+    Pause(pause::PauseArgs),
+    Resume(pause::ResumeArgs),
+    Approve(approve::Args),
 }
 
 /// Runs the command that the process's arguments name, and returns its exit status:
@@ -63,6 +70,10 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::Run(args) => run::run(*args, &target),
         Command::Build(args) => build::run(args, &target),
+        Command::Get(args) => get::run(args, &target),
+        Command::Pause(args) => pause::pause(args, &target),
+        Command::Resume(args) => pause::resume(args, &target),
+        Command::Approve(args) => approve::run(args, &target),
     };
     result.unwrap_or_else(|error| {
         terminal::warn(&format!("error: {error:#}"));

@@ -2,6 +2,19 @@
 
 use std::io::{self, Write};
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Json,
+}
+
+/// JSON that stays valid when it is made [`printable`].
+pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    let escape = |c: char| {
+        if c.is_control() && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.into() }
+    };
+    Ok(serde_json::to_string_pretty(value)?.chars().map(escape).collect())
+}
+
 /// Writes to standard output as is. A reader that has left, such as `head`, is no error.
 pub fn write(output: &[u8]) -> io::Result<()> {
     let mut stdout = io::stdout().lock();

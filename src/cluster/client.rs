@@ -176,6 +176,20 @@ impl Client {
         found(self.json(Call::get(address.path()?).accept(METADATA)).await)
     }
 
+    /// Reads an object until `is_done` says so. The caller sets the deadline.
+    pub async fn poll(
+        &self,
+        address: &Address,
+        is_done: impl Fn(Option<&Value>) -> bool,
+    ) -> Result<(), Error> {
+        let mut pause = Duration::from_millis(20);
+        while !is_done(self.get(address).await?.as_ref()) {
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_secs(1));
+        }
+        Ok(())
+    }
+
     pub async fn list(&self, resource: &Resource, filter: &Filter) -> Result<Vec<Value>, Error> {
         let (mut items, mut next) = (Vec::new(), String::new());
         loop {

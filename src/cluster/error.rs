@@ -42,7 +42,6 @@ pub struct Details {
 #[serde(default)]
 pub struct Cause {
     pub field: String,
-    pub message: String,
 }
 
 impl Error {
@@ -59,6 +58,23 @@ impl Error {
     pub(super) fn unreachable(error: &dyn std::error::Error) -> Self {
         let root = std::iter::successors(Some(error), |error| error.source()).last();
         Self::Unreachable(root.unwrap_or(error).to_string())
+    }
+
+    /// Something changed since it was read, so what was decided on it must be decided again.
+    pub fn conflict(message: String) -> Self {
+        Self::Refused(Refusal { code: 409, message, ..Refusal::default() })
+    }
+
+    /// What was asked for cannot be done as it stands.
+    pub fn invalid(message: String) -> Self {
+        Self::Refused(Refusal { code: 400, message, ..Refusal::default() })
+    }
+
+    /// Whether the object's own validation refused it, as opposed to a policy or a webhook.
+    pub fn is_about_fields(&self) -> bool {
+        self.refusal().is_some_and(|Refusal { code, details: Details { causes }, .. }| {
+            *code == 422 && !causes.is_empty() && causes.iter().all(|cause| !cause.field.is_empty())
+        })
     }
 
     pub fn refusal(&self) -> Option<&Refusal> {

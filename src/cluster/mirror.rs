@@ -95,6 +95,11 @@ impl<T: Send + Sync + 'static> Mirror<T> {
         matches!(*self.shared.health.borrow(), Some(Ok(())))
     }
 
+    /// Whether the server has stopped serving the kind, or this version of it.
+    pub fn is_obsolete(&self) -> bool {
+        matches!(&*self.shared.health.borrow(), Some(Err(error)) if error.is_not_found())
+    }
+
     /// Waits for the first listing to end, and tells how the watch is doing now.
     pub async fn health(&self) -> Result<(), Error> {
         let mut health = self.shared.health.subscribe();

@@ -1,6 +1,7 @@
 //! `holdfast run`: a folder per kind, which watches, queues, calls the engine and writes status.
 
 mod http;
+mod kustomization;
 mod options;
 mod queue;
 mod references;
@@ -27,6 +28,8 @@ struct Context {
     client: Client,
     options: Options,
     cache_dir: PathBuf,
+    /// Where holdfast itself is installed.
+    home_namespace: String,
     events: Recorder,
     secrets: References,
     config_maps: References,
@@ -67,10 +70,12 @@ pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
         events: Recorder::new(client.clone(), options.events_addr.clone())?,
         secrets: References::secrets(&client),
         config_maps: References::config_maps(&client),
+        home_namespace: std::env::var("POD_NAMESPACE").unwrap_or_else(|_| "holdfast-system".into()),
         client,
         options,
         cache_dir,
     });
     let sources = Sources::new(context.clone());
-    sources.run().await
+    let kustomizations = kustomization::Controller::new(context, sources.clone());
+    tokio::try_join!(sources.run(), kustomizations.run()).map(drop)
 }

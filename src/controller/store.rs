@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use crate::api::{FINALIZER, Kind, Object};
-use crate::cluster::{Client, Error, Filter, Mirror, Refusal, Resource};
+use crate::cluster::{Client, Error, Filter, Mirror, Resource};
 
 const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 const CONFLICT_RETRIES: usize = 5;
@@ -67,8 +67,7 @@ impl<K: Kind> Store<K> {
                 answer => return self.take_in(&answer?),
             }
         }
-        let message = format!("the status of {} was changed by someone else", object.id());
-        Err(Error::Refused(Refusal { code: 409, message, ..Refusal::default() }))
+        Err(Error::conflict(format!("the status of {} was changed by someone else", object.id())))
     }
 
     pub async fn add_finalizer(&self, object: &Arc<Object<K>>) -> Result<Arc<Object<K>>, Error> {

@@ -1,5 +1,6 @@
 //! The read-only files of one revision.
 
+pub mod compare;
 mod disk;
 pub mod ignore;
 mod memory;

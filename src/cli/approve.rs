@@ -1,0 +1,46 @@
+use std::process::ExitCode;
+
+use anyhow::bail;
+use serde_json::json;
+
+use super::{Target, block_on, get, terminal};
+use crate::api::Kustomization;
+use crate::changeset::APPROVE_PRUNE;
+use crate::cluster::Resource;
+use crate::manifest::NamespacedName;
+use crate::sync::record::{NoteState, Stored};
+
+/// Let the held deletions of a Kustomization go ahead: those that `get` shows now, and no others
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  holdfast approve vsphere-releases -n flux-giantswarm")]
+pub struct Args {
+    /// The Kustomization
+    name: String,
+}
+
+pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
+    block_on(async {
+        let client = target.connect().await?;
+        let key = NamespacedName::new(target.namespace(&client), &args.name);
+        get::kustomization(&client, &key).await?;
+        let record = Stored::read(&client, &key).await?.record;
+        let held: Vec<_> = record
+            .notes_in(NoteState::Held)
+            .map(|note| format!("  {}: {}", note.object, note.reason))
+            .collect();
+        let Some(digest) = &record.approval else {
+            if !held.is_empty() {
+                bail!("no approval deletes what is kept or paused:\n{}", held.join("\n"));
+            }
+            terminal::say(&format!("Kustomization {key} holds no deletion."))?;
+            return Ok(ExitCode::SUCCESS);
+        };
+        let patch = json!({"metadata": {"annotations": {APPROVE_PRUNE: digest}}});
+        client.patch(&Resource::of::<Kustomization>().named(&key), &patch).await?;
+        terminal::say(&format!(
+            "Approved with {APPROVE_PRUNE}: \"{digest}\"\n{}",
+            held.join("\n")
+        ))?;
+        Ok(ExitCode::SUCCESS)
+    })
+}

@@ -1,0 +1,109 @@
+//! `pause` and `resume`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use chrono::{SubsecRound, TimeDelta, Utc};
+use serde_json::{Value, json};
+
+use super::{Target, block_on, terminal};
+use crate::api::{GitRepository, Interval, Kind};
+use crate::changeset::{Markers, PAUSED, PAUSED_REASON, PAUSED_UNTIL, Pause, managers};
+use crate::cluster::{Address, Client};
+
+/// Stop holdfast from writing or deleting an object, or a Kustomization or source from moving on
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  holdfast pause deployment/api -n shop --for 2h --reason 'trying a fix'"
+)]
+pub struct PauseArgs {
+    /// The object, named as for kubectl
+    #[arg(value_name = "KIND/NAME")]
+    object: String,
+    /// Why, for whoever runs holdfast get
+    #[arg(long)]
+    reason: Option<String>,
+    /// End the pause after this long, such as 30m or 2h [default: never]
+    #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration)]
+    duration: Option<Duration>,
+}
+
+/// End a pause
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  holdfast resume kustomization/vsphere-releases -n flux-giantswarm"
+)]
+pub struct ResumeArgs {
+    /// The object, named as for kubectl
+    #[arg(value_name = "KIND/NAME")]
+    object: String,
+}
+
+fn parse_duration(text: &str) -> Result<Duration, String> {
+    Interval(text.into()).positive("the duration")
+}
+
+pub fn pause(args: PauseArgs, target: &Target) -> anyhow::Result<ExitCode> {
+    block_on(async {
+        let client = target.connect().await?;
+        let (address, _) = find(&client, target, &args.object).await?;
+        let length = args.duration.map(TimeDelta::from_std).transpose()?;
+        let pause = Pause {
+            until: length.map(|length| (Utc::now() + length).round_subsecs(0)),
+            reason: args.reason,
+        };
+        let annotations =
+            json!({PAUSED: "true", PAUSED_UNTIL: pause.until, PAUSED_REASON: pause.reason});
+        client.patch(&address, &json!({"metadata": {"annotations": annotations}})).await?;
+        terminal::say(&format!("{} {pause}", address.id()))?;
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+pub fn resume(args: ResumeArgs, target: &Target) -> anyhow::Result<ExitCode> {
+    block_on(async {
+        let client = target.connect().await?;
+        let (address, object) = find(&client, target, &args.object).await?;
+        let id = address.id();
+        let cleared = json!({PAUSED: null, PAUSED_UNTIL: null, PAUSED_REASON: null});
+        let mut patch = json!({"metadata": {"annotations": cleared, "labels": cleared}});
+        let can_suspend = id.is_kustomization() || id.is(GitRepository::GROUP, GitRepository::KIND);
+        let suspended = can_suspend && object["spec"]["suspend"] == true;
+        if suspended {
+            patch["spec"] = json!({"suspend": null});
+        }
+        let protection = Markers::parse(&object["metadata"]).protection;
+        if protection.pause.is_none() && !suspended {
+            terminal::say(&format!(
+                "{id} has no pause on it; one that stands in Git must be removed there"
+            ))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        client.patch(&address, &patch).await?;
+        terminal::say(&format!("{id} resumed"))?;
+        if managers::entries(&object).any(|entry| entry.is_ours() && entry.holds_pause()) {
+            terminal::warn(
+                "warning: the pause came from Git, and returns unless it is removed there",
+            );
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+async fn find(
+    client: &Client,
+    target: &Target,
+    reference: &str,
+) -> anyhow::Result<(Address, Value)> {
+    let Some((kind, name)) = reference.split_once('/') else {
+        bail!("{reference:?} is not KIND/NAME, such as kustomization/{reference}");
+    };
+    let catalog = client.catalog().await?;
+    let resource =
+        catalog.find_by_name(kind).with_context(|| format!("the cluster has no kind {kind:?}"))?;
+    let address = resource.at(target.namespace(client), name);
+    let object =
+        client.get(&address).await?.with_context(|| format!("there is no {}", address.id()))?;
+    Ok((address, object))
+}

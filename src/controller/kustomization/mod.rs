@@ -1,0 +1,154 @@
+//! The Kustomization controller: what wakes a Kustomization, and what is kept between its runs.
+
+mod clusters;
+mod journal;
+mod order;
+mod peers;
+mod reconcile;
+mod removal;
+mod session;
+mod settings;
+mod status;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use clusters::Clusters;
+use futures::FutureExt;
+use parking_lot::Mutex;
+use session::Session;
+
+use super::Context;
+use super::queue::{Priority, Queue};
+use super::references::Waker;
+use super::source::{SourceKey, Sources};
+use super::store::{Store, was_edited};
+use crate::api::{Kustomization, Object};
+use crate::cluster::{Error, Filter, Mirror, Resource};
+use crate::manifest::NamespacedName;
+use crate::outside::{self, World};
+use crate::sync::{Builder, record};
+
+pub struct Controller {
+    context: Arc<Context>,
+    sources: Arc<Sources>,
+    /// Those of every shard: another shard's Kustomization is a peer like any other.
+    store: Store<Kustomization>,
+    records: Mirror<Result<record::Stored, Error>>,
+    queue: Arc<Queue<NamespacedName>>,
+    builder: Builder,
+    clusters: Clusters,
+    /// A session is taken out for as long as its Kustomization runs.
+    sessions: Mutex<HashMap<NamespacedName, Session>>,
+    /// Who is to be woken, once, when a Kustomization changes in any way.
+    waiting_on: Arc<Mutex<HashMap<NamespacedName, HashSet<NamespacedName>>>>,
+}
+
+impl Controller {
+    pub fn new(context: Arc<Context>, sources: Arc<Sources>) -> Arc<Self> {
+        let (client, options, queue) =
+            (&context.client, &context.options, Arc::<Queue<_>>::default());
+        let world = World::new(outside::Options {
+            cache_dir: context.cache_dir.join("remote"),
+            remote_bases: !options.no_remote_bases,
+            helm: options.enable_helm,
+        });
+        let decode = |secret: &serde_json::Value| Some(record::Stored::decode(secret));
+        Arc::new(Self {
+            store: Store::start(client, Filter::default()),
+            records: Mirror::start(
+                client,
+                &Resource::SECRET,
+                Filter::labelled(record::LABEL),
+                decode,
+            ),
+            builder: Builder::new(world),
+            clusters: Clusters::new(client, queue.clone()),
+            sessions: Mutex::default(),
+            waiting_on: Arc::default(),
+            queue,
+            sources,
+            context,
+        })
+    }
+
+    /// Runs until it is dropped.
+    pub async fn run(self: Arc<Self>) -> anyhow::Result<()> {
+        // Ownership and moves are decided on all Kustomizations, so none may be missing.
+        if let Err(error) = self.store.health().await {
+            tracing::warn!(%error, "waiting until Kustomizations can be listed; is holdfast installed?");
+            self.store.synced().await;
+        }
+        self.follow_kustomizations();
+        self.follow_sources();
+        let workers = self.context.options.concurrency.get().into();
+        self.queue.clone().run(workers, |key| self.clone().reconcile(key).boxed()).await;
+        Ok(())
+    }
+
+    fn follow_kustomizations(&self) {
+        let (queue, waiting_on) = (self.queue.clone(), self.waiting_on.clone());
+        self.store.on_change(move |key, old, new| {
+            if was_edited(old, new) {
+                queue.wake(key, Priority::Urgent);
+            }
+            let waiters = waiting_on.lock().remove(key);
+            waiters.iter().flatten().for_each(|waiter| queue.wake(waiter, Priority::Urgent));
+        });
+    }
+
+    fn follow_sources(self: &Arc<Self>) {
+        let (controller, runtime) = (Arc::downgrade(self), tokio::runtime::Handle::current());
+        self.sources.on_change(move |source| {
+            if let Some(controller) = controller.upgrade() {
+                runtime.spawn(controller.wake_users_of(source.clone()));
+            }
+        });
+    }
+
+    /// Those whose files changed go before those that only have a new revision to report.
+    async fn wake_users_of(self: Arc<Self>, source: SourceKey) {
+        let mut users = self.store.all();
+        users.retain(|object| {
+            self.context.is_mine(&object.meta) && source_of(object).as_ref() == Some(&source)
+        });
+        if users.is_empty() {
+            return;
+        }
+        let snapshot = self.sources.snapshot(&source).await.ok();
+        tokio::task::spawn_blocking(move || {
+            let mut untouched = Vec::new();
+            for key in users.iter().map(|object| object.meta.key()) {
+                let slot = self.sessions.lock().get(&key).and_then(|session| session.slot.clone());
+                match slot.zip(snapshot.as_ref()) {
+                    Some((slot, snapshot)) if self.builder.carry_over(&slot, &snapshot.tree) => {
+                        untouched.push(key)
+                    }
+                    _ => self.queue.wake(&key, Priority::Urgent),
+                }
+            }
+            untouched.iter().for_each(|key| self.queue.wake(key, Priority::Routine));
+        });
+    }
+
+    fn wait_on(&self, awaited: &NamespacedName, waiter: &NamespacedName) {
+        if awaited != waiter {
+            self.waiting_on.lock().entry(awaited.clone()).or_default().insert(waiter.clone());
+        }
+    }
+
+    fn waker(&self, object: &Object<Kustomization>) -> Waker {
+        let (queue, key) = (self.queue.clone(), object.meta.key());
+        Box::new(move || queue.wake(&key, Priority::Urgent))
+    }
+}
+
+fn source_of(object: &Object<Kustomization>) -> Option<SourceKey> {
+    let source = &object.spec.as_ref().ok()?.source_ref;
+    let namespace = source
+        .namespace
+        .as_deref()
+        .filter(|name| !name.is_empty())
+        .unwrap_or(&object.meta.namespace);
+    Some(SourceKey { kind: source.kind, name: NamespacedName::new(namespace, &source.name) })
+}

@@ -1,0 +1,56 @@
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+
+use super::clusters::Connection;
+use crate::api::kustomization::IgnoreRule;
+use crate::controller::source::Snapshot;
+use crate::sync::{Memory, Slot};
+
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+
+/// What is kept of one Kustomization between its runs. A restart loses it, and nothing with it.
+#[derive(Default)]
+pub struct Session {
+    pub uid: String,
+    /// Keeps its build cached.
+    pub slot: Option<Arc<Slot>>,
+    /// The last revision at which it had nothing left to delete.
+    pub settled: Option<Baseline>,
+    pub removal_began: Option<Instant>,
+    /// Keeps its cluster's watches running.
+    connection: Option<Connection>,
+    ignore: Vec<IgnoreRule>,
+    memory: Memory,
+    retries: u32,
+}
+
+#[derive(Clone)]
+pub struct Baseline {
+    pub snapshot: Arc<Snapshot>,
+    pub at: DateTime<Utc>,
+}
+
+impl Session {
+    /// What was applied elsewhere, or under other rules, says nothing about what to apply now.
+    pub fn memory(&mut self, connection: &Connection, ignore: &[IgnoreRule]) -> &mut Memory {
+        if !self.connection.as_ref().is_some_and(|earlier| earlier.is_same(connection))
+            || self.ignore != ignore
+        {
+            (self.memory, self.ignore) = (Memory::default(), ignore.to_vec());
+        }
+        self.connection = Some(connection.clone());
+        &mut self.memory
+    }
+
+    /// A delay that doubles with each call, up to `longest`.
+    pub fn back_off(&mut self, longest: Duration) -> Duration {
+        self.retries = self.retries.saturating_add(1);
+        FIRST_RETRY.saturating_mul(1 << (self.retries - 1).min(20)).min(longest)
+    }
+
+    pub fn reset_backoff(&mut self) {
+        self.retries = 0;
+    }
+}

@@ -1,0 +1,98 @@
+//! A Kustomization's spec, checked and with its defaults filled in.
+
+use std::time::Duration;
+
+use chrono::Utc;
+
+use super::source_of;
+use super::status::Problem;
+use crate::api::kustomization::Spec;
+use crate::api::{Interval, Kustomization, Object};
+use crate::changeset::{APPROVE_PRUNE, Policy};
+use crate::controller::Context;
+use crate::controller::source::SourceKey;
+use crate::sync::IgnoredFields;
+
+const SHORTEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Settings<'a> {
+    pub object: &'a Object<Kustomization>,
+    pub spec: &'a Spec,
+    pub source: SourceKey,
+    pub interval: Duration,
+    pub retry_interval: Duration,
+    pub timeout: Duration,
+    pub ignored: IgnoredFields,
+}
+
+impl<'a> Settings<'a> {
+    pub fn read(object: &'a Object<Kustomization>, context: &Context) -> Result<Self, Problem> {
+        let settings = Self::parse(object).map_err(Problem::invalid)?;
+        if context.options.no_cross_namespace_refs
+            && settings.source.name.namespace != object.meta.namespace
+        {
+            let source = &settings.source.name;
+            return Err(Problem::denied(format!(
+                "spec.sourceRef: {source} is in another namespace, which --no-cross-namespace-refs forbids"
+            )));
+        }
+        Ok(settings)
+    }
+
+    fn parse(object: &'a Object<Kustomization>) -> Result<Self, String> {
+        let spec = object.spec.as_ref()?;
+        if let Some(field) = unsupported(spec) {
+            return Err(format!("{field} is not supported"));
+        }
+        let or = |given: &Option<Interval>, field, default| {
+            given.as_ref().map_or(Ok(default), |given| given.positive(field))
+        };
+        let interval = spec.interval.positive("spec.interval")?;
+        let default_timeout =
+            interval.saturating_sub(SHORTEST_DEFAULT_TIMEOUT).max(SHORTEST_DEFAULT_TIMEOUT);
+        Ok(Self {
+            object,
+            spec,
+            source: source_of(object).ok_or("spec.sourceRef is missing")?,
+            interval,
+            retry_interval: or(&spec.retry_interval, "spec.retryInterval", interval)?,
+            timeout: or(&spec.timeout, "spec.timeout", default_timeout)?,
+            ignored: IgnoredFields::compile(&spec.ignore)?,
+        })
+    }
+
+    pub fn policy(&self, context: &Context) -> Policy {
+        Policy {
+            owner: self.object.meta.key(),
+            prune: self.spec.prune,
+            force: self.spec.force,
+            allow_empty: false,
+            max_deletions: None,
+            approval: self.object.meta.annotation(APPROVE_PRUNE).map(String::from),
+            interval: self.interval,
+            home_namespace: context.home_namespace.clone(),
+            now: Utc::now(),
+        }
+    }
+}
+
+fn unsupported(spec: &Spec) -> Option<&'static str> {
+    [
+        ("spec.dependsOn", !spec.depends_on.is_empty()),
+        ("spec.wait", spec.wait),
+        ("spec.healthChecks", !spec.health_checks.is_empty()),
+        ("spec.healthCheckExprs", !spec.health_check_exprs.is_empty()),
+        (
+            "spec.kubeConfig.configMapRef, a cloud's workload identity,",
+            spec.kube_config.as_ref().is_some_and(|config| config.config_map_ref.is_some()),
+        ),
+        (
+            "spec.decryption.serviceAccountName, a cloud's key service,",
+            spec.decryption
+                .as_ref()
+                .is_some_and(|decryption| decryption.service_account_name.is_some()),
+        ),
+    ]
+    .into_iter()
+    .find_map(|(field, used)| used.then_some(field))
+}

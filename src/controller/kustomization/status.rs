@@ -1,0 +1,355 @@
+//! From the outcome of a run to status and events. Nothing else words them.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{SubsecRound, Utc};
+
+use crate::api::ConditionStatus::{False, True, Unknown};
+use crate::api::kustomization::{self, PRUNE_HELD, Status};
+use crate::api::{Conditions, Interval, Kustomization, Object};
+use crate::changeset::{APPROVE_PRUNE, Action, Hold};
+use crate::cluster::Error;
+use crate::cluster::events::{Event, Severity};
+use crate::controller::source::Snapshot;
+use crate::controller::store::requested_at;
+use crate::manifest::Digest;
+use crate::sync::record::{Note, NoteState};
+use crate::sync::{Phase, Record, Report};
+
+pub const RELEASED: &str = "Released";
+const SUCCEEDED: &str = "ReconciliationSucceeded";
+const FAILED: &str = "ReconciliationFailed";
+const HISTORY_LENGTH: usize = 5;
+/// How many objects a message names before it only counts them.
+const MOST_LINES: usize = 20;
+
+pub struct Outcome {
+    /// The revision that was attempted.
+    pub snapshot: Option<Arc<Snapshot>>,
+    pub result: Result<Synced, Problem>,
+}
+
+pub struct Synced {
+    pub report: Report,
+    pub digest: Digest,
+    pub took: Duration,
+}
+
+/// Why a Kustomization is not Ready.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    pub reason: &'static str,
+    pub message: String,
+    pub retry: Retry,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Retry {
+    Soon,
+    AtRetryInterval,
+    /// Only a change of the Kustomization can help.
+    Never,
+}
+
+impl Problem {
+    pub fn failed(message: String) -> Self {
+        Self { reason: FAILED, message, retry: Retry::AtRetryInterval }
+    }
+
+    pub fn invalid(message: String) -> Self {
+        Self { retry: Retry::Never, ..Self::failed(message) }
+    }
+
+    pub fn denied(message: String) -> Self {
+        Self { reason: "AccessDenied", ..Self::invalid(message) }
+    }
+
+    pub fn artifact(message: String) -> Self {
+        Self { reason: "ArtifactFailed", ..Self::failed(message) }
+    }
+
+    pub fn build(message: String) -> Self {
+        Self { reason: "BuildFailed", ..Self::failed(message) }
+    }
+
+    pub fn about(self, subject: impl Display) -> Self {
+        Self { message: format!("{subject}: {}", self.message), ..self }
+    }
+
+    pub fn is_transient(&self) -> bool {
+        self.retry == Retry::Soon
+    }
+
+    fn of(report: &Report) -> Option<Self> {
+        let owned = report.state.record.notes_in(NoteState::OwnedElsewhere).map(advise);
+        let mut all: Vec<_> = report.failures.iter().map(ToString::to_string).collect();
+        all.sort();
+        all.extend(owned);
+        let reason = match report.failures.first() {
+            Some(failure) if failure.phase == Phase::Prune => "PruneFailed",
+            Some(_) => FAILED,
+            None if report.is_complete() => return None,
+            None => "OwnedElsewhere",
+        };
+        let transient = report.failures.iter().any(|failure| failure.transient);
+        Some(Self {
+            reason,
+            message: lines(all),
+            retry: if transient { Retry::Soon } else { Retry::AtRetryInterval },
+        })
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let retry = if error.is_transient() { Retry::Soon } else { Retry::AtRetryInterval };
+        Self { retry, ..Self::failed(error.to_string()) }
+    }
+}
+
+impl From<Problem> for Outcome {
+    fn from(problem: Problem) -> Self {
+        Self { snapshot: None, result: Err(problem) }
+    }
+}
+
+impl Outcome {
+    pub fn report(&self) -> Option<&Report> {
+        self.result.as_ref().ok().map(|synced| &synced.report)
+    }
+
+    pub fn problem(&self) -> Option<Problem> {
+        self.result
+            .as_ref()
+            .map_or_else(|problem| Some(problem.clone()), |synced| Problem::of(&synced.report))
+    }
+
+    fn revision(&self) -> Option<String> {
+        self.snapshot.as_ref().map(|snapshot| snapshot.revision.clone())
+    }
+}
+
+/// Says that the spec and the latest `flux reconcile` were seen.
+pub fn acknowledged(object: &Object<Kustomization>, status: Status) -> Status {
+    let last_handled_reconcile_at = requested_at(object).or(status.last_handled_reconcile_at);
+    Status { observed_generation: object.meta.generation, last_handled_reconcile_at, ..status }
+}
+
+pub fn mark_progressing(status: &mut Status, generation: i64) {
+    let message = "Reconciliation in progress";
+    status.conditions.set(Conditions::RECONCILING, True, "Progressing", message, generation);
+    status.conditions.set(Conditions::READY, Unknown, "Progressing", message, generation);
+}
+
+pub fn was_applied(status: &Status, build: Digest) -> bool {
+    let latest = status.history.iter().flatten().next();
+    latest.is_some_and(|latest| {
+        latest.digest == build.to_string() && latest.last_reconciled_status == SUCCEEDED
+    })
+}
+
+/// The status after a run. A run that found nothing new leaves it as it was.
+pub fn conclude(object: &Object<Kustomization>, status: Status, outcome: &Outcome) -> Status {
+    let (mut status, generation, problem) =
+        (acknowledged(object, status), object.meta.generation, outcome.problem());
+    status.last_attempted_revision = outcome.revision().or(status.last_attempted_revision);
+    set_readiness(&mut status.conditions, problem.as_ref(), generation);
+    let (Ok(synced), Some(snapshot)) = (&outcome.result, &outcome.snapshot) else { return status };
+    let record = &synced.report.state.record;
+    if problem.is_none() {
+        let contested = record.notes_in(NoteState::Contested).map(explain);
+        let message = lines(
+            [format!("Applied revision: {}", snapshot.revision)].into_iter().chain(contested),
+        );
+        status.conditions.set(Conditions::READY, True, SUCCEEDED, &message, generation);
+        status.last_applied_revision = Some(snapshot.revision.clone());
+        status.last_applied_origin_revision.clone_from(&snapshot.origin_revision);
+    }
+    set_prune_held(&mut status.conditions, record, generation);
+    enter_history(
+        status.history.get_or_insert_default(),
+        synced,
+        snapshot,
+        problem.map_or(SUCCEEDED, |problem| problem.reason),
+    );
+    status
+}
+
+/// The status of a Kustomization whose deletion has to wait. Its inventory stays whole meanwhile.
+pub fn while_deleting(object: &Object<Kustomization>, report: &Report) -> Status {
+    let (mut status, generation) =
+        (acknowledged(object, object.status.clone()), object.meta.generation);
+    match Problem::of(report) {
+        Some(problem) => set_readiness(&mut status.conditions, Some(&problem), generation),
+        None => mark_progressing(&mut status, generation),
+    }
+    set_prune_held(&mut status.conditions, &report.state.record, generation);
+    status
+}
+
+fn set_readiness(conditions: &mut Conditions, problem: Option<&Problem>, generation: i64) {
+    let sign = problem.map(|problem| match problem.retry {
+        Retry::Never => (Conditions::STALLED, problem.reason),
+        _ => (Conditions::RECONCILING, "ProgressingWithRetry"),
+    });
+    for kind in [Conditions::RECONCILING, Conditions::STALLED] {
+        match sign.zip(problem) {
+            Some(((shown, reason), problem)) if shown == kind => {
+                conditions.set(kind, True, reason, &problem.message, generation)
+            }
+            _ => conditions.remove(kind),
+        }
+    }
+    if let Some(problem) = problem {
+        conditions.set(Conditions::READY, False, problem.reason, &problem.message, generation);
+    }
+}
+
+fn set_prune_held(conditions: &mut Conditions, record: &Record, generation: i64) {
+    let held = lines(record.notes_in(NoteState::Held).map(explain));
+    if held.is_empty() {
+        return conditions.remove(PRUNE_HELD);
+    }
+    let how = record.approval.as_ref().map(|digest| {
+        format!("\nto let them go, run holdfast approve, or set {APPROVE_PRUNE}: \"{digest}\"")
+    });
+    conditions.set(
+        PRUNE_HELD,
+        True,
+        PRUNE_HELD,
+        &format!("deletions are held: {held}{}", how.unwrap_or_default()),
+        generation,
+    );
+}
+
+fn enter_history(
+    history: &mut Vec<kustomization::Snapshot>,
+    synced: &Synced,
+    snapshot: &Snapshot,
+    reason: &str,
+) {
+    let (digest, now) = (synced.digest.to_string(), Utc::now().trunc_subsecs(0));
+    let revisions = [
+        ("revision", Some(&snapshot.revision)),
+        ("originRevision", snapshot.origin_revision.as_ref()),
+    ];
+    let metadata: BTreeMap<_, _> = revisions
+        .into_iter()
+        .filter_map(|(key, value)| Some((key.into(), value?.clone())))
+        .collect();
+    let same = history
+        .iter()
+        .position(|entry| entry.digest == digest && entry.last_reconciled_status == reason);
+    if same == Some(0)
+        && history.first().is_some_and(|latest| latest.metadata.as_ref() == Some(&metadata))
+    {
+        return;
+    }
+    let earlier = same.map(|index| history.remove(index));
+    let entry = kustomization::Snapshot {
+        digest,
+        first_reconciled: earlier.as_ref().map_or(now, |earlier| earlier.first_reconciled),
+        last_reconciled: now,
+        last_reconciled_duration: Interval::from(synced.took).0,
+        last_reconciled_status: reason.into(),
+        total_reconciliations: earlier
+            .map_or(1, |earlier| earlier.total_reconciliations.saturating_add(1)),
+        metadata: Some(metadata),
+    };
+    history.insert(0, entry);
+    history.truncate(HISTORY_LENGTH);
+}
+
+/// An event says what is new, so a run that found nothing new has none.
+pub fn events(
+    before: &Status,
+    after: &Status,
+    earlier_record: &Record,
+    outcome: &Outcome,
+) -> Vec<Event> {
+    let mut events = Vec::new();
+    let mut add = |severity, reason, message: String| {
+        events.extend((!message.is_empty()).then(|| Event {
+            severity,
+            reason,
+            message,
+            revision: outcome.revision(),
+        }));
+    };
+    let news = |kind: &str| {
+        let message = |status: &Status| {
+            status.conditions.get(kind).map(|condition| condition.message.clone())
+        };
+        message(after).filter(|now| message(before).as_ref() != Some(now)).unwrap_or_default()
+    };
+    let written = lines(outcome.report().into_iter().flat_map(Report::writes));
+    match outcome.problem() {
+        Some(problem) => {
+            add(Severity::Normal, "Progressing", written);
+            add(Severity::Warning, problem.reason, news(Conditions::READY));
+        }
+        None if written.is_empty() && before.conditions.is_true(Conditions::READY) => {}
+        None => add(
+            Severity::Normal,
+            SUCCEEDED,
+            format!("Applied revision: {}\n{written}", outcome.revision().unwrap_or_default())
+                .trim()
+                .into(),
+        ),
+    }
+    if let Some(report) = outcome.report() {
+        let was_contested = |note: &&Note| {
+            earlier_record
+                .notes_in(NoteState::Contested)
+                .any(|earlier| earlier.object == note.object)
+        };
+        let contested =
+            report.state.record.notes_in(NoteState::Contested).filter(|note| !was_contested(note));
+        add(Severity::Normal, RELEASED, lines(report.released()));
+        add(Severity::Warning, PRUNE_HELD, news(PRUNE_HELD));
+        add(Severity::Warning, "Contested", lines(contested.map(advise)));
+        add(Severity::Warning, "AppliedWithWarnings", lines(&report.warnings));
+    }
+    events
+}
+
+/// What a pass over a deleted Kustomization's inventory did, and, on the last, what it leaves.
+pub fn deletion_event(report: &Report, is_last: bool) -> Option<Event> {
+    let abandoned = report.changes.iter().filter_map(|change| match &change.action {
+        Action::Hold(hold @ (Hold::Braked(_) | Hold::Paused(_))) => {
+            Some(format!("{} released: {hold}", change.id))
+        }
+        _ => None,
+    });
+    let failed = report.failures.iter().map(|failure| format!("not deleted: {failure}"));
+    let troubles: Vec<_> = abandoned.chain(failed).filter(|_| is_last).collect();
+    let (severity, reason) = if troubles.is_empty() {
+        (Severity::Normal, SUCCEEDED)
+    } else {
+        (Severity::Warning, RELEASED)
+    };
+    let routine =
+        report.released().filter(|_| is_last).chain(report.writes()).map(ToString::to_string);
+    let message = lines(troubles.into_iter().chain(routine));
+    (!message.is_empty()).then_some(Event { severity, reason, message, revision: None })
+}
+
+fn explain(note: &Note) -> String {
+    format!("{}: {}", note.object, note.reason)
+}
+
+fn advise(note: &Note) -> String {
+    format!("{}; {}", explain(note), note.advice)
+}
+
+fn lines(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut items = items.into_iter();
+    let mut lines: Vec<_> = items.by_ref().take(MOST_LINES).map(|item| item.to_string()).collect();
+    lines.extend(
+        Some(items.count()).filter(|rest| *rest > 0).map(|rest| format!("and {rest} more")),
+    );
+    lines.join("\n")
+}

@@ -1,0 +1,175 @@
+//! The build cache. A build is reused for as long as everything that it read is unchanged.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::Build;
+use crate::build::{self, Inputs, Recipe};
+use crate::manifest::{Digest, Redactor};
+use crate::outside::World;
+use crate::sops;
+use crate::tree::Tree;
+
+/// How long a build that no Kustomization holds on to is kept for its peers.
+const UNUSED_LIFETIME: Duration = Duration::from_secs(300);
+
+/// Everything that a build depends on, bar the files.
+#[derive(Clone)]
+pub struct Order {
+    /// Equal only for equal recipes and keys, on the same source.
+    pub key: Digest,
+    pub recipe: Recipe,
+    pub keys: Option<Arc<sops::Keys>>,
+    /// The variables that came from Secrets.
+    pub secrets: Redactor,
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Freshness {
+    /// Resolve again the remote bases that are older than this, and retry a failure.
+    Within(Duration),
+    /// Ask nothing that was asked before.
+    Any,
+}
+
+pub struct Built {
+    pub result: Result<Arc<Build>, BuildFailure>,
+    /// `None` if the build did not come to an end.
+    inputs: Option<Inputs>,
+}
+
+#[derive(Clone, Debug)]
+pub struct BuildFailure {
+    pub message: String,
+    pub missing_path: bool,
+}
+
+/// The latest build of one order. It stays cached while someone holds it.
+#[derive(Default)]
+pub struct Slot(tokio::sync::Mutex<Option<Cached>>);
+
+struct Cached {
+    built: Arc<Built>,
+    /// The last tree that `built` was found to hold for.
+    tree: Weak<dyn Tree>,
+}
+
+pub struct Builder {
+    world: Arc<World>,
+    slots: Mutex<Slots>,
+}
+
+struct Slots {
+    by_key: HashMap<Digest, (Arc<Slot>, Instant)>,
+    swept: Instant,
+}
+
+impl Builder {
+    pub fn new(world: World) -> Self {
+        Self {
+            world: Arc::new(world),
+            slots: Mutex::new(Slots { by_key: HashMap::new(), swept: Instant::now() }),
+        }
+    }
+
+    pub fn slot(&self, order: &Order) -> Arc<Slot> {
+        let (mut slots, now) = (self.slots.lock(), Instant::now());
+        if now - slots.swept > UNUSED_LIFETIME / 10 {
+            slots.by_key.retain(|_, (slot, used)| {
+                Arc::strong_count(slot) > 1 || now - *used < UNUSED_LIFETIME
+            });
+            slots.swept = now;
+        }
+        let (slot, used) = slots.by_key.entry(order.key).or_insert_with(|| (Arc::default(), now));
+        *used = now;
+        slot.clone()
+    }
+
+    /// Everyone who asks for the same order at once waits for one build.
+    pub async fn build(
+        &self,
+        order: &Order,
+        tree: &Arc<dyn Tree>,
+        freshness: Freshness,
+    ) -> Arc<Built> {
+        let slot = self.slot(order);
+        let mut cached = slot.0.lock().await;
+        let reusable = cached
+            .as_ref()
+            .filter(|cached| freshness == Freshness::Any || cached.built.result.is_ok());
+        if let Some(cached) = reusable.filter(|cached| cached.is_for(tree))
+            && (freshness == Freshness::Any || !cached.built.has_remote())
+        {
+            return cached.built.clone();
+        }
+        let earlier = reusable.map(|cached| cached.built.clone());
+        let (world, job, files) = (self.world.clone(), order.clone(), tree.clone());
+        let work = tokio::task::spawn_blocking(move || {
+            let max_age = if let Freshness::Within(age) = freshness { age } else { Duration::MAX };
+            let outside = world.view(max_age, job.timeout, job.keys.clone());
+            earlier.filter(|built| built.holds_for(&*files, &outside)).unwrap_or_else(|| {
+                tracing::debug!(path = job.recipe.path, "building");
+                Arc::new(Built::new(build::build(&*files, &job.recipe, &outside), job.secrets))
+            })
+        });
+        let built = match tokio::time::timeout(order.timeout, work).await {
+            Ok(Ok(built)) => built,
+            Ok(Err(_)) => Built::unfinished("the build crashed".into()),
+            Err(_) => Built::unfinished(format!(
+                "the build did not end within {}s",
+                order.timeout.as_secs()
+            )),
+        };
+        *cached = Some(Cached { built: built.clone(), tree: Arc::downgrade(tree) });
+        built
+    }
+
+    /// Whether `built` would come out the same from `tree`. It blocks on reading the tree.
+    pub fn holds_for(&self, built: &Built, tree: &dyn Tree) -> bool {
+        !built.has_remote()
+            && built.holds_for(tree, &self.world.view(Duration::MAX, Duration::ZERO, None))
+    }
+
+    /// Whether the slot's build is good for `tree` as well. It blocks on reading the tree.
+    pub fn carry_over(&self, slot: &Slot, tree: &Arc<dyn Tree>) -> bool {
+        let Ok(mut cached) = slot.0.try_lock() else { return false };
+        let unchanged = cached.as_mut().filter(|cached| self.holds_for(&cached.built, &**tree));
+        unchanged.map(|cached| cached.tree = Arc::downgrade(tree)).is_some()
+    }
+}
+
+impl Cached {
+    fn is_for(&self, tree: &Arc<dyn Tree>) -> bool {
+        // The weak reference keeps the address from being used again.
+        std::ptr::addr_eq(self.tree.as_ptr(), Arc::as_ptr(tree))
+    }
+}
+
+impl Built {
+    fn new(outcome: build::Outcome, secrets: Redactor) -> Self {
+        let result = match outcome.result {
+            Ok(manifests) => Ok(Arc::new(Build::new(manifests, secrets))),
+            Err(error) => Err(BuildFailure {
+                message: secrets.redact(&error.to_string()),
+                missing_path: error.is_missing_path(),
+            }),
+        };
+        Self { result, inputs: Some(outcome.inputs) }
+    }
+
+    fn unfinished(message: String) -> Arc<Self> {
+        Arc::new(Self { result: Err(BuildFailure { message, missing_path: false }), inputs: None })
+    }
+
+    fn has_remote(&self) -> bool {
+        self.inputs.as_ref().is_some_and(Inputs::has_remote)
+    }
+
+    fn holds_for(&self, tree: &dyn Tree, outside: &dyn build::Outside) -> bool {
+        self.inputs.as_ref().is_some_and(|inputs| inputs.still_hold(tree, outside))
+    }
+}

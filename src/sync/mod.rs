@@ -1,0 +1,210 @@
+//! The engine: observe, decide, record, execute, and tell what happened in a [`Report`].
+//!
+//! Any instant is a safe one to stop it: an object is in the stored inventory before it is
+//! created, and leaves it only after its deletion was accepted or it was released.
+
+mod build;
+mod builder;
+mod contents;
+mod ignore;
+mod item;
+mod notes;
+mod observe;
+mod prune;
+pub mod record;
+mod recreate;
+mod report;
+mod stages;
+mod target;
+mod tracker;
+mod write;
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+pub use build::Build;
+pub use builder::{Builder, Built, Freshness, Order, Slot};
+use compact_str::CompactString;
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, stream};
+pub use ignore::IgnoredFields;
+use item::Item;
+pub use record::Record;
+pub use report::{Failure, Phase, Report};
+pub use target::{ClusterId, Target};
+pub use tracker::Tracker;
+
+use crate::changeset::apply::{Applied, Claim};
+use crate::changeset::prune::Occasion;
+use crate::changeset::{Inventory, Policy, Protection};
+use crate::cluster::{Address, Error};
+use crate::manifest::{NamespacedName, ObjectId};
+
+/// How many requests one sync keeps in flight. The API server gains nothing from more.
+const IN_FLIGHT: usize = 16;
+
+/// What must survive the process.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct State {
+    pub inventory: Inventory,
+    pub record: Record,
+}
+
+/// What one process remembers between syncs. Losing it costs requests and nothing else.
+#[derive(Default)]
+pub struct Memory {
+    applied: HashMap<ObjectId, Applied>,
+    /// The UIDs of objects that we read with our own identity, and did not write.
+    seen: HashMap<ObjectId, CompactString>,
+}
+
+/// Where a [`State`] is kept.
+pub trait Ledger: Send + Sync {
+    /// Stores the state ahead of the writes that it announces.
+    fn save<'a>(&'a self, state: &'a State) -> BoxFuture<'a, Result<(), Error>>;
+
+    /// Fails unless the state and the orders that this sync began with still stand.
+    fn confirm(&self) -> BoxFuture<'_, Result<(), Error>>;
+}
+
+/// The other Kustomizations that apply to the same cluster.
+pub trait Peers: Send + Sync {
+    /// What the Kustomization named by an object's labels has to say about it.
+    fn claim<'a>(
+        &'a self,
+        owner: &'a NamespacedName,
+        id: &'a ObjectId,
+    ) -> BoxFuture<'a, Result<Claim, Error>>;
+
+    /// Who wants the objects that we are about to delete.
+    fn wants<'a>(&'a self, objects: &'a [Address]) -> BoxFuture<'a, Result<Wants, Error>>;
+}
+
+#[derive(Default)]
+pub struct Wants {
+    pub wanted_by: BTreeMap<ObjectId, NamespacedName>,
+    /// One that may have gained objects, but does not build.
+    pub broken_peer: Option<NamespacedName>,
+}
+
+/// The orders for one sync.
+pub struct Engine<'a> {
+    pub target: &'a Target,
+    pub policy: Policy,
+    pub ignored: &'a IgnoredFields,
+    /// For a namespaced object that names none. Without it, that is an error.
+    pub default_namespace: Option<&'a str>,
+    /// This very build was applied in full before, so it holds nothing that is untried.
+    pub build_was_applied: bool,
+    pub timeout: Duration,
+    pub ledger: &'a dyn Ledger,
+    pub peers: &'a dyn Peers,
+}
+
+/// One sync under way. `report.state` is always safe to store, wherever the run is cut off.
+struct Run<'a> {
+    engine: &'a Engine<'a>,
+    memory: &'a mut Memory,
+    items: Vec<Item>,
+    report: Report,
+}
+
+impl Engine<'_> {
+    /// Makes the cluster equal to `build`. The caller stores the report's state.
+    pub async fn sync(&self, build: &Build, state: State, memory: &mut Memory) -> Report {
+        let mut run = Run { engine: self, memory, items: Vec::new(), report: Report::new(state) };
+        let outcome = tokio::time::timeout(self.timeout, run.sync(build)).await;
+        let mut report = run.finish(outcome.ok());
+        report.redact(build.redactor());
+        report
+    }
+
+    /// Prunes the whole inventory. What `build` keeps or pauses counts, applied or not.
+    pub async fn remove(
+        &self,
+        occasion: Occasion,
+        build: Option<&Build>,
+        mut state: State,
+    ) -> Report {
+        for (id, rendered) in state.inventory.0.keys().filter_map(|id| Some((id, build?.find(id)?)))
+        {
+            if rendered.markers.protection != Protection::default() {
+                state.record.remembered.insert(id.clone(), rendered.markers.protection.clone());
+            }
+        }
+        let mut run = Run {
+            engine: self,
+            memory: &mut Memory::default(),
+            items: Vec::new(),
+            report: Report::new(state),
+        };
+        let outcome = tokio::time::timeout(self.timeout, run.prune(occasion)).await;
+        run.finish(outcome.ok())
+    }
+}
+
+impl Run<'_> {
+    async fn sync(&mut self, build: &Build) -> Result<(), Error> {
+        let first_apply = self.report.state.inventory.0.is_empty();
+        self.resolve(build).await?;
+        self.observe().await;
+        self.record_intent().await?;
+        self.apply(first_apply).await;
+        if self.items.iter().all(Item::is_settled) {
+            self.prune(if self.items.is_empty() {
+                Occasion::EmptyRevision
+            } else {
+                Occasion::Revision
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// Stores each new object, and each keep or pause that is not on its object yet.
+    async fn record_intent(&mut self) -> Result<(), Error> {
+        let mut intent = self.report.state.clone();
+        self.items.iter().for_each(|item| item.enter(&mut intent));
+        let stored = &self.report.state;
+        let announces_objects = intent.inventory.0.keys().any(|id| !stored.inventory.contains(id));
+        if announces_objects || intent.record != stored.record {
+            self.engine.ledger.save(&intent).await?;
+        }
+        self.report.state = intent;
+        Ok(())
+    }
+
+    /// `outcome` is `None` when the time ran out.
+    fn finish(mut self, outcome: Option<Result<(), Error>>) -> Report {
+        match outcome {
+            Some(Ok(())) => {}
+            Some(Err(error)) => {
+                self.report.failures.push(Failure::general(self.report.phase, &error))
+            }
+            None => {
+                self.report.failures.push(Failure::timeout(self.report.phase, self.engine.timeout))
+            }
+        }
+        for item in &mut self.items {
+            item.remember(self.memory);
+            item.report(&mut self.report, &self.engine.policy);
+            if self.report.phase > Phase::Observe {
+                item.enter(&mut self.report.state);
+            }
+        }
+        let inventory = &self.report.state.inventory;
+        self.memory.applied.retain(|id, _| inventory.contains(id));
+        self.report.state.record.remembered.retain(|id, _| inventory.contains(id));
+        if self.report.phase > Phase::Observe {
+            notes::update(&mut self.report, &self.items, &self.engine.policy);
+        }
+        self.report
+    }
+}
+
+/// Runs `work` with a bounded number in flight, and gives the results in any order.
+fn concurrently<'a, T: Send + 'a>(
+    work: impl IntoIterator<Item = impl Future<Output = T> + Send + 'a, IntoIter: Send + 'a>,
+) -> BoxFuture<'a, Vec<T>> {
+    stream::iter(work).buffer_unordered(IN_FLIGHT).collect().boxed()
+}

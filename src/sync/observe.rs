@@ -1,0 +1,254 @@
+//! Finding each object of the build in the cluster, with as few requests as can be, and deciding on it.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use super::item::{Item, Progress, Served};
+use super::{Build, Engine, Phase, Run, concurrently};
+use crate::changeset::apply::{self, Claim, Facts};
+use crate::changeset::{Action, Desired, Inventory, Live, Rendered, Skip, Strategy, refusal};
+use crate::cluster::{Catalog, Error, Filter, Resource};
+use crate::manifest::{NamespacedName, ObjectId};
+
+impl Run<'_> {
+    /// Gives each object the id that it has in this cluster, and the inventory's entries too.
+    pub(super) async fn resolve(&mut self, build: &Build) -> Result<(), Error> {
+        let client = &self.engine.target.client;
+        let mut catalog = client.catalog().await?;
+        if build.objects().iter().any(|one| find(&catalog, one).is_err()) {
+            catalog = client.fresh_catalog().await?;
+        }
+        rescope(&mut self.report.state.inventory, &catalog);
+
+        let (mut kinds, mut digests) =
+            (HashMap::new(), HashMap::with_capacity(build.objects().len()));
+        self.items.reserve_exact(build.objects().len());
+        for rendered in build.objects() {
+            let served =
+                match kinds.entry((&rendered.id.group, &rendered.id.kind, &rendered.version)) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => {
+                        new.insert(self.engine.served(rendered, &catalog, build).await)
+                    }
+                };
+            let mut item = self.engine.item(rendered, served.clone());
+            match digests.insert(item.desired.id.clone(), rendered.digest) {
+                Some(digest) if digest == rendered.digest => continue,
+                Some(_) => {
+                    item.fail(Error::invalid("the build has it twice, and not alike".into()))
+                }
+                None => item.applied = self.memory.applied.get(&item.desired.id).cloned(),
+            }
+            self.items.push(item);
+        }
+        self.memory.seen.retain(|id, _| digests.contains_key(id));
+        Ok(())
+    }
+
+    pub(super) async fn observe(&mut self) {
+        let (engine, inventory, seen) =
+            (self.engine, &self.report.state.inventory, &self.memory.seen);
+        let mut unknown = Vec::new();
+        for item in self.items.iter_mut().filter(|item| item.error().is_none()) {
+            let id = &item.desired.id;
+            let Some(served) = &item.served else { continue };
+            let watch = served.watch.as_ref().filter(|watch| watch.is_healthy());
+            let watched = watch.and_then(|watch| watch.get(&id.namespaced_name()));
+            // A tenant learns nothing from the shared watch that it could not read itself.
+            let visible = |live: &Live| {
+                live.is_owned_by(&engine.policy.owner)
+                    || !engine.target.client.is_impersonating()
+                    || seen.get(id) == Some(&live.uid)
+            };
+            // Otherwise it is taken to be absent: creating it fails if it is not.
+            let must_read = match &watched {
+                Some(live) => !visible(live),
+                None => {
+                    served.read_first
+                        || seen.contains_key(id)
+                        || (watch.is_none() && inventory.contains(id))
+                }
+            };
+            item.live = watched.filter(|_| !must_read);
+            if must_read || engine.may_be_claimed(item) {
+                unknown.push((item, must_read));
+            } else {
+                engine.decide(item);
+            }
+        }
+        let look = |(item, must_read): (_, bool)| engine.look_into(item, must_read);
+        concurrently(unknown.into_iter().map(look).collect::<Vec<_>>()).await;
+    }
+}
+
+impl Engine<'_> {
+    async fn served(
+        &self,
+        rendered: &Rendered,
+        catalog: &Catalog,
+        build: &Build,
+    ) -> Result<Arc<Served>, Error> {
+        let resource = match find(catalog, rendered) {
+            Ok(resource) => resource.clone(),
+            Err(error) => {
+                let resource = build
+                    .objects()
+                    .iter()
+                    .find_map(|crd| defined_by(crd, rendered))
+                    .ok_or(error)?;
+                return Ok(Arc::new(Served { resource, watch: None, read_first: false }));
+            }
+        };
+        let built_in = refusal::is_built_in(&rendered.id);
+        Ok(Arc::new(match &self.target.tracker {
+            Some(tracker) => Served {
+                watch: Some(tracker.watch(&resource).await),
+                read_first: !built_in && tracker.is_aggregated(&resource).await,
+                resource,
+            },
+            None => Served { resource, watch: None, read_first: !built_in },
+        }))
+    }
+
+    fn item(&self, rendered: &Arc<Rendered>, served: Result<Arc<Served>, Error>) -> Item {
+        let mut id = rendered.id.clone();
+        let served = served.and_then(|served| {
+            if !served.resource.namespaced {
+                id.namespace.clear();
+            } else if id.namespace.is_empty() {
+                let advice = || {
+                    Error::invalid(
+                        "it has no namespace: set metadata.namespace, or targetNamespace".into(),
+                    )
+                };
+                id.namespace = self.default_namespace.ok_or_else(advice)?.into();
+            }
+            Ok(served)
+        });
+        let error = served.clone().err().or_else(|| rendered.flaw.clone().map(Error::invalid));
+        Item {
+            desired: Desired { id, rendered: rendered.clone() },
+            served: served.ok(),
+            live: None,
+            claim: Claim::None,
+            applied: None,
+            action: Action::Skip(Skip::Unchanged),
+            progress: error.map_or(Progress::Decided, |error| Progress::Failed(Box::new(error))),
+            dropped: Vec::new(),
+        }
+    }
+
+    async fn look_into(&self, item: &mut Item, must_read: bool) {
+        let result =
+            if must_read { self.reread(item).await } else { self.decide_with_claim(item).await };
+        if let Err(error) = result {
+            item.fail(error);
+        }
+    }
+
+    /// Reads the object with our own identity, and decides again.
+    pub(super) async fn reread(&self, item: &mut Item) -> Result<(), Error> {
+        let object = self.target.client.get_metadata(&item.address()?).await?;
+        item.live = object.map(|object| Arc::new(Live::parse(&object)));
+        self.decide_with_claim(item).await
+    }
+
+    fn may_be_claimed(&self, item: &Item) -> bool {
+        item.live.as_ref().is_some_and(|live| {
+            // What we only merged into does not become ours when Git stops saying so.
+            let stops_merging = live.markers.strategy == Strategy::Merge
+                && item.desired.rendered.markers.strategy != Strategy::Merge;
+            !live.is_owned_by(&self.policy.owner) || stops_merging
+        })
+    }
+
+    async fn decide_with_claim(&self, item: &mut Item) -> Result<(), Error> {
+        item.claim = Claim::None;
+        if let Some(live) = item.live.clone().filter(|_| self.may_be_claimed(item)) {
+            if let Some(owner) = live.owner.as_ref().filter(|owner| **owner != self.policy.owner) {
+                item.claim = self.peers.claim(owner, &item.desired.id).await?;
+            }
+            if item.claim == Claim::None {
+                item.claim =
+                    self.installed_release(&live).await?.map_or(Claim::None, Claim::HelmRelease);
+            }
+        }
+        self.decide(item);
+        Ok(())
+    }
+
+    fn decide(&self, item: &mut Item) {
+        let facts = Facts {
+            desired: &item.desired,
+            live: item.live.as_deref(),
+            applied: item.applied.as_ref(),
+            claim: &item.claim,
+            build_was_applied: self.build_was_applied,
+        };
+        item.action = apply::decide(&facts, &self.policy);
+    }
+
+    /// The release that Helm's annotations name, unless it is known to be gone.
+    pub(super) async fn installed_release(
+        &self,
+        live: &Live,
+    ) -> Result<Option<NamespacedName>, Error> {
+        let is_name = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+        };
+        let Some(release) =
+            live.helm_release.as_ref().filter(|one| is_name(&one.name) && is_name(&one.namespace))
+        else {
+            return Ok(None);
+        };
+        let selector =
+            format!("owner=helm,name={},status notin (uninstalled,superseded)", release.name);
+        let filter = Filter::labelled(selector).within(&release.namespace).metadata();
+        for storage in [Resource::SECRET, Resource::CONFIG_MAP] {
+            match self.target.client.list(&storage, &filter).await {
+                Ok(records) if records.is_empty() => {}
+                Err(error) if error.is_transient() => return Err(error),
+                _ => return Ok(Some(release.clone())),
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn find<'a>(catalog: &'a Catalog, rendered: &Rendered) -> Result<&'a Resource, Error> {
+    catalog.find(&rendered.id.group, &rendered.id.kind, Some(&rendered.version))
+}
+
+/// How the kind of `object` will be served once `crd` is applied.
+fn defined_by(crd: &Rendered, object: &Rendered) -> Option<Resource> {
+    let ObjectId { group, kind, .. } = &object.id;
+    let plural =
+        crd.id.name.strip_suffix(group.as_str())?.strip_suffix('.').filter(|_| crd.id.is_crd())?;
+    let spec = &crd.value()["spec"];
+    let has_version = spec["versions"]
+        .as_array()?
+        .iter()
+        .any(|version| version["name"] == object.version.as_str());
+    (has_version && spec["names"]["kind"] == kind.as_str()).then(|| Resource {
+        group: group.clone(),
+        version: object.version.clone(),
+        kind: kind.clone(),
+        plural: plural.into(),
+        namespaced: spec["scope"] == "Namespaced",
+    })
+}
+
+/// Flux can list a cluster-scoped object under a namespace, which would make it look departed.
+pub(super) fn rescope(inventory: &mut Inventory, catalog: &Catalog) {
+    let is_misplaced = |id: &ObjectId| {
+        !id.namespace.is_empty()
+            && catalog.find(&id.group, &id.kind, None).is_ok_and(|resource| !resource.namespaced)
+    };
+    let misplaced: Vec<_> = inventory.0.extract_if(.., |id, _| is_misplaced(id)).collect();
+    inventory.0.extend(
+        misplaced
+            .into_iter()
+            .map(|(id, version)| (ObjectId { namespace: "".into(), ..id }, version)),
+    );
+}

@@ -1,0 +1,187 @@
+//! The record: what upstream's status has no room for, kept in a Secret beside the Kustomization.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use compact_str::CompactString;
+use flate2::Compression;
+use flate2::read::{GzDecoder, GzEncoder};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::ClusterId;
+use crate::changeset::Protection;
+use crate::cluster::secret::secret_data;
+use crate::cluster::{Address, Client, Error, Mode, Preconditions, Resource};
+use crate::manifest::{NamespacedName, ObjectId};
+
+/// Every record has this label, and its format's version as the value.
+pub const LABEL: &str = "holdfast.dev/record";
+pub const FORMAT: u32 = 1;
+
+const KEY: &str = "record.json.gz";
+const SIZE_LIMIT: u64 = 64 << 20;
+
+/// An empty record is not stored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Record {
+    /// The cluster that the inventory describes, if that is another one.
+    pub target: Option<ClusterId>,
+    /// Each keep or pause that Git asked for and that never reached its object.
+    #[serde(with = "as_pairs")]
+    pub remembered: BTreeMap<ObjectId, Protection>,
+    /// The value that approves the held deletions.
+    pub approval: Option<String>,
+    /// The UIDs whose deletion was approved.
+    pub approved: BTreeSet<CompactString>,
+    pub notes: Vec<Note>,
+}
+
+/// Something that a user should know about one object.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub object: ObjectId,
+    pub state: NoteState,
+    pub reason: String,
+    pub advice: String,
+    /// It has left the inventory, so nothing keeps this note true.
+    #[serde(default)]
+    pub released: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NoteState {
+    Held,
+    OwnedElsewhere,
+    Contested,
+    Paused,
+    Moving,
+    Shared,
+    Kept,
+    LeftBehind,
+}
+
+impl std::fmt::Display for NoteState {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A record as it was read, with what a write must be conditional on.
+#[derive(Clone, Debug, Default)]
+pub struct Stored {
+    pub record: Record,
+    /// The Secret's UID and resourceVersion, if there is one.
+    version: Option<(String, String)>,
+}
+
+pub fn address(owner: &NamespacedName) -> Address {
+    Resource::SECRET.at(&owner.namespace, &format!("holdfast-record-{}", owner.name))
+}
+
+impl Record {
+    pub fn notes_in(&self, state: NoteState) -> impl Iterator<Item = &Note> {
+        self.notes.iter().filter(move |note| note.state == state)
+    }
+}
+
+impl Stored {
+    pub async fn read(client: &Client, owner: &NamespacedName) -> Result<Self, Error> {
+        client
+            .get(&address(owner))
+            .await?
+            .map_or_else(|| Ok(Self::default()), |secret| Self::decode(&secret))
+    }
+
+    pub fn decode(secret: &Value) -> Result<Self, Error> {
+        let text = |field: &str| secret["metadata"][field].as_str().unwrap_or_default().to_owned();
+        let refuse = |why: &str| {
+            Error::invalid(format!(
+                "the record in Secret {}/{} {why}",
+                text("namespace"),
+                text("name")
+            ))
+        };
+        match secret["metadata"]["labels"][LABEL].as_str().and_then(|format| format.parse().ok()) {
+            Some(1..=FORMAT) => {}
+            Some(format) => {
+                return Err(refuse(&format!(
+                    "has format {format}, and this holdfast reads up to {FORMAT}: upgrade it"
+                )));
+            }
+            None => {
+                return Err(refuse(&format!(
+                    "lacks the label {LABEL}: rename that Secret if it is not holdfast's"
+                )));
+            }
+        }
+        let packed = secret_data(secret).remove(KEY).unwrap_or_default();
+        let json = std::io::BufReader::new(GzDecoder::new(packed.as_slice()).take(SIZE_LIMIT));
+        let damaged =
+            |_| refuse("is damaged: restore it, or delete it to go on without what it remembered");
+        Ok(Self {
+            record: serde_json::from_reader(json).map_err(damaged)?,
+            version: Some((text("uid"), text("resourceVersion"))),
+        })
+    }
+
+    pub fn is_same_version(&self, other: &Self) -> bool {
+        self.version == other.version
+    }
+
+    /// Stores `record` in place of this one, and conflicts if someone else has done so first.
+    /// Returns the Secret as it is now.
+    pub async fn replace(
+        &self,
+        client: &Client,
+        owner: &NamespacedName,
+        record: &Record,
+    ) -> Result<Option<Value>, Error> {
+        let address = address(owner);
+        if *record == Record::default() {
+            if let Some((uid, resource_version)) = &self.version {
+                client.delete(&address, Preconditions { uid, resource_version }).await?;
+            }
+            return Ok(None);
+        }
+        let mut packed = Vec::new();
+        let json = serde_json::to_vec(record)?;
+        GzEncoder::new(json.as_slice(), Compression::default())
+            .read_to_end(&mut packed)
+            .map_err(|error| Error::invalid(error.to_string()))?;
+        // It has no owner reference: the garbage collector must not take it before the finalizer has run.
+        let secret = json!({
+            "apiVersion": "v1", "kind": "Secret", "type": LABEL,
+            "metadata": {
+                "name": address.name, "labels": {LABEL: FORMAT.to_string()},
+                "resourceVersion": self.version.as_ref().map(|version| &version.1),
+            },
+            "data": {KEY: BASE64_STANDARD.encode(packed)},
+        });
+        match self.version {
+            Some(_) => client.replace(&address, &secret).await.map(Some),
+            None => client
+                .create(&address.resource, &address.namespace, &secret, Mode::Write)
+                .await
+                .map(Some),
+        }
+    }
+}
+
+/// A map whose keys are no strings, as a list of pairs.
+mod as_pairs {
+    use super::*;
+
+    type Map = BTreeMap<ObjectId, Protection>;
+
+    pub fn serialize<S: serde::Serializer>(map: &Map, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(map)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Map, D::Error> {
+        Ok(Vec::<(ObjectId, Protection)>::deserialize(deserializer)?.into_iter().collect())
+    }
+}

@@ -1,0 +1,120 @@
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+
+use super::State;
+use crate::api::Interval;
+use crate::changeset::{Action, Change, Hold, Release};
+use crate::cluster::Error;
+use crate::manifest::{ObjectId, Redactor, without_admission_verdict};
+
+/// What one sync did, and what it left undone.
+pub struct Report {
+    /// The inventory and the record as they are now.
+    pub state: State,
+    /// Every object that was not simply found unchanged.
+    pub changes: Vec<Change>,
+    pub failures: Vec<Failure>,
+    pub warnings: Vec<String>,
+    /// When a pause or a delay ends.
+    pub due: Option<DateTime<Utc>>,
+    /// How far the sync came.
+    pub phase: Phase,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Phase {
+    Observe,
+    Apply,
+    Prune,
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub id: Option<ObjectId>,
+    pub phase: Phase,
+    pub message: String,
+    /// The same attempt may well succeed in a moment.
+    pub transient: bool,
+}
+
+impl Report {
+    pub(super) fn new(state: State) -> Self {
+        Self {
+            state,
+            changes: Vec::new(),
+            failures: Vec::new(),
+            warnings: Vec::new(),
+            due: None,
+            phase: Phase::Observe,
+        }
+    }
+
+    /// The objects that were created, changed or deleted.
+    pub fn writes(&self) -> impl Iterator<Item = &Change> {
+        self.changes
+            .iter()
+            .filter(|change| change.action.is_write() || change.action == Action::Delete)
+    }
+
+    /// The objects that left the inventory and are still in the cluster.
+    pub fn released(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().filter(|change| match &change.action {
+            Action::Release(why) => !matches!(
+                why,
+                Release::Gone | Release::Terminating | Release::Alias | Release::NotOurs
+            ),
+            _ => false,
+        })
+    }
+
+    /// Whether the cluster now has all that Git asks for, bar what is paused or held.
+    pub fn is_complete(&self) -> bool {
+        self.phase == Phase::Prune && self.failures.is_empty()
+    }
+
+    pub fn holds(&self) -> impl Iterator<Item = &Hold> {
+        self.changes.iter().filter_map(|change| match &change.action {
+            Action::Hold(hold) => Some(hold),
+            _ => None,
+        })
+    }
+
+    pub(super) fn due_at(&mut self, time: Option<DateTime<Utc>>) {
+        self.due = self.due.into_iter().chain(time).min();
+    }
+
+    pub fn redact(&mut self, redactor: &Redactor) {
+        for failure in &mut self.failures {
+            failure.message = redactor.redact(&failure.message);
+        }
+    }
+}
+
+impl Failure {
+    pub(super) fn of(id: &ObjectId, phase: Phase, error: &Error) -> Self {
+        let message = if id.is_secret() {
+            without_admission_verdict(&error.to_string())
+        } else {
+            error.to_string()
+        };
+        Self { id: Some(id.clone()), phase, message, transient: error.is_transient() }
+    }
+
+    pub(super) fn general(phase: Phase, error: &Error) -> Self {
+        Self { id: None, phase, message: error.to_string(), transient: error.is_transient() }
+    }
+
+    pub(super) fn timeout(phase: Phase, timeout: Duration) -> Self {
+        let message =
+            format!("the timeout of {} passed before the sync was done", Interval::from(timeout).0);
+        Self { id: None, phase, message, transient: true }
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.id.iter().try_for_each(|id| write!(f, "{id}: "))?;
+        f.write_str(&self.message)
+    }
+}

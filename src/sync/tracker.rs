@@ -1,0 +1,82 @@
+//! One metadata watch per kind, over every object with owner labels, shared by all Kustomizations.
+//!
+//! It only triggers work or saves it: whatever is written is written with a Kustomization's own
+//! identity, on condition that the object is still as the watch showed it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use compact_str::CompactString;
+use parking_lot::Mutex;
+
+use crate::changeset::{Live, OWNER_NAME};
+use crate::cluster::{Client, Filter, Mirror, Resource};
+use crate::manifest::NamespacedName;
+
+/// After this long without a listing, a sync reads its objects itself.
+const LISTING_PATIENCE: Duration = Duration::from_secs(10);
+
+const API_SERVICE: Resource =
+    Resource::cluster_scoped("apiregistration.k8s.io", "v1", "APIService", "apiservices");
+
+pub type KindWatch = Arc<Mirror<Live>>;
+
+pub struct Tracker {
+    client: Client,
+    wake: Arc<dyn Fn(&NamespacedName) + Send + Sync>,
+    kinds: Mutex<HashMap<(CompactString, CompactString), KindWatch>>,
+    aggregated: Mutex<HashMap<CompactString, bool>>,
+}
+
+impl Tracker {
+    /// `wake` is given the owner of each object that changed in a way that may matter to it.
+    pub fn new(client: Client, wake: impl Fn(&NamespacedName) + Send + Sync + 'static) -> Self {
+        Self { client, wake: Arc::new(wake), kinds: Mutex::default(), aggregated: Mutex::default() }
+    }
+
+    /// The watch of a kind, started if need be. It may not be healthy.
+    pub async fn watch(&self, resource: &Resource) -> KindWatch {
+        let watch = {
+            let mut kinds = self.kinds.lock();
+            kinds.retain(|_, watch| !watch.is_obsolete());
+            kinds
+                .entry((resource.group.clone(), resource.kind.clone()))
+                .or_insert_with(|| self.start(resource))
+                .clone()
+        };
+        let _ = tokio::time::timeout(LISTING_PATIENCE, watch.health()).await;
+        watch
+    }
+
+    fn start(&self, resource: &Resource) -> KindWatch {
+        let filter = Filter::labelled(OWNER_NAME).metadata();
+        let watch =
+            Mirror::start(&self.client, resource, filter, |object| Some(Live::parse(object)));
+        let wake = self.wake.clone();
+        watch.on_change(move |_, old, new| {
+            if !old.zip(new).is_some_and(|(old, new)| old.is_like(new)) {
+                [old, new]
+                    .into_iter()
+                    .filter_map(|live| live?.owner.as_ref())
+                    .for_each(|owner| wake(owner));
+            }
+        });
+        Arc::new(watch)
+    }
+
+    /// Whether another server than Kubernetes' own may be serving the kind.
+    pub async fn is_aggregated(&self, resource: &Resource) -> bool {
+        if let Some(known) = self.aggregated.lock().get(&resource.group) {
+            return *known;
+        }
+        let name = format!("{}.{}", resource.version, resource.group);
+        let aggregated = match self.client.get(&API_SERVICE.at("", &name)).await {
+            Ok(service) => service.is_some_and(|service| !service["spec"]["service"].is_null()),
+            Err(error) if error.is_transient() => return true,
+            Err(_) => true,
+        };
+        self.aggregated.lock().insert(resource.group.clone(), aggregated);
+        aggregated
+    }
+}

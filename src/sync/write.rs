@@ -1,0 +1,206 @@
+//! Writing one object.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Engine;
+use super::item::{Item, Progress};
+use crate::changeset::apply::{Applied, Claim};
+use crate::changeset::managers::{self, Entry, MANAGER};
+use crate::changeset::{Action, Cause, Contention, Live, Skip, Strategy, body, force, refusal};
+use crate::cluster::{Error, Mode};
+
+/// How often an object that keeps changing under us is read and decided again.
+pub(super) const ATTEMPTS: usize = 8;
+/// The server names the unknown fields a few at a time.
+const MOST_UNKNOWN_FIELDS: usize = 100;
+
+impl Engine<'_> {
+    /// Carries out the item's action, or tries it out, and leaves the outcome in the item.
+    pub(super) async fn settle(&self, item: &mut Item, mode: Mode) {
+        let mut attempts = 1;
+        let error = loop {
+            match self.attempt(item, mode).await {
+                Ok(()) => return,
+                Err(error) if error.is_conflict() && attempts < ATTEMPTS => attempts += 1,
+                Err(error) => break error,
+            }
+            match self.reread(item).await {
+                Ok(()) if item.action.is_write() => {}
+                Ok(()) => return,
+                Err(error) => break error,
+            }
+        };
+        if error.is_not_found() {
+            // The kind may have gone since discovery. The next sync should know.
+            let _ = self.target.client.fresh_catalog().await;
+        }
+        item.fail(error);
+    }
+
+    async fn attempt(&self, item: &mut Item, mode: Mode) -> Result<(), Error> {
+        if item.action != Action::Recreate {
+            let refused = match self.update(item, mode).await {
+                Ok(()) => return Ok(()),
+                Err(error) => error,
+            };
+            let forced = item
+                .live
+                .as_ref()
+                .is_some_and(|live| force::is_on(&item.desired, live, &self.policy));
+            if !forced || !refused.is_about_fields() {
+                return Err(refused);
+            }
+            self.prove_replacement(item, refused).await?;
+            item.action = Action::Recreate;
+        }
+        if mode == Mode::Write {
+            self.delete_original(item).await?;
+            let created = self.send(item, None, mode).await?;
+            self.accept(item, &created, None);
+        }
+        Ok(())
+    }
+
+    async fn update(&self, item: &mut Item, mode: Mode) -> Result<(), Error> {
+        let before = item.live.clone();
+        let ignored = if before.is_some() { self.ignored.paths(&item.desired) } else { Vec::new() };
+        let absorbs = self.absorbs(item);
+        let mut object = None;
+        if absorbs || !ignored.is_empty() {
+            object = Some(self.read_whole(item).await?);
+        }
+        if mode == Mode::DryRun {
+            // What kubectl added may be the very thing that is refused, so only then is it taken over.
+            match self.send(item, object.as_ref(), mode).await {
+                Err(error) if absorbs && error.is_about_fields() => {}
+                answer => return answer.map(drop),
+            }
+        }
+        if let Some(object) = object.as_mut().filter(|_| absorbs) {
+            self.absorb(item, object, ignored.clone()).await?;
+        }
+        let mut answer = self.send(item, object.as_ref(), mode).await?;
+        if mode == Mode::Write {
+            // The first apply to an object that had no managers reveals its other fields.
+            item.live = Some(Arc::new(Live::parse(&answer)));
+            if self.absorbs(item) && self.absorb(item, &mut answer, ignored).await? {
+                answer = self.send(item, Some(&answer), mode).await?;
+            }
+            self.accept(item, &answer, before.as_deref());
+        }
+        Ok(())
+    }
+
+    /// Whether other managers hold fields that are to become ours.
+    fn absorbs(&self, item: &Item) -> bool {
+        item.desired.rendered.markers.strategy == Strategy::Override
+            && item.live.as_ref().is_some_and(|live| live.hand_edited || follows_helm(item))
+    }
+
+    /// Takes the fields over, and tells whether there were any.
+    async fn absorb(
+        &self,
+        item: &mut Item,
+        object: &mut Value,
+        mut left: Vec<Vec<String>>,
+    ) -> Result<bool, Error> {
+        let from_helm = follows_helm(item);
+        // A chart's count of replicas is not reset to one just because Git has none.
+        left.extend(from_helm.then(|| managers::path(&["spec"], "replicas")));
+        let chosen = |entry: Entry| entry.is_manual() || (from_helm && entry.is_helm());
+        let Some(patch) = managers::absorb(object, chosen, &left) else { return Ok(false) };
+        *object = self.target.client.patch(&item.address()?, &patch).await?;
+        item.live = Some(Arc::new(Live::parse(object)));
+        Ok(true)
+    }
+
+    /// The whole object, as long as it is the one that was decided on.
+    pub(super) async fn read_whole(&self, item: &Item) -> Result<Value, Error> {
+        let version = item.live.as_ref().map(|live| live.resource_version.as_str());
+        let object = self.target.client.get(&item.address()?).await?;
+        let unchanged =
+            object.filter(|object| object["metadata"]["resourceVersion"].as_str() == version);
+        unchanged.ok_or_else(|| Error::conflict("the object keeps changing".into()))
+    }
+
+    /// `object` is the whole live object, where ignored fields must be left as they are in it.
+    async fn send(
+        &self,
+        item: &mut Item,
+        object: Option<&Value>,
+        mode: Mode,
+    ) -> Result<Value, Error> {
+        let mut body = body::labelled(&item.desired, &self.policy.owner);
+        if let Some(live) = &item.live {
+            let cause =
+                if let Action::Update(cause) = item.action { cause } else { Cause::Revision };
+            body::leave_foreign_markers(&mut body, live, cause);
+        }
+        if let Some(object) = object {
+            self.ignored
+                .paths(&item.desired)
+                .iter()
+                .for_each(|path| body::leave_field(&mut body, object, path));
+        }
+        // An aggregated server may refuse a create that carries a version.
+        if item.live.is_some() || !item.served.as_ref().is_some_and(|served| served.read_first) {
+            body::require(&mut body, item.live.as_deref());
+        }
+        item.dropped.clear();
+        loop {
+            let error = match self.target.client.apply(&item.address()?, &body, MANAGER, mode).await
+            {
+                Err(error)
+                    if refusal::is_built_in(&item.desired.id)
+                        && item.dropped.len() < MOST_UNKNOWN_FIELDS =>
+                {
+                    error
+                }
+                answer => return answer,
+            };
+            match refusal::drop_undeclared(&mut body, &error.to_string()) {
+                paths if paths.is_empty() => return Err(error),
+                paths => item.dropped.extend(paths),
+            }
+        }
+    }
+
+    /// Takes in the server's answer to a real write. `before` is the object that was updated.
+    fn accept(&self, item: &mut Item, answer: &Value, before: Option<&Live>) {
+        if let Some(watch) = item.served.as_ref().and_then(|served| served.watch.as_ref()) {
+            watch.note(answer);
+        }
+        let (live, now) = (Live::parse(answer), self.policy.now);
+        let mut contention = item.applied.take().and_then(|applied| applied.contention);
+        if before.is_some_and(|before| before.resource_version == live.resource_version) {
+            item.action = Action::Skip(Skip::Unchanged);
+        } else if matches!(item.action, Action::Create(Cause::Drift) | Action::Update(Cause::Drift))
+        {
+            let editor = before.and_then(|before| before.last_editor.clone());
+            contention = Contention::after_correction(
+                contention.as_deref(),
+                editor,
+                self.policy.interval,
+                now,
+            )
+            .map(Box::new);
+        }
+        item.applied = Some(Applied {
+            digest: item.desired.rendered.digest,
+            fingerprint: live.fingerprint,
+            at: now,
+            contention,
+        });
+        item.live = Some(Arc::new(live));
+        item.progress = Progress::Written;
+    }
+}
+
+/// Whether the object is being adopted from a Helm release that is gone.
+fn follows_helm(item: &Item) -> bool {
+    item.action == Action::Adopt
+        && item.claim == Claim::None
+        && item.live.as_ref().is_some_and(|live| live.helm_release.is_some())
+}
