@@ -1,6 +1,8 @@
 //! The custom resources that holdfast serves. Flux's kinds have exactly their upstream fields.
 
 mod conditions;
+#[cfg(test)]
+mod crd;
 mod duration;
 pub mod git_repository;
 pub mod kustomization;
@@ -14,3 +16,7 @@ pub use object::{Kind, LocalRef, Object};
 
 /// Holds the deletion of a source or a Kustomization until its controller has cleaned up.
 pub const FINALIZER: &str = "finalizers.fluxcd.io";
+
+/// The description at the root of every CRD that holdfast ships. It marks a schema as holdfast's
+/// better than a label could: a label stays when someone applies their own CRD over ours.
+pub const CRD_SIGNATURE: &str = "A custom resource that holdfast serves.";

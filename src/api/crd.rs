@@ -1,0 +1,182 @@
+//! Generates `config/crds.yaml` from the types. The binary embeds that file, so this module is
+//! compiled for its test alone. To add a kind, add a line to [`all`] and run `make crds`.
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde_json::{Value, json};
+
+use super::{CRD_SIGNATURE, GitRepository, Kind, Kustomization};
+use crate::manifest::yaml;
+
+fn all() -> Vec<Value> {
+    vec![git_repository(), kustomization()]
+}
+
+/// What a CRD says beyond its Rust types.
+#[derive(Default)]
+struct Details {
+    short_names: &'static [&'static str],
+    categories: &'static [&'static str],
+    /// The title and JSONPath of each column that precedes Age, Ready and Status.
+    columns: &'static [(&'static str, &'static str)],
+    /// Schema keywords to add, by dotted field path. A path passes through lists.
+    keywords: Vec<(&'static str, Value)>,
+}
+
+fn git_repository() -> Value {
+    let account_needs_a_cloud = rule(
+        "!has(self.serviceAccountName) || (has(self.provider) && self.provider in ['aws', 'azure'])",
+        "serviceAccountName needs the provider aws or azure",
+    );
+    define::<GitRepository>(Details {
+        short_names: &["gitrepo"],
+        categories: &["all", "fluxcd", "fluxcd-sources"],
+        columns: &[("URL", ".spec.url")],
+        keywords: vec![
+            ("spec", account_needs_a_cloud),
+            (
+                "spec.timeout",
+                json!({"default": "60s", "pattern": r"^([0-9]+(\.[0-9]+)?(ms|s|m))+$"}),
+            ),
+            ("spec.verify.mode", json!({"default": "HEAD"})),
+        ],
+    })
+}
+
+fn kustomization() -> Value {
+    let one_kubeconfig = rule(
+        "has(self.configMapRef) != has(self.secretRef)",
+        "set either configMapRef or secretRef, and not both",
+    );
+    define::<Kustomization>(Details {
+        short_names: &["ks"],
+        categories: &["all", "fluxcd", "fluxcd-appliers"],
+        keywords: vec![
+            ("spec.force", json!({"default": false})),
+            ("spec.kubeConfig", one_kubeconfig),
+            ("spec.postBuild.substituteFrom.optional", json!({"default": false})),
+        ],
+        ..Details::default()
+    })
+}
+
+fn rule(rule: &str, message: &str) -> Value {
+    json!({"x-kubernetes-validations": [{"rule": rule, "message": message}]})
+}
+
+fn define<K: Kind>(details: Details) -> Value {
+    let mut schema = json!({
+        "type": "object",
+        "description": CRD_SIGNATURE,
+        "properties": {
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            "metadata": {"type": "object"},
+            "spec": structural_schema::<K::Spec>(),
+            "status": structural_schema::<K::Status>(),
+        },
+    });
+    for (path, keywords) in status_keywords().into_iter().chain(details.keywords) {
+        json_patch::merge(field(&mut schema, path), &keywords);
+    }
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": format!("{}.{}", K::PLURAL, K::GROUP),
+            "labels": {"app.kubernetes.io/part-of": "holdfast"},
+            "annotations": {"kustomize.toolkit.fluxcd.io/substitute": "disabled"},
+        },
+        "spec": {
+            "group": K::GROUP,
+            "scope": "Namespaced",
+            "names": {
+                "kind": K::KIND,
+                "listKind": format!("{}List", K::KIND),
+                "plural": K::PLURAL,
+                "singular": K::KIND.to_lowercase(),
+                "shortNames": details.short_names,
+                "categories": details.categories,
+            },
+            "versions": [{
+                "name": K::VERSION,
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "additionalPrinterColumns": columns(details.columns),
+                "schema": {"openAPIV3Schema": schema},
+            }],
+        },
+    })
+}
+
+/// Kubernetes' conventions for conditions, and a status that marks a new object as not yet seen.
+fn status_keywords() -> [(&'static str, Value); 4] {
+    let reason = "^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$";
+    let label = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
+    let kind = format!(r"^({label}(\.{label})*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$");
+    [
+        ("status", json!({"default": {"observedGeneration": -1}})),
+        ("status.conditions.observedGeneration", json!({"minimum": 0})),
+        ("status.conditions.reason", json!({"minLength": 1, "maxLength": 1024, "pattern": reason})),
+        ("status.conditions.type", json!({"maxLength": 316, "pattern": kind})),
+    ]
+}
+
+fn columns(leading: &[(&str, &str)]) -> Vec<Value> {
+    let column =
+        |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
+    let ready = r#".status.conditions[?(@.type=="Ready")]"#;
+    let common = [
+        column("Age", "date", ".metadata.creationTimestamp"),
+        column("Ready", "string", &format!("{ready}.status")),
+        column("Status", "string", &format!("{ready}.message")),
+    ];
+    leading.iter().map(|(name, path)| column(name, "string", path)).chain(common).collect()
+}
+
+fn field<'a>(schema: &'a mut Value, path: &str) -> &'a mut Value {
+    path.split('.').fold(schema, |parent, name| {
+        let parent = if parent["type"] == "array" { &mut parent["items"] } else { parent };
+        parent["properties"].get_mut(name).unwrap_or_else(|| panic!("there is no field {path}"))
+    })
+}
+
+/// The schema of `T` in the subset of OpenAPI that a CRD may use.
+fn structural_schema<T: JsonSchema>() -> Value {
+    let mut settings = SchemaSettings::openapi3().with_transform(RecursiveTransform(simplify));
+    settings.inline_subschemas = true;
+    settings.meta_schema = None;
+    settings.into_generator().into_root_schema_for::<T>().to_value()
+}
+
+fn simplify(schema: &mut Schema) {
+    // An absent field stays absent: the server would write a default into every stored object.
+    for keyword in ["title", "nullable", "default"] {
+        schema.remove(keyword);
+    }
+    if let Some(Value::Array(values)) = schema.get_mut("enum") {
+        values.retain(|value| !value.is_null());
+    }
+    if let Some(Value::Array(names)) = schema.get_mut("required") {
+        names.sort_by_key(Value::to_string);
+    }
+    // An enum whose variants have comments arrives as one alternative per variant.
+    if let Some(Value::Array(variants)) = schema.remove("oneOf") {
+        let names = variants.iter().flat_map(|variant| variant["enum"].as_array().unwrap());
+        schema.insert("enum".into(), names.cloned().collect());
+        schema.insert("type".into(), "string".into());
+    }
+}
+
+#[test]
+fn shipped_crds_equal_the_types() {
+    let generated = format!("# Generated from src/api by `make crds`.\n{}", yaml::print(&all()));
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/config/crds.yaml");
+    if std::env::var_os("UPDATE_CRDS").is_some() {
+        std::fs::write(path, &generated).unwrap();
+    }
+    let shipped = std::fs::read_to_string(path).unwrap();
+    assert!(shipped == generated, "config/crds.yaml differs from the types: run `make crds`");
+}
