@@ -27,6 +27,8 @@ mod helm;
 mod sops;
 
 // Engine.
+mod install;
+
 mod outside;
 
 mod sync;

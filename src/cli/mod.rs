@@ -4,6 +4,7 @@ mod approve;
 mod build;
 mod get;
 mod pause;
+mod install;
 mod run;
 mod terminal;
 
@@ -61,6 +62,7 @@ enum Command {
     Pause(pause::PauseArgs),
     Resume(pause::ResumeArgs),
     Approve(approve::Args),
+    Install(install::Args),
 }
 
 /// Runs the command that the process's arguments name, and returns its exit status:
@@ -74,6 +76,7 @@ pub fn main() -> ExitCode {
         Command::Pause(args) => pause::pause(args, &target),
         Command::Resume(args) => pause::resume(args, &target),
         Command::Approve(args) => approve::run(args, &target),
+        Command::Install(args) => install::run(args, &target),
     };
     result.unwrap_or_else(|error| {
         terminal::warn(&format!("error: {error:#}"));

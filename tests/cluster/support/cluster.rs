@@ -30,7 +30,7 @@ impl Cluster {
     /// A control plane of the test's own, with holdfast installed. It costs several seconds of CPU.
     pub fn start() -> Arc<Self> {
         let cluster = Self::bare(&[]);
-        cluster.install();
+        cluster.holdfast().arg("install").ok();
         cluster
     }
 
@@ -43,14 +43,6 @@ impl Cluster {
         let server = format!("https://127.0.0.1:{}", read("port").trim());
         let api = Api::new(&server, authority(&dir), read("token").trim());
         Arc::new(Self { api, server, dir, flags, script })
-    }
-
-    pub fn install(&self) {
-        self.tool("kubectl")
-            .args(["apply", "--server-side", "-k", concat!(env!("CARGO_MANIFEST_DIR"), "/config")])
-            .ok();
-        self.api.list("GitRepository", "");
-        self.api.list("Kustomization", "");
     }
 
     /// Stops every process, and keeps the data and the port for [`Cluster::restart`].

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Cluster, Daemon, eventually, holdfast, scratch_dir, text};
 
 /// Marks the objects that the shared holdfast leaves to a test's own.
-pub(super) const SHARD_LABEL: &str = "test.holdfast.dev/shard";
+pub const SHARD_LABEL: &str = "test.holdfast.dev/shard";
 
 pub struct Holdfast {
     daemon: Daemon,
@@ -68,9 +68,7 @@ impl Holdfast {
         eventually(&format!("holdfast to log {message:?}"), || {
             let log = self.daemon.log();
             let lines = log.lines().filter(|line| line.contains(message));
-            let mut fields = lines
-                .filter_map(|line| serde_json::from_str::<Value>(line).ok())
-                .map(|line| line.get("fields").unwrap_or(&line).clone());
+            let mut fields = lines.filter_map(|line| serde_json::from_str::<Value>(line).ok());
             fields.find(|fields| fields["message"] == message).ok_or_else(|| log.clone())
         })
     }

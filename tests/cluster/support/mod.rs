@@ -21,6 +21,7 @@
 
 mod api;
 mod cluster;
+mod fixtures;
 mod git_server;
 mod holdfast;
 pub mod http;
@@ -33,8 +34,9 @@ mod wait;
 
 pub use api::{Api, Refusal};
 pub use cluster::Cluster;
+pub use fixtures::{KEEP, PAUSED, Veto, annotated, labelled, namespace};
 pub use git_server::{GitServer, Mood};
-pub use holdfast::Holdfast;
+pub use holdfast::{Holdfast, SHARD_LABEL};
 pub use object::{Object, Pinned, condition};
 pub use process::{Daemon, Output, Run, holdfast, scratch_dir, tool};
 pub use proxy::{Call, Proxy, Verdict};

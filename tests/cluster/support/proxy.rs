@@ -56,6 +56,8 @@ pub enum Verdict {
     DropAnswer,
     /// Never answer, and tell the server nothing.
     Hang,
+    /// Call [`Proxy::expire_watches`], then pass.
+    ExpireWatches,
 }
 
 type Judge = Arc<dyn Fn(&Call) -> Verdict + Send + Sync>;
@@ -128,6 +130,10 @@ async fn answer(state: Arc<State>, request: Request) -> io::Result<Response> {
         Verdict::Refuse(code) => Ok(respond(code, failure(code).to_string())),
         Verdict::Drop => dropped(),
         Verdict::DropAnswer => forward(&state, request, None).await.and(dropped()),
+        Verdict::ExpireWatches => {
+            state.expiry.send_replace(());
+            forward(&state, request, expiry).await
+        }
         Verdict::Hang => std::future::pending().await,
     }
 }

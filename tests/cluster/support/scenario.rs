@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Value, json};
 
 use super::holdfast::SHARD_LABEL;
-use super::{Api, Cluster, GitServer, Holdfast, Object, Proxy, Repo, Run, scratch_dir};
+use super::{Api, Cluster, GitServer, Holdfast, Object, Proxy, Repo, Run, eventually, scratch_dir};
 
 pub struct Scenario {
     /// The namespace. No other scenario's name contains it.
@@ -177,6 +177,25 @@ impl Scenario {
     #[track_caller]
     pub fn report(&self, name: &str) -> Value {
         serde_json::from_str(&self.cli(&["get", name, "-o", "json"]).ok()).unwrap()
+    }
+
+    /// Waits until `holdfast get NAME` lists a namespaced object, or a cluster-scoped one, in a
+    /// state such as `held`. Returns its row.
+    #[track_caller]
+    pub fn wait_listed(&self, name: &str, kind: &str, object: &str, state: &str) -> Value {
+        let ids = [format!("{kind}/{}/{object}", self.ns), format!("{kind}/{object}")];
+        eventually(&format!("holdfast get {name} to list {kind} {object} as {state}"), || {
+            let report = self.report(name);
+            let mut rows = report["objects"].as_array().into_iter().flatten();
+            let row =
+                rows.find(|row| ids.iter().any(|id| row["object"] == *id) && row["state"] == state);
+            row.cloned().ok_or_else(|| report.to_string())
+        })
+    }
+
+    /// The inventory ids of ConfigMaps in the namespace.
+    pub fn ids(&self, names: &[&str]) -> Vec<String> {
+        names.iter().map(|name| format!("{}_{name}__ConfigMap", self.ns)).collect()
     }
 
     /// Suspends what the shared holdfast would otherwise retry for as long as the tests run.

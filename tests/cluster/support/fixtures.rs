@@ -1,0 +1,139 @@
+//! The smallest valid manifests of the kinds that tests need most.
+
+use serde_json::{Value, json};
+
+use super::{Object, Scenario, eventually, merged};
+
+pub const KEEP: &str = "helm.sh/resource-policy";
+pub const PAUSED: &str = "holdfast.dev/paused";
+
+pub fn annotated(manifest: Value, key: &str, value: &str) -> Value {
+    merged(manifest, json!({"metadata": {"annotations": {key: value}}}))
+}
+
+pub fn labelled(manifest: Value, key: &str, value: &str) -> Value {
+    merged(manifest, json!({"metadata": {"labels": {key: value}}}))
+}
+
+pub fn namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
+impl Scenario {
+    /// A ConfigMap that can change only by being recreated.
+    pub fn immutable(&self, name: &str, value: &str) -> Value {
+        merged(self.config_map(name, value), json!({"immutable": true}))
+    }
+
+    pub fn secret(&self, name: &str, string_data: Value) -> Value {
+        self.manifest("v1", "Secret", name, json!({"stringData": string_data}))
+    }
+
+    pub fn service(&self, name: &str, spec: Value) -> Value {
+        let spec = merged(json!({"ports": [{"port": 80}]}), spec);
+        self.manifest("v1", "Service", name, json!({"spec": spec}))
+    }
+
+    pub fn claim(&self, name: &str, storage_class: &str) -> Value {
+        let spec = json!({
+            "accessModes": ["ReadWriteOnce"],
+            "resources": {"requests": {"storage": "1Gi"}},
+            "storageClassName": storage_class,
+        });
+        self.manifest("v1", "PersistentVolumeClaim", name, json!({"spec": spec}))
+    }
+
+    /// A Deployment, StatefulSet or DaemonSet with one container, `main`.
+    pub fn workload(&self, kind: &str, name: &str, container: Value) -> Value {
+        let container = merged(json!({"name": "main", "image": "example.com/app:1"}), container);
+        let labels = json!({"app": name});
+        let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
+        let spec = json!({"selector": {"matchLabels": labels}, "template": template});
+        self.manifest("apps/v1", kind, name, json!({"spec": spec}))
+    }
+
+    /// The API group of this scenario's own custom resources.
+    pub fn group(&self) -> String {
+        format!("{}.example.com", self.ns)
+    }
+
+    /// The CRD of `Widget`, which takes any field. `scope` is `Namespaced` or `Cluster`, and the
+    /// last version is the stored one.
+    pub fn widget_crd(&self, scope: &str, versions: &[&str]) -> Value {
+        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        let version = |name| {
+            let (storage, schema) =
+                (Some(name) == versions.last(), json!({"openAPIV3Schema": schema}));
+            json!({"name": name, "served": true, "storage": storage, "schema": schema})
+        };
+        json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("widgets.{}", self.group())},
+            "spec": {
+                "group": self.group(),
+                "scope": scope,
+                "names": {"kind": "Widget", "plural": "widgets"},
+                "versions": versions.iter().map(version).collect::<Vec<_>>(),
+            },
+        })
+    }
+
+    pub fn widget(&self, version: &str, name: &str) -> Value {
+        let api_version = format!("{}/{version}", self.group());
+        self.manifest(&api_version, "Widget", name, json!({"spec": {"size": 1}}))
+    }
+
+    /// Has admission deny deleting an existing core object, with the message "vetoed".
+    pub fn veto_deleting(&self, object: &Object) -> Veto {
+        let mut segments = object.path.rsplit('/');
+        let (name, resource) = (segments.next().unwrap(), segments.next().unwrap());
+        let check = json!({"expression": format!("oldObject.metadata.name != '{name}'"), "message": "vetoed"});
+        let dry_run = format!("{}?dryRun=All", object.path);
+        let api = self.api.clone();
+        self.veto("DELETE", resource, check, move || api.request("DELETE", &dry_run, None).is_err())
+    }
+
+    /// Has admission put one operation on a core resource of the namespace to a CEL `check`.
+    /// Returns once `is_in_force` says so, since the server takes a policy up with a delay.
+    pub fn veto(
+        &self,
+        operation: &str,
+        resource: &str,
+        check: Value,
+        is_in_force: impl Fn() -> bool,
+    ) -> Veto {
+        let apply = |kind: &str, spec: Value| {
+            let api_version = "admissionregistration.k8s.io/v1";
+            let meta = json!({"name": self.ns});
+            self.api.apply(
+                &json!({"apiVersion": api_version, "kind": kind, "metadata": meta, "spec": spec}),
+            )
+        };
+        let constraints = json!({
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.ns}},
+            "resourceRules": [
+                {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": [resource]},
+            ],
+        });
+        apply(
+            "ValidatingAdmissionPolicy",
+            json!({"matchConstraints": constraints, "validations": [check]}),
+        );
+        let binding = json!({"policyName": self.ns, "validationActions": ["Deny"]});
+        let binding = apply("ValidatingAdmissionPolicyBinding", binding);
+        eventually("the policy to be in force", || {
+            is_in_force().then_some(()).ok_or_else(String::new)
+        });
+        Veto(binding)
+    }
+}
+
+/// An admission policy in force.
+pub struct Veto(Object);
+
+impl Veto {
+    pub fn lift(self) {
+        self.0.delete();
+    }
+}
