@@ -14,6 +14,11 @@ lint:
 	$(WITH_TOOLS) shellcheck $$(grep -rlE '^#!.*(ba)?sh$$' .ci scripts)
 	cargo clippy --locked --all-targets -- -D warnings
 
+# `make demo STAY=1` leaves it running, and prints the kubeconfig.
+demo:
+	cargo build --locked
+	scripts/demo $(if $(STAY),--stay)
+
 # Rewrites config/crds.yaml from the types in src/api.
 crds:
 	UPDATE_CRDS=1 cargo test --locked --lib api::crd

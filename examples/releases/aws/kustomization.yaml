@@ -1,0 +1,13 @@
+commonAnnotations:
+  example.com/provider: aws
+transformers:
+  - |
+    apiVersion: builtin
+    kind: PrefixSuffixTransformer
+    metadata: {name: link-to-notes}
+    prefix: https://example.com/aws/
+    fieldSpecs:
+      - {kind: Release, path: metadata/annotations/example.com\/notes}
+resources:
+  - v1.0.0
+  - v2.0.0
