@@ -25,8 +25,15 @@ pub struct References {
 
 #[derive(Default)]
 struct Entry {
-    content: Option<(CompactString, Arc<Data>)>,
+    reading: Option<Reading>,
     readers: HashMap<ObjectId, Waker>,
+}
+
+/// Both are `None` for an object that was not there.
+#[derive(Clone)]
+struct Reading {
+    version: Option<CompactString>,
+    data: Option<Arc<Data>>,
 }
 
 impl References {
@@ -61,21 +68,21 @@ impl References {
             let mut entries = self.entries.lock();
             let entry = entries.entry(key.clone()).or_default();
             entry.readers.insert(reader.clone(), waker);
-            entry.content.clone()
+            entry.reading.clone()
         };
-        // An object that the watch lacks is asked for all the same: it may be a moment old.
-        if let Some((_, data)) =
-            cached.filter(|(read, _)| watched && versions.get(key).as_deref() == Some(read))
+        if let Some(reading) = cached
+            .filter(|reading| watched && versions.get(key).as_deref() == reading.version.as_ref())
         {
-            return Ok(Some(data));
+            return Ok(reading.data);
         }
-        let Some(object) = self.client.get(&self.resource.named(key)).await? else {
-            return Ok(None);
+        // An object that the watch lacks is asked for once all the same: it may be a moment old.
+        let object = self.client.get(&self.resource.named(key)).await?;
+        let reading = Reading {
+            version: object.as_ref().and_then(version),
+            data: object.as_ref().map(|object| Arc::new((self.decode)(object))),
         };
-        let data = Arc::new((self.decode)(&object));
-        self.entries.lock().entry(key.clone()).or_default().content =
-            version(&object).zip(Some(data.clone()));
-        Ok(Some(data))
+        self.entries.lock().entry(key.clone()).or_default().reading = Some(reading.clone());
+        Ok(reading.data)
     }
 
     fn watch(&self) -> Mirror<CompactString> {
