@@ -4,10 +4,14 @@ WITH_TOOLS = tools=$$(scripts/tools) && PATH=$$tools:$$PATH
 # The cluster tests mostly wait, so more of them run at once than there are cores.
 export RUST_TEST_THREADS ?= 8
 
-.PHONY: test lint demo crds
+.PHONY: test bench lint demo crds
 
 test:
 	$(WITH_TOOLS) cargo test --locked --no-fail-fast
+
+# Several minutes, on a machine that does nothing else. PARTS="one fleet" runs only those.
+bench:
+	$(WITH_TOOLS) cargo bench --locked --bench sync -- $(PARTS)
 
 lint:
 	cargo fmt --check

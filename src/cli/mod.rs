@@ -3,8 +3,8 @@
 mod approve;
 mod build;
 mod get;
-mod pause;
 mod install;
+mod pause;
 mod run;
 mod terminal;
 

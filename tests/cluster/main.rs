@@ -6,4 +6,6 @@
 #[allow(dead_code, unused_imports)]
 mod support;
 
+mod cost;
+mod drift;
 mod install;

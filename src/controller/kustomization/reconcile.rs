@@ -46,6 +46,7 @@ impl Controller {
             }
             Some(session.back_off(TRANSIENT_RETRY))
         });
+        tracing::debug!(object = %object.id(), ?next, "reconciled");
         self.sessions.lock().insert(key, session);
         next
     }

@@ -31,6 +31,7 @@ mod proxy;
 mod repo;
 mod scenario;
 mod wait;
+mod workload;
 
 pub use api::{Api, Refusal};
 pub use cluster::Cluster;
@@ -44,3 +45,4 @@ pub use repo::Repo;
 pub use scenario::{Scenario, merged, text};
 pub use serde_json::{Value, json};
 pub use wait::{assert_contains, eventually};
+pub use workload::Spent;

@@ -1,0 +1,167 @@
+//! `make bench`: what a sync costs, on a real control plane. It prints a table in Markdown.
+//!
+//! Words on the command line choose among `one`, `many`, `scale` and `fleet`.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+#[allow(dead_code, unused_imports)]
+#[path = "../../tests/cluster/support/mod.rs"]
+mod support;
+
+mod rig;
+
+use std::time::{Duration, Instant};
+
+use rig::{Rig, app_name, timed};
+use support::{Run, json};
+
+const APPS: usize = 1000;
+const DRIFT_SAMPLES: usize = 100;
+const COMMITS: usize = 500;
+const TARGETS: usize = 100;
+const IMAGE: &str = "example.com/app:0";
+
+fn main() {
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    println!("| Work | Measured |\n|---|---|");
+    let parts: [(&str, fn()); 4] =
+        [("one", one), ("many", many), ("scale", scale), ("fleet", fleet)];
+    for (name, run) in parts {
+        if chosen.is_empty() || chosen.iter().any(|word| word == name) {
+            run();
+        }
+    }
+}
+
+/// 4,000 objects in one Kustomization.
+fn one() {
+    let limit = bare_applies();
+    let mut rig = Rig::with_apps(APPS, |_| "apps".into());
+    let (took, spent) = rig.first_sync(&["apps".into()]);
+    println!(
+        "| First sync, 4,000 objects in one Kustomization | {took:.1} s, {:.2} times the limit's {limit:.1} s; {:.2} requests per object |",
+        took / limit,
+        spent.objects as f64 / (4 * APPS) as f64
+    );
+    println!("| Idle, the same | {} |", rig.idle());
+
+    let revision = rig.commit_image("apps", 7, "example.com/app:1");
+    let ((), took, spent) = rig.measure(|rig| rig.await_image(7, "example.com/app:1"));
+    rig.t.object("Kustomization", "apps").wait_applied(&revision);
+    println!(
+        "| A commit changes one of them | {} request to objects; applied {took:.2} s after the poll began |",
+        spent.objects
+    );
+
+    let mut times: Vec<_> = (0..DRIFT_SAMPLES).map(|sample| drift(&rig, sample)).collect();
+    times.sort_by(f64::total_cmp);
+    println!(
+        "| One is edited or deleted, {DRIFT_SAMPLES} times | restored in {:.2} s at the median, {:.2} s at the 95th percentile |",
+        times[DRIFT_SAMPLES / 2],
+        times[DRIFT_SAMPLES * 95 / 100]
+    );
+
+    let before = rig.versions();
+    let ((), took, spent) = rig.measure(Rig::restart);
+    let changed = rig.versions().iter().zip(&before).filter(|(now, before)| now != before).count();
+    println!(
+        "| Restart | {:.2} requests per object in {took:.1} s; {changed} objects changed |",
+        spent.objects as f64 / (4 * APPS) as f64
+    );
+}
+
+/// Seconds from an edit or a deletion until it is undone.
+fn drift(rig: &Rig, sample: usize) -> f64 {
+    let name = app_name(100 + sample);
+    if sample.is_multiple_of(2) {
+        let deployment = rig.t.object("Deployment", &name);
+        deployment.patch(json!({"spec": {"minReadySeconds": 5}}));
+        timed(|| rig::until(|| deployment.get()["spec"]["minReadySeconds"].is_null()))
+    } else {
+        let service = rig.t.object("Service", &name);
+        service.delete();
+        timed(|| rig::until(|| service.exists()))
+    }
+}
+
+/// The same objects in 1,000 Kustomizations.
+fn many() {
+    let kubectl = kubectl_apply();
+    let mut rig = Rig::with_apps(APPS, app_name);
+    let (took, spent) = rig.first_sync(&(0..APPS).map(app_name).collect::<Vec<_>>());
+    println!(
+        "| First sync, 1,000 Kustomizations of four objects | {took:.1} s, {:.2} times kubectl's {kubectl:.1} s; {:.2} requests per object, {:.2} per Kustomization |",
+        took / kubectl,
+        spent.objects as f64 / (4 * APPS) as f64,
+        spent.kustomizations as f64 / APPS as f64
+    );
+    println!("| Idle, the same | {} |", rig.idle());
+    let (peak, mut resident) = (rig.memory("VmHWM"), Vec::new());
+    for commit in 1..=COMMITS {
+        let image = format!("example.com/app:{commit}");
+        rig.commit_image(&app_name(commit), commit, &image);
+        rig.await_image(commit, &image);
+        if commit.is_multiple_of(100) {
+            resident.push(format!("{:.0}", rig.memory("VmRSS")));
+        }
+    }
+    println!(
+        "| Memory, the same | peak {peak:.0} MiB; {} MiB after each 100 of {COMMITS} commits, peak {:.0} MiB |",
+        resident.join(", "),
+        rig.memory("VmHWM")
+    );
+}
+
+fn scale() {
+    let [(small_time, small_peak), (large_time, large_peak)] = [250, 2500].map(|apps| {
+        let mut rig = Rig::with_apps(apps, |_| "apps".into());
+        (rig.first_sync(&["apps".into()]).0, rig.memory("VmHWM"))
+    });
+    println!(
+        "| From 1,000 to 10,000 objects | {small_time:.1} s to {large_time:.1} s ({:.1} times); {small_peak:.0} MiB to {large_peak:.0} MiB ({:.1} times) |",
+        large_time / small_time,
+        large_peak / small_peak
+    );
+}
+
+/// One KustomizationSet, whose targets have a credential and watches each, at one API server.
+fn fleet() {
+    let mut rig = Rig::with_apps(1, |_| "apps".into());
+    let template = rig.t.kustomization("apps", json!({}));
+    let spec = json!({"template": {"metadata": {"labels": template["metadata"]["labels"]}, "spec": template["spec"]}, "targets": [{"clusterSelector": {}}]});
+    rig.t.api.apply(&rig.t.served("holdfast.dev/v1alpha1", "KustomizationSet", "fleet", spec));
+    let add_target = |rig: &Rig, index: usize| {
+        let name = format!("cluster-{index}");
+        // The comment makes each a credential of its own.
+        let kubeconfig =
+            format!("{}\n# {name}", std::fs::read_to_string(rig.t.cluster.kubeconfig()).unwrap());
+        let secret = json!({"metadata": {"labels": {"holdfast.dev/cluster": name}}, "stringData": {"value": kubeconfig}});
+        rig.t.api.apply(&rig.t.manifest("v1", "Secret", &name, secret));
+    };
+    add_target(&rig, 0);
+    rig.start();
+    rig.await_applied(1);
+    let (before, began) = (rig.memory("VmRSS"), Instant::now());
+    (1..=TARGETS).for_each(|index| add_target(&rig, index));
+    rig.await_applied(TARGETS + 1);
+    let took = began.elapsed().as_secs_f64();
+    std::thread::sleep(Duration::from_secs(2));
+    println!(
+        "| {TARGETS} more targets of one KustomizationSet | Ready in {took:.1} s; {} build in all; {:.2} MiB each |",
+        rig.builds(),
+        (rig.memory("VmRSS") - before) / TARGETS as f64
+    );
+}
+
+/// The limit: the seconds that a bare loop of concurrent applies takes.
+fn bare_applies() -> f64 {
+    let rig = Rig::with_apps(0, app_name);
+    let objects = rig.objects_by_kind(APPS);
+    timed(|| rig.apply_all(&objects))
+}
+
+fn kubectl_apply() -> f64 {
+    let rig = Rig::with_apps(0, app_name);
+    rig.t.repo.put("all.yaml", rig.objects_by_kind(APPS));
+    let mut kubectl = rig.t.tool("kubectl", &["apply", "--server-side", "-f"]);
+    timed(|| drop(kubectl.arg(rig.t.repo.dir.join("all.yaml")).ok()))
+}

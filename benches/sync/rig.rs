@@ -1,0 +1,190 @@
+//! A fresh control plane with a repository of apps, and the instruments.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::IMAGE;
+use crate::support::{Cluster, Holdfast, Scenario, Spent, Value, json};
+
+const IN_FLIGHT: usize = 16;
+const PATIENCE: Duration = Duration::from_secs(600);
+/// Two polls of the source, and one interval of each Kustomization.
+const IDLE_TIME: Duration = Duration::from_secs(65);
+/// The unit of `/proc/PID/stat`.
+const TICKS_PER_SECOND: f64 = 100.0;
+const KINDS: [&str; 4] =
+    ["ServiceAccount", "Service", "Deployment", "networking.k8s.io/v1/Ingress"];
+
+pub struct Rig {
+    holdfast: Option<Holdfast>,
+    pub t: Scenario,
+}
+
+pub fn app_name(index: usize) -> String {
+    format!("app-{index:04}")
+}
+
+pub fn timed(work: impl FnOnce()) -> f64 {
+    let began = Instant::now();
+    work();
+    began.elapsed().as_secs_f64()
+}
+
+/// Asks at a steady pace, since the answer's time is what is measured.
+pub fn until(mut is_done: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !is_done() {
+        assert!(began.elapsed() < PATIENCE, "gave up waiting");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+impl Rig {
+    /// `folder` says where each app's file goes.
+    pub fn with_apps(apps: usize, folder: impl Fn(usize) -> String) -> Self {
+        let t = Scenario::on(&Cluster::start());
+        for index in 0..apps {
+            t.repo.put(
+                &format!("{}/{}.yaml", folder(index), app_name(index)),
+                t.app(&app_name(index), IMAGE),
+            );
+        }
+        t.repo.commit();
+        t.source().patch(json!({"spec": {"interval": "30s"}}));
+        // The controllers have started once they have furnished the namespace.
+        t.object("ServiceAccount", "default").wait_exists();
+        Self { holdfast: None, t }
+    }
+
+    pub fn objects_by_kind(&self, apps: usize) -> Vec<Value> {
+        let apps: Vec<_> = (0..apps).map(|index| self.t.app(&app_name(index), IMAGE)).collect();
+        (0..KINDS.len()).flat_map(|kind| apps.iter().map(move |app| app[kind].clone())).collect()
+    }
+
+    pub fn apply_all(&self, objects: &[Value]) {
+        let (next, api) = (AtomicUsize::new(0), &self.t.api);
+        let work = || {
+            while let Some(object) = objects.get(next.fetch_add(1, Ordering::Relaxed)) {
+                api.apply(object);
+            }
+        };
+        std::thread::scope(|scope| (0..IN_FLIGHT).for_each(|_| drop(scope.spawn(work))));
+    }
+
+    pub fn start(&mut self) {
+        self.holdfast = Some(self.t.start(&["--log-level", "debug"]));
+    }
+
+    fn holdfast(&self) -> &Holdfast {
+        self.holdfast.as_ref().unwrap()
+    }
+
+    /// From the start of the process, so the fetch and the build are part of it.
+    pub fn first_sync(&mut self, paths: &[String]) -> (f64, Spent) {
+        let spec = json!({"interval": "1m", "timeout": "10m"});
+        self.apply_all(
+            &paths.iter().map(|path| self.t.kustomization(path, spec.clone())).collect::<Vec<_>>(),
+        );
+        let ((), took, spent) = self.measure(|rig| {
+            rig.start();
+            rig.await_applied(paths.len());
+        });
+        (took, spent)
+    }
+
+    /// Reads the log, which costs the API server nothing.
+    pub fn await_applied(&self, kustomizations: usize) {
+        until(|| {
+            std::thread::sleep(Duration::from_millis(80));
+            self.holdfast().log().matches("Applied revision").count() >= kustomizations
+        });
+    }
+
+    /// Runs `work`, and gives its seconds and the requests that the audit log shows for it.
+    pub fn measure<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> (T, f64, Spent) {
+        let requests = |rig: &Self| {
+            std::thread::sleep(Duration::from_secs(1));
+            rig.t.cluster.audit("system:serviceaccount:holdfast-system:holdfast")
+        };
+        let earlier = requests(self).len();
+        let began = Instant::now();
+        let result = work(self);
+        let took = began.elapsed().as_secs_f64();
+        (result, took, Spent::in_audit(&requests(self)[earlier..]))
+    }
+
+    pub fn idle(&mut self) -> String {
+        let fetches = |rig: &Self| {
+            rig.t.git.requests().iter().filter(|request| request.contains("want ")).count()
+        };
+        let (fetched, built) = (fetches(self), self.builds());
+        let (busy, took, spent) = self.measure(|rig| {
+            let before = rig.cpu_seconds();
+            std::thread::sleep(IDLE_TIME);
+            rig.cpu_seconds() - before
+        });
+        format!(
+            "{} requests, {} fetches and {} builds in {took:.0} s; {:.2}% of a core",
+            spent.total(),
+            fetches(self) - fetched,
+            self.builds() - built,
+            100.0 * busy / took
+        )
+    }
+
+    pub fn commit_image(&self, folder: &str, index: usize, image: &str) -> String {
+        self.t.repo.put(
+            &format!("{folder}/{}.yaml", app_name(index)),
+            self.t.app(&app_name(index), image),
+        );
+        self.t.repo.commit()
+    }
+
+    /// Has the source polled, and waits for the commit to reach the app.
+    pub fn await_image(&self, index: usize, image: &str) {
+        self.t.source().request_reconcile();
+        let deployment = self.t.object("Deployment", &app_name(index));
+        until(|| deployment.get()["spec"]["template"]["spec"]["containers"][0]["image"] == image);
+    }
+
+    /// Returns when the Kustomization `apps` has been through a whole run.
+    pub fn restart(&mut self) {
+        let holdfast = self.holdfast.as_mut().unwrap();
+        holdfast.kill();
+        let apps = self.t.object("Kustomization", "apps");
+        let request = apps.request_reconcile();
+        holdfast.restart();
+        apps.wait_field("/status/lastHandledReconcileAt", request);
+    }
+
+    pub fn versions(&self) -> Vec<Value> {
+        let objects = KINDS.iter().flat_map(|kind| self.t.api.list(kind, &self.t.ns));
+        objects.map(|object| object["metadata"]["resourceVersion"].clone()).collect()
+    }
+
+    pub fn builds(&self) -> usize {
+        self.holdfast().log().matches("\"building\"").count()
+    }
+
+    /// A line of `/proc/PID/status`, in MiB.
+    pub fn memory(&self, field: &str) -> f64 {
+        let status = self.process_file("status");
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+
+    fn cpu_seconds(&self) -> f64 {
+        let user_and_system = self
+            .process_file("stat")
+            .split(' ')
+            .skip(13)
+            .take(2)
+            .map(|ticks| ticks.parse::<f64>().unwrap())
+            .sum::<f64>();
+        user_and_system / TICKS_PER_SECOND
+    }
+
+    fn process_file(&self, name: &str) -> String {
+        std::fs::read_to_string(format!("/proc/{}/{name}", self.holdfast().pid())).unwrap()
+    }
+}
