@@ -9,3 +9,4 @@ mod support;
 mod cost;
 mod drift;
 mod install;
+mod source;
