@@ -59,6 +59,25 @@ pub fn holds(fields: &FieldSet, object: &Value, path: &[String]) -> bool {
     }
 }
 
+/// Removes from `object` what `set` holds and `others` do not, as an apply without it would.
+pub fn strip(object: &mut Value, set: &FieldSet, others: &FieldSet) {
+    let none = FieldSet::new();
+    let stays = |key: &str, child: &mut Value| {
+        let Some(Value::Object(below)) = set.get(key) else { return true };
+        let shared = others.get(key).and_then(Value::as_object);
+        strip(child, below, shared.unwrap_or(&none));
+        shared.is_some() || !(below.is_empty() || below.contains_key("."))
+    };
+    match object {
+        Value::Object(map) => map.retain(|name, child| stays(&format!("f:{name}"), child)),
+        Value::Array(items) => items.retain_mut(|item| {
+            let key = set.keys().find(|key| names_item(key, item));
+            key.is_none_or(|key| stays(key, item))
+        }),
+        _ => {}
+    }
+}
+
 fn names_item(key: &str, item: &Value) -> bool {
     match key.split_once(':').map(|(kind, json)| (kind, serde_json::from_str(json))) {
         Some(("k", Ok(Value::Object(keys)))) => {

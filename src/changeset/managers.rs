@@ -129,6 +129,24 @@ pub fn absorb(
     })
 }
 
+/// `object` without the fields that only the chosen entries hold: what [`absorb`] and an apply leave.
+pub fn without_absorbed(
+    object: &Value,
+    chosen: impl Fn(Entry) -> bool,
+    also_left: &[Vec<String>],
+) -> Value {
+    let (mut absorbed, mut others) = (FieldSet::new(), FieldSet::new());
+    for entry in all_entries(object) {
+        let whole = || (FieldSet::new(), entry.fields().cloned().unwrap_or_default());
+        let (taken, left) = if chosen(entry) { entry.split(also_left) } else { whole() };
+        fields::union(&mut absorbed, taken);
+        fields::union(&mut others, left);
+    }
+    let mut rest = object.clone();
+    fields::strip(&mut rest, &absorbed, &others);
+    rest
+}
+
 /// A copy of `entry` with some of its top-level fields replaced.
 fn with(entry: &Value, replaced: Value) -> Value {
     let fields = [entry, &replaced].into_iter().filter_map(Value::as_object).flatten();

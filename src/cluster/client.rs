@@ -248,20 +248,25 @@ impl Client {
 
     /// A JSON patch if `patch` is an array, and else a merge patch.
     pub async fn patch(&self, address: &Address, patch: &Value) -> Result<Value, Error> {
-        self.patch_path(address.path()?, patch).await
+        self.patch_path(address.path()?, patch, Mode::Write).await
+    }
+
+    /// What [`Client::patch`] would make of the object.
+    pub async fn try_patch(&self, address: &Address, patch: &Value) -> Result<Value, Error> {
+        self.patch_path(address.path()?, patch, Mode::DryRun).await
     }
 
     pub async fn patch_status(&self, address: &Address, patch: &Value) -> Result<Value, Error> {
-        self.patch_path(format!("{}/status", address.path()?), patch).await
+        self.patch_path(format!("{}/status", address.path()?), patch, Mode::Write).await
     }
 
-    async fn patch_path(&self, path: String, patch: &Value) -> Result<Value, Error> {
+    async fn patch_path(&self, path: String, patch: &Value, mode: Mode) -> Result<Value, Error> {
         let kind = if patch.is_array() {
             "application/json-patch+json"
         } else {
             "application/merge-patch+json"
         };
-        self.json(Call::write(Method::PATCH, path, kind, patch).by(OWN_MANAGER, Mode::Write)).await
+        self.json(Call::write(Method::PATCH, path, kind, patch).by(OWN_MANAGER, mode)).await
     }
 
     /// Succeeds when the object is gone already, and conflicts when it has changed.

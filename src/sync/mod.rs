@@ -10,9 +10,11 @@ mod ignore;
 mod item;
 mod notes;
 mod observe;
+mod preview;
 mod prune;
 pub mod record;
 mod recreate;
+pub mod references;
 mod report;
 mod stages;
 mod target;
@@ -29,6 +31,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 pub use ignore::IgnoredFields;
 use item::Item;
+pub use preview::{Preview, Versions, content};
 pub use record::Record;
 pub use report::{Failure, Phase, Report};
 pub use target::{ClusterId, Target};
@@ -151,14 +154,13 @@ impl Run<'_> {
         self.record_intent().await?;
         self.apply(first_apply).await;
         if self.items.iter().all(Item::is_settled) {
-            self.prune(if self.items.is_empty() {
-                Occasion::EmptyRevision
-            } else {
-                Occasion::Revision
-            })
-            .await?;
+            self.prune(self.occasion()).await?;
         }
         Ok(())
+    }
+
+    fn occasion(&self) -> Occasion {
+        if self.items.is_empty() { Occasion::EmptyRevision } else { Occasion::Revision }
     }
 
     /// Stores each new object, and each keep or pause that is not on its object yet.

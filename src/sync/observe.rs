@@ -139,7 +139,7 @@ impl Engine<'_> {
         }
     }
 
-    async fn look_into(&self, item: &mut Item, must_read: bool) {
+    pub(super) async fn look_into(&self, item: &mut Item, must_read: bool) {
         let result =
             if must_read { self.reread(item).await } else { self.decide_with_claim(item).await };
         if let Err(error) = result {

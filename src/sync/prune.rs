@@ -1,6 +1,7 @@
 //! Gathering the facts for a prune, and carrying it out.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use compact_str::CompactString;
 
@@ -18,15 +19,7 @@ type Uids = BTreeSet<CompactString>;
 impl Run<'_> {
     pub(super) async fn prune(&mut self, occasion: Occasion) -> Result<(), Error> {
         self.report.phase = Phase::Prune;
-        if self.departed_ids().is_empty() {
-            (self.report.state.record.approval, self.report.state.record.approved) =
-                Default::default();
-            return Ok(());
-        }
-        // A stale catalog would take a version that is no longer served for an object that is gone.
-        let catalog = self.engine.target.client.fresh_catalog().await?;
-        rescope(&mut self.report.state.inventory, &catalog);
-        let facts = self.gather(occasion, &catalog).await?;
+        let Some((facts, catalog)) = self.survey(occasion).await? else { return Ok(()) };
         let pruning = prune::decide(&facts, &self.engine.policy);
 
         let record = &mut self.report.state.record;
@@ -44,6 +37,22 @@ impl Run<'_> {
             }
         }
         self.delete(doomed, &facts.wanted_uids, &catalog).await
+    }
+
+    /// `None` if no object has left Git.
+    pub(super) async fn survey(
+        &mut self,
+        occasion: Occasion,
+    ) -> Result<Option<(Facts, Arc<Catalog>)>, Error> {
+        if self.departed_ids().is_empty() {
+            (self.report.state.record.approval, self.report.state.record.approved) =
+                Default::default();
+            return Ok(None);
+        }
+        // A stale catalog would take a version that is no longer served for an object that is gone.
+        let catalog = self.engine.target.client.fresh_catalog().await?;
+        rescope(&mut self.report.state.inventory, &catalog);
+        Ok(Some((self.gather(occasion, &catalog).await?, catalog)))
     }
 
     fn departed_ids(&self) -> Vec<ObjectId> {
@@ -207,6 +216,6 @@ impl Engine<'_> {
 }
 
 /// Any version of its kind reaches an object.
-fn locate(id: &ObjectId, catalog: &Catalog) -> Result<Address, Error> {
+pub(super) fn locate(id: &ObjectId, catalog: &Catalog) -> Result<Address, Error> {
     Ok(catalog.find(&id.group, &id.kind, None)?.at(&id.namespace, &id.name))
 }

@@ -94,7 +94,7 @@ impl Engine<'_> {
     }
 
     /// Whether other managers hold fields that are to become ours.
-    fn absorbs(&self, item: &Item) -> bool {
+    pub(super) fn absorbs(&self, item: &Item) -> bool {
         item.desired.rendered.markers.strategy == Strategy::Override
             && item.live.as_ref().is_some_and(|live| live.hand_edited || follows_helm(item))
     }
@@ -104,12 +104,9 @@ impl Engine<'_> {
         &self,
         item: &mut Item,
         object: &mut Value,
-        mut left: Vec<Vec<String>>,
+        ignored: Vec<Vec<String>>,
     ) -> Result<bool, Error> {
-        let from_helm = follows_helm(item);
-        // A chart's count of replicas is not reset to one just because Git has none.
-        left.extend(from_helm.then(|| managers::path(&["spec"], "replicas")));
-        let chosen = |entry: Entry| entry.is_manual() || (from_helm && entry.is_helm());
+        let (chosen, left) = absorbed(item, ignored);
         let Some(patch) = managers::absorb(object, chosen, &left) else { return Ok(false) };
         *object = self.target.client.patch(&item.address()?, &patch).await?;
         item.live = Some(Arc::new(Live::parse(object)));
@@ -126,7 +123,7 @@ impl Engine<'_> {
     }
 
     /// `object` is the whole live object, where ignored fields must be left as they are in it.
-    async fn send(
+    pub(super) async fn send(
         &self,
         item: &mut Item,
         object: Option<&Value>,
@@ -196,6 +193,17 @@ impl Engine<'_> {
         item.live = Some(Arc::new(live));
         item.progress = Progress::Written;
     }
+}
+
+/// Whose fields are taken over, and which of those fields are left where they are.
+pub(super) fn absorbed(
+    item: &Item,
+    mut left: Vec<Vec<String>>,
+) -> (impl Fn(Entry) -> bool + use<>, Vec<Vec<String>>) {
+    let from_helm = follows_helm(item);
+    // A chart's count of replicas is not reset to one just because Git has none.
+    left.extend(from_helm.then(|| managers::path(&["spec"], "replicas")));
+    (move |entry: Entry| entry.is_manual() || (from_helm && entry.is_helm()), left)
 }
 
 /// Whether the object is being adopted from a Helm release that is gone.

@@ -7,8 +7,9 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::Controller;
+use super::order::problem;
 use super::status::Problem;
-use crate::api::kustomization::{Spec, VariableSourceKind};
+use crate::api::kustomization::Spec;
 use crate::api::{Kustomization, Object};
 use crate::cluster::{Client, Error};
 use crate::controller::queue::{Priority, Queue};
@@ -104,24 +105,14 @@ impl Controller {
             }
             None => self.clusters.local.clone(),
             Some(secret) => {
-                let problem = |why: String| {
-                    Problem::failed(format!(
-                        "spec.kubeConfig: Secret {}/{}: {why}",
-                        object.meta.namespace, secret.name
-                    ))
+                let reader = self.reader(object);
+                let references = reader.references(spec);
+                let cluster = async {
+                    let text = references.kubeconfig(secret).await?;
+                    let cluster = self.clusters.remote(&text).await;
+                    cluster.map_err(|why| references.bad_kubeconfig(secret, why))
                 };
-                let data =
-                    self.referenced(object, VariableSourceKind::Secret, &secret.name).await?;
-                let data = data.ok_or_else(|| problem("it does not exist".into()))?;
-                let keys = secret
-                    .key
-                    .as_deref()
-                    .filter(|key| !key.is_empty())
-                    .map_or(vec!["value", "value.yaml"], |key| vec![key]);
-                let text = keys.iter().find_map(|key| data.get(*key));
-                let text =
-                    text.ok_or_else(|| problem(format!("it has no key {}", keys.join(" or "))))?;
-                self.clusters.remote(text).await.map_err(problem)?
+                cluster.await.map_err(|error| problem(error, Problem::failed))?
             }
         };
         let names = [&spec.service_account_name, &self.context.options.default_service_account];

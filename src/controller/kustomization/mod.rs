@@ -27,6 +27,7 @@ use crate::api::{Kustomization, Object};
 use crate::cluster::{Error, Filter, Mirror, Resource};
 use crate::manifest::NamespacedName;
 use crate::outside::{self, World};
+use crate::sync::references::source_name;
 use crate::sync::{Builder, record};
 
 pub struct Controller {
@@ -144,11 +145,6 @@ impl Controller {
 }
 
 fn source_of(object: &Object<Kustomization>) -> Option<SourceKey> {
-    let source = &object.spec.as_ref().ok()?.source_ref;
-    let namespace = source
-        .namespace
-        .as_deref()
-        .filter(|name| !name.is_empty())
-        .unwrap_or(&object.meta.namespace);
-    Some(SourceKey { kind: source.kind, name: NamespacedName::new(namespace, &source.name) })
+    let spec = object.spec.as_ref().ok()?;
+    Some(SourceKey { kind: spec.source_ref.kind, name: source_name(spec, &object.meta.namespace) })
 }

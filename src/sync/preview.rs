@@ -1,0 +1,229 @@
+//! What a sync would do: the same decisions, put to the server as dry runs. Nothing is written.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::item::{Item, Progress};
+use super::prune::locate;
+use super::write::{ATTEMPTS, absorbed};
+use super::{Build, Engine, Failure, Memory, Phase, Report, Run, State, concurrently};
+use crate::changeset::prune::{self, Occasion};
+use crate::changeset::{Action, Change, Skip, Strategy, body, force, managers, refusal};
+use crate::cluster::{Error, Mode};
+use crate::manifest::ObjectId;
+
+pub struct Preview {
+    /// As a sync would report it. Its state must not be stored.
+    pub report: Report,
+    /// Of each object that would be written or deleted. Secrets are in the clear.
+    pub versions: BTreeMap<ObjectId, Versions>,
+}
+
+/// An object without its status and the server's bookkeeping. `None` where it does not exist.
+#[derive(Default)]
+pub struct Versions {
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+}
+
+/// What the sync would have done by the time that it gets to an object.
+struct Ahead {
+    created: Vec<ObjectId>,
+    /// The CRDs that are not yet as the build has them.
+    redefined: Vec<ObjectId>,
+}
+
+impl Engine<'_> {
+    /// The ledger is not used. An object that `memory` shows to be unchanged costs no request.
+    pub async fn preview(&self, build: &Build, state: State, memory: &mut Memory) -> Preview {
+        let mut run = Run { engine: self, memory, items: Vec::new(), report: Report::new(state) };
+        let mut versions = BTreeMap::new();
+        let outcome = tokio::time::timeout(self.timeout, run.preview(build, &mut versions)).await;
+        let mut report = run.finish(outcome.ok());
+        report.redact(build.redactor());
+        Preview { report, versions }
+    }
+
+    async fn rehearse(&self, item: &mut Item, ahead: &Ahead) -> Option<(ObjectId, Versions)> {
+        let mut attempts = 1;
+        let answer = loop {
+            match self.dry_run(item, ahead).await {
+                Err(error) if error.is_conflict() && attempts < ATTEMPTS => attempts += 1,
+                answer => break answer,
+            }
+            match self.reread(item).await {
+                Ok(()) if item.action.is_write() => {}
+                Ok(()) => return None,
+                Err(error) => break Err(error),
+            }
+        };
+        let (before, after) = answer.map_err(|error| item.fail(error)).ok()?;
+        let versions = Versions { before: before.map(content), after: Some(content(after)) };
+        item.progress = Progress::Written;
+        if versions.before == versions.after && item.action != Action::Recreate {
+            item.action = Action::Skip(Skip::Unchanged);
+            return None;
+        }
+        Some((item.desired.id.clone(), versions))
+    }
+
+    /// The object as it is, and as it would be.
+    async fn dry_run(
+        &self,
+        item: &mut Item,
+        ahead: &Ahead,
+    ) -> Result<(Option<Value>, Value), Error> {
+        let before = match item.live {
+            Some(_) => Some(self.read_whole(item).await?),
+            None => None,
+        };
+        let mut answer = self.send(item, before.as_ref(), Mode::DryRun).await;
+        if let Some(before) = &before {
+            answer = self.with_fields_taken_over(item, before, answer).await;
+        }
+        let as_written = body::labelled(&item.desired, &self.policy.owner);
+        let forced =
+            item.live.as_ref().is_some_and(|live| force::is_on(&item.desired, live, &self.policy));
+        let after = match answer {
+            Ok(after) => after,
+            Err(error) if ahead.lifts(item, &error) => overlaid(before.as_ref(), as_written),
+            Err(refused) if forced && refused.is_about_fields() => {
+                self.prove_replacement(item, refused).await?;
+                item.action = Action::Recreate;
+                as_written
+            }
+            Err(error) => return Err(error),
+        };
+        Ok((before, after))
+    }
+
+    /// Taking fields over is a write, so its effect is worked out here and then put to the server,
+    /// which fills in the defaults again.
+    async fn with_fields_taken_over(
+        &self,
+        item: &Item,
+        before: &Value,
+        answer: Result<Value, Error>,
+    ) -> Result<Value, Error> {
+        let (chosen, left) = absorbed(item, self.ignored.paths(&item.desired));
+        let without = |object: &Value| managers::without_absorbed(object, &chosen, &left);
+        let reveals_fields = managers::entries(before).next().is_none()
+            && item.desired.rendered.markers.strategy == Strategy::Override;
+        let wanted = match &answer {
+            Ok(after) if self.absorbs(item) || reveals_fields => without(after),
+            Err(error) if self.absorbs(item) && error.is_about_fields() => {
+                overlaid(Some(&without(before)), body::labelled(&item.desired, &self.policy.owner))
+            }
+            _ => return answer,
+        };
+        let patch = json_patch::diff(&content(before.clone()), &content(wanted));
+        self.target.client.try_patch(&item.address()?, &serde_json::to_value(patch)?).await
+    }
+}
+
+impl Run<'_> {
+    async fn preview(
+        &mut self,
+        build: &Build,
+        versions: &mut BTreeMap<ObjectId, Versions>,
+    ) -> Result<(), Error> {
+        self.resolve(build).await?;
+        self.observe().await;
+        self.verify_absences().await;
+        self.report.phase = Phase::Apply;
+        versions.extend(self.rehearse(ObjectId::is_crd, Vec::new()).await);
+        let redefined = versions.keys().cloned().collect();
+        versions.extend(self.rehearse(|id| !id.is_crd(), redefined).await);
+        if self.items.iter().all(Item::is_settled) {
+            self.rehearse_prune(self.occasion()).await?;
+            versions.extend(self.read_doomed().await?);
+        }
+        Ok(())
+    }
+
+    /// Reads the objects that a sync would take to be absent until their creation conflicts.
+    pub(super) async fn verify_absences(&mut self) {
+        let engine = self.engine;
+        let assumed = self.items.iter_mut().filter(|item| {
+            item.awaits_write()
+                && item.live.is_none()
+                && item.served.as_ref().is_some_and(|served| !served.read_first)
+        });
+        concurrently(assumed.map(|item| engine.look_into(item, true)).collect::<Vec<_>>()).await;
+    }
+
+    async fn rehearse(
+        &mut self,
+        chosen: fn(&ObjectId) -> bool,
+        redefined: Vec<ObjectId>,
+    ) -> Vec<(ObjectId, Versions)> {
+        let created = self.items.iter().filter(|item| matches!(item.action, Action::Create(_)));
+        let created = created.map(|item| item.desired.id.clone()).collect();
+        let (engine, ahead) = (self.engine, &Ahead { created, redefined });
+        let open =
+            self.items.iter_mut().filter(|item| item.awaits_write() && chosen(&item.desired.id));
+        let work = open.map(|item| engine.rehearse(item, ahead)).collect::<Vec<_>>();
+        concurrently(work).await.into_iter().flatten().collect()
+    }
+
+    /// Reports what a prune would decide.
+    pub(super) async fn rehearse_prune(&mut self, occasion: Occasion) -> Result<(), Error> {
+        self.report.phase = Phase::Prune;
+        if let Some((facts, _)) = self.survey(occasion).await? {
+            let pruning = prune::decide(&facts, &self.engine.policy);
+            self.report.state.record.approval = pruning.approval;
+            self.report.changes.extend(pruning.changes);
+        }
+        Ok(())
+    }
+
+    async fn read_doomed(&mut self) -> Result<Vec<(ObjectId, Versions)>, Error> {
+        let client = &self.engine.target.client;
+        let catalog = &client.catalog().await?;
+        let read = |id: ObjectId| async move {
+            match async { client.get(&locate(&id, catalog)?).await }.await {
+                Ok(object) => Ok((id, Versions { before: object.map(content), after: None })),
+                Err(error) => Err(Failure::of(&id, Phase::Prune, &error)),
+            }
+        };
+        let doomed = self.report.changes.iter().filter(|change| change.action == Action::Delete);
+        let reads = doomed.map(|Change { id, .. }| read(id.clone())).collect::<Vec<_>>();
+        let answers = concurrently(reads).await.into_iter();
+        let failures = &mut self.report.failures;
+        Ok(answers.filter_map(|one| one.map_err(|failure| failures.push(failure)).ok()).collect())
+    }
+}
+
+impl Ahead {
+    /// Whether the refusal is for want of something that the sync would have applied by then.
+    fn lifts(&self, item: &Item, error: &Error) -> bool {
+        let (id, Some(refused)) = (&item.desired.id, error.refusal()) else { return false };
+        let crd = item.served.as_ref().map(|one| format!("{}.{}", one.resource.plural, id.group));
+        let awaits_crd = self.redefined.iter().any(|one| crd.as_deref() == Some(one.name.as_str()));
+        let is_wanted =
+            |missing| refusal::is_for_want_of(missing, id, refused.code, &refused.message);
+        (awaits_crd && !error.is_conflict() && !error.is_forbidden())
+            || self.created.iter().any(is_wanted)
+    }
+}
+
+/// The nearest thing to an apply where the server cannot be asked.
+fn overlaid(live: Option<&Value>, written: Value) -> Value {
+    let Some(mut merged) = live.cloned() else { return written };
+    json_patch::merge(&mut merged, &written);
+    merged
+}
+
+/// What of an object a manifest can say.
+pub fn content(mut object: Value) -> Value {
+    const BOOKKEEPING: [&str; 5] =
+        ["creationTimestamp", "generation", "managedFields", "resourceVersion", "uid"];
+    if let Value::Object(fields) = &mut object {
+        fields.remove("status");
+        if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
+            metadata.retain(|key, _| !BOOKKEEPING.contains(&key.as_str()));
+        }
+    }
+    object
+}
