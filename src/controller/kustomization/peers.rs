@@ -14,7 +14,7 @@ use super::settings::Settings;
 use super::{Controller, source_of};
 use crate::api::{ConditionStatus, Conditions, Kustomization, Object};
 use crate::changeset::apply::Claim;
-use crate::changeset::{Desired, Inventory, OWNER_NAME};
+use crate::changeset::{Desired, Inventory, OWNER_NAME, OWNER_NAMESPACE};
 use crate::cluster::{Address, Error};
 use crate::controller::source::{Snapshot, Unavailable};
 use crate::manifest::{Digest, NamespacedName, ObjectId};
@@ -117,7 +117,7 @@ impl Neighbourhood<'_> {
         let ids: Vec<_> = objects.iter().map(Address::id).collect();
         let mut peers: VecDeque<_> = self.controller.store.all().into();
         peers.retain(|peer| peer.meta.uid != us.uid && !peer.meta.is_terminating());
-        let (mut wants, mut met) = (Wants::default(), HashSet::new());
+        let (mut wants, mut met, mut doubtful) = (Wants::default(), HashSet::new(), Vec::new());
         if let Some(build) = self.build.filter(|_| !self.connection.is_remote) {
             peers.extend(self.unborn(build, &mut met));
         }
@@ -130,8 +130,7 @@ impl Neighbourhood<'_> {
                 peers.extend(self.unborn(build, &mut met));
             }
             let wanted = wanted_among(&ids, &peer, &output);
-            let in_doubt =
-                wants.broken_peer.is_none() && self.may_have_gained(&peer, &output, same_source);
+            let in_doubt = self.may_have_gained(&peer, &output, same_source);
             if (in_doubt || !wanted.is_empty()) && self.shares_cluster(&peer).await? {
                 let key = peer.meta.key();
                 self.controller.wait_on(&key, &us.key());
@@ -142,12 +141,31 @@ impl Neighbourhood<'_> {
                         wants.wanted_by.insert(ids[index].clone(), key.clone());
                     }
                 }
-                if in_doubt && self.may_apply_any(&peer, objects).await? {
-                    wants.broken_peer = Some(key);
-                }
+                doubtful.extend(in_doubt.then_some(peer));
+            }
+        }
+        let leaving = ids.iter().filter(|id| !wants.wanted_by.contains_key(id)).collect();
+        for peer in doubtful {
+            if !self.leaves_with(&leaving, &peer) && self.may_apply_any(&peer, objects).await? {
+                wants.broken_peer = Some(peer.meta.key());
+                break;
             }
         }
         Ok(wants)
+    }
+
+    /// Whether the peer, or a Kustomization above it, is among the objects to be deleted. The
+    /// commit that removes a child usually removes its folder too, and it must not hold itself.
+    fn leaves_with(&self, leaving: &HashSet<&ObjectId>, peer: &Peer) -> bool {
+        let parent = |child: &Peer| {
+            let (namespace, name) =
+                (child.meta.label(OWNER_NAMESPACE)?, child.meta.label(OWNER_NAME)?);
+            self.controller.store.get(&NamespacedName::new(namespace, name))
+        };
+        let mut met = HashSet::new();
+        std::iter::successors(Some(peer.clone()), parent)
+            .take_while(|one| met.insert(one.meta.key()))
+            .any(|one| leaving.contains(&one.id()))
     }
 
     /// The Kustomizations in `build` that the cluster does not have yet, or not in that form.
