@@ -6,7 +6,19 @@
 #[allow(dead_code, unused_imports)]
 mod support;
 
+mod bad_input;
+mod brakes;
 mod cost;
+mod crash;
+mod deletion;
 mod drift;
+mod force;
 mod install;
+mod keep;
+mod moves;
+mod outages;
+mod ownership;
+mod pause;
+mod secrets;
 mod source;
+mod sync;

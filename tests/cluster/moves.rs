@@ -1,0 +1,250 @@
+//! An object that changes its path, its Kustomization or its API version stays the same object.
+
+use crate::support::*;
+
+const OWNER: &str = "/metadata/labels/kustomize.toolkit.fluxcd.io~1name";
+
+/// Syncs the paths `a` and `b`, each with an anchor, and the ConfigMap `moving` in `a`.
+fn two_paths(t: &Scenario) -> (Object, Object, Pinned) {
+    t.repo
+        .put("a/anchor.yaml", [t.config_map("in-a", "1")])
+        .put("b/anchor.yaml", [t.config_map("in-b", "1")]);
+    t.repo.put("a/moving.yaml", [t.config_map("moving", "1")]);
+    let (a, b) = (t.sync("a", json!({})), t.create("b", json!({})));
+    b.wait_ready();
+    (a, b, t.object("ConfigMap", "moving").pin())
+}
+
+fn move_to_b(t: &Scenario) -> String {
+    t.repo.remove("a/moving.yaml").put("b/moving.yaml", [t.config_map("moving", "2")]);
+    t.push()
+}
+
+fn assert_moved(t: &Scenario, (a, b, moving): &(Object, Object, Pinned), revision: &str) {
+    b.wait_applied(revision);
+    a.wait_applied(revision);
+    a.reconcile();
+    assert_eq!(moving.assert_survives()["data"]["value"], "2");
+    assert_eq!(moving.owner(), "b");
+    assert_eq!((a.inventory(), b.inventory()), (t.ids(&["in-a"]), t.ids(&["in-b", "moving"])));
+}
+
+/// Puts a Kustomization in a shard that no holdfast serves, or with null takes it back.
+fn set_shard(kustomization: &Object, shard: Value) {
+    kustomization.patch(json!({"metadata": {"labels": {SHARD_LABEL: shard}}}));
+}
+
+#[test]
+fn object_moved_between_paths_keeps_its_uid_when_the_old_path_goes_first() {
+    let t = Scenario::new();
+    let paths @ (a, b, moving) = &two_paths(&t);
+    set_shard(b, "nobody".into());
+    let revision = move_to_b(&t);
+    a.wait_applied(&revision);
+    moving.assert_survives();
+    set_shard(b, Value::Null);
+    assert_moved(&t, paths, &revision);
+}
+
+#[test]
+fn object_moved_between_paths_keeps_its_uid_when_the_new_path_goes_first() {
+    let t = Scenario::new();
+    let paths @ (a, b, _) = &two_paths(&t);
+    set_shard(a, "nobody".into());
+    let revision = move_to_b(&t);
+    b.wait_field("/status/lastAttemptedRevision", revision.as_str());
+    b.reconcile();
+    set_shard(a, Value::Null);
+    assert_moved(&t, paths, &revision);
+}
+
+#[test]
+fn object_moved_to_a_suspended_kustomization_survives() {
+    let t = Scenario::new();
+    let paths @ (a, b, _) = &two_paths(&t);
+    b.patch(json!({"spec": {"suspend": true}}));
+    let revision = move_to_b(&t);
+    a.wait_applied(&revision);
+    b.patch(json!({"spec": {"suspend": false}}));
+    assert_moved(&t, paths, &revision);
+}
+
+#[test]
+fn object_moved_and_dropped_before_its_new_owner_ran_is_not_orphaned() {
+    let t = Scenario::new();
+    let (a, b, moving) = two_paths(&t);
+    set_shard(&b, "nobody".into());
+    a.wait_applied(&move_to_b(&t));
+    t.repo.remove("b/moving.yaml");
+    a.wait_applied(&t.push());
+    set_shard(&b, Value::Null);
+    moving.wait_gone();
+}
+
+#[test]
+fn peer_that_changed_and_no_longer_builds_holds_the_deletion() {
+    let t = Scenario::new();
+    let paths @ (a, _, moving) = &two_paths(&t);
+    t.repo.write("b/typo.yaml", "{");
+    a.wait_applied(&move_to_b(&t));
+    assert_contains(&a.wait_condition("PruneHeld", "True"), &["moving", &format!("{}/b", t.ns)]);
+    moving.assert_survives();
+    t.repo.remove("b/typo.yaml");
+    assert_moved(&t, paths, &t.push());
+}
+
+#[test]
+fn peer_that_was_already_broken_and_has_not_changed_holds_nothing() {
+    let t = Scenario::new();
+    let (a, b, moving) = two_paths(&t);
+    t.repo.write("b/typo.yaml", "{");
+    a.wait_applied(&t.push());
+    b.wait_failed("BuildFailed");
+    t.repo.remove("a/moving.yaml");
+    a.wait_applied(&t.push());
+    moving.assert_deleted();
+}
+
+#[test]
+fn object_moved_to_a_kustomization_that_the_same_commit_creates_survives() {
+    let t = Scenario::new();
+    let (a, b, moving) = two_paths(&t);
+    set_shard(&b, "nobody".into());
+    t.repo.put("b/child.yaml", [t.kustomization("child", json!({}))]);
+    t.repo.put("child/grandchild.yaml", [t.kustomization("grandchild", json!({}))]);
+    t.repo.remove("a/moving.yaml").put("grandchild/moving.yaml", [t.config_map("moving", "1")]);
+    a.wait_applied(&t.push());
+    set_shard(&b, Value::Null);
+    moving.wait_field(OWNER, "grandchild");
+    moving.assert_survives();
+}
+
+#[test]
+fn renamed_child_kustomization_keeps_its_objects() {
+    let t = Scenario::new();
+    let put_child =
+        |name| t.repo.put("parent/child.yaml", [t.kustomization(name, json!({"path": "./app"}))]);
+    put_child("old").put("app/all.yaml", [t.config_map("a", "1"), t.service("web", json!({}))]);
+    t.sync("parent", json!({}));
+    t.object("Kustomization", "old").wait_ready();
+    let objects = [t.object("ConfigMap", "a").pin(), t.object("Service", "web").pin()];
+
+    put_child("new");
+    let revision = t.push();
+    t.object("Kustomization", "old").wait_gone();
+    t.object("Kustomization", "new").wait_applied(&revision);
+    for object in objects {
+        object.wait_field(OWNER, "new");
+        object.assert_survives();
+    }
+}
+
+#[test]
+fn child_whose_folder_is_renamed_with_it_keeps_its_objects() {
+    for new_name in ["old", "new"] {
+        let t = Scenario::new();
+        t.repo.put("parent/child.yaml", [t.kustomization("old", json!({}))]);
+        t.repo.put("old/all.yaml", [t.config_map("stays", "1"), t.config_map("goes", "1")]);
+        t.sync("parent", json!({}));
+        t.object("Kustomization", "old").wait_ready();
+        let stays = t.object("ConfigMap", "stays").pin();
+
+        t.repo.put("parent/child.yaml", [t.kustomization(new_name, json!({"path": "./new"}))]);
+        t.repo.remove("old").put("new/all.yaml", [t.config_map("stays", "2")]);
+        t.object("Kustomization", new_name).wait_applied(&t.push());
+        t.object("ConfigMap", "goes").wait_gone();
+        stays.wait_field(OWNER, new_name);
+        assert_eq!(stays.assert_survives()["data"]["value"], "2");
+    }
+}
+
+#[test]
+fn objects_of_a_removed_child_that_its_parent_now_renders_survive() {
+    let t = Scenario::new();
+    t.repo
+        .put("parent/all.yaml", [t.kustomization("child", json!({}))])
+        .put("child/a.yaml", [t.config_map("a", "1")]);
+    let parent = t.sync("parent", json!({}));
+    t.object("Kustomization", "child").wait_ready();
+    let a = t.object("ConfigMap", "a").pin();
+
+    t.repo.put("parent/all.yaml", [t.config_map("a", "2")]).remove("child");
+    parent.wait_applied(&t.push());
+    t.object("Kustomization", "child").wait_gone();
+    a.wait_field(OWNER, "parent");
+    assert_eq!(a.assert_survives()["data"]["value"], "2");
+}
+
+#[test]
+fn object_added_to_another_source_and_then_removed_from_the_first_survives() {
+    let (t, other) = (Scenario::new(), Scenario::new());
+    let (a, _, moving) = two_paths(&t);
+    other.repo.put("taker/moving.yaml", [t.config_map("moving", "1")]);
+    other.sync("taker", json!({}));
+    t.repo.remove("a/moving.yaml");
+    a.wait_applied(&t.push());
+    moving.wait_field(OWNER, "taker");
+    moving.assert_survives();
+}
+
+#[test]
+fn event_that_moves_to_another_api_group_survives() {
+    let t = Scenario::new();
+    let about = json!({"kind": "Namespace", "name": t.ns, "namespace": t.ns});
+    let common = json!({"reason": "Noted", "type": "Normal"});
+    let old =
+        t.manifest("v1", "Event", "note", merged(common.clone(), json!({"involvedObject": about})));
+    t.repo.put("app/event.yaml", [old]);
+    let app = t.sync("app", json!({}));
+    let event = t.object("Event", "note").pin();
+
+    let new = t.manifest(
+        "events.k8s.io/v1",
+        "Event",
+        "note",
+        merged(common, json!({"regarding": about})),
+    );
+    t.repo.put("app/event.yaml", [new]);
+    app.wait_applied(&t.push());
+    app.reconcile();
+    event.assert_survives();
+    assert_eq!(app.inventory(), [format!("{}_note_events.k8s.io_Event", t.ns)]);
+}
+
+#[test]
+fn custom_resource_that_changes_its_version_survives_and_is_pruned_later() {
+    let t = Scenario::new();
+    t.repo
+        .put("app/crd.yaml", [t.widget_crd("Namespaced", &["v1"])])
+        .put("app/w.yaml", [t.widget("v1", "w")]);
+    let app = t.sync("app", json!({}));
+    let widget = t.api.object_of(&t.widget("v1", "w")).pin();
+
+    t.repo
+        .put("app/crd.yaml", [t.widget_crd("Namespaced", &["v1", "v2"])])
+        .put("app/w.yaml", [t.widget("v2", "w")]);
+    app.wait_applied(&t.push());
+    widget.assert_survives();
+
+    // The version that the inventory records stops being served as the object leaves.
+    let mut crd = t.widget_crd("Namespaced", &["v1", "v2"]);
+    crd["spec"]["versions"][1]["served"] = false.into();
+    t.repo.put("app/crd.yaml", [crd]).remove("app/w.yaml");
+    app.wait_applied(&t.push());
+    widget.assert_deleted();
+}
+
+#[test]
+fn cluster_scoped_custom_resource_under_a_target_namespace_survives() {
+    let t = Scenario::new();
+    let widget = merged(t.widget("v1", "w"), json!({"metadata": {"namespace": null}}));
+    t.repo.put("app/all.yaml", [t.widget_crd("Cluster", &["v1"]), widget.clone()]);
+    let app = t.sync("app", json!({"targetNamespace": t.ns}));
+    let widget = t.api.object_of(&widget).pin();
+    for namespace in [&t.ns, &t.ns, &t.ns, "default"] {
+        app.patch(json!({"spec": {"targetNamespace": namespace}}));
+        app.reconcile();
+        widget.assert_survives();
+    }
+    assert!(app.inventory().contains(&format!("_w_{}_Widget", t.group())));
+}
