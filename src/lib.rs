@@ -13,6 +13,8 @@ mod build;
 
 mod changeset;
 
+mod health;
+
 // Edges.
 mod api;
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Conditions, Interval, Kind, LocalRef, Object};
 use crate::build;
 use crate::changeset::{self, Pause};
+use crate::health::HealthCheckExpr;
 
 /// The condition that names the deletions which a brake holds.
 pub const PRUNE_HELD: &str = "PruneHeld";
@@ -148,18 +149,6 @@ pub struct HealthCheck {
     pub kind: String,
     pub name: String,
     pub namespace: Option<String>,
-}
-
-/// The expressions are tried in the order inProgress, failed, current.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct HealthCheckExpr {
-    pub api_version: String,
-    /// Without it, every kind of the group.
-    pub kind: Option<String>,
-    pub current: String,
-    pub in_progress: Option<String>,
-    pub failed: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -11,6 +11,7 @@ pub mod lease;
 mod mirror;
 mod resource;
 pub mod secret;
+pub mod tenure;
 mod watch;
 
 pub use client::{Client, Filter, Mode, OWN_MANAGER, Preconditions};
