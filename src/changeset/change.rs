@@ -70,6 +70,8 @@ pub enum Release {
     Alias,
     Kept,
     Ignored,
+    /// Flux lists hooks like any other object.
+    Hook,
     PruneOff,
     OwnInstallation,
     InHelm(NamespacedName),
@@ -107,6 +109,10 @@ impl Action {
     /// Whether it sends the server something that it may refuse.
     pub fn is_untried(&self) -> bool {
         matches!(self, Self::Create(Cause::Revision) | Self::Update(Cause::Revision) | Self::Adopt)
+    }
+
+    pub fn undoes_drift(&self) -> bool {
+        matches!(self, Self::Create(Cause::Drift) | Self::Update(Cause::Drift))
     }
 
     pub fn brake(&self) -> Option<&Brake> {
@@ -171,6 +177,7 @@ impl fmt::Display for Release {
             Self::Alias => f.write_str("Git has it under another API group"),
             Self::Kept => f.write_str("it is marked to be kept"),
             Self::Ignored => Skip::Ignored.fmt(f),
+            Self::Hook => f.write_str("it is a hook"),
             Self::PruneOff => f.write_str("prune is off"),
             Self::OwnInstallation => f.write_str("it is part of holdfast's own installation"),
             Self::InHelm(release) => write!(f, "it belongs to Helm release {release}"),

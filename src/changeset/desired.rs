@@ -4,6 +4,7 @@ use compact_str::CompactString;
 use serde_json::Value;
 
 use super::Markers;
+use super::hooks::{self, Hook};
 use super::normalize::normalize;
 use crate::manifest::{Digest, Manifest, ObjectId, split_api_version};
 
@@ -13,11 +14,14 @@ pub struct Rendered {
     pub id: ObjectId,
     pub version: CompactString,
     pub markers: Markers,
+    /// `None` for a hook too, if its annotations are the flaw.
+    pub hook: Option<Box<Hook>>,
+    pub wave: Option<i64>,
     /// Covers all but the namespace, which is part of the id where it counts.
     pub digest: Digest,
     /// The cluster deletes it by itself when it has finished.
     pub expires: bool,
-    /// Why it cannot be applied, where the server's own refusal would quote a secret.
+    /// Why it cannot be applied, where the server would not say, or would quote a secret.
     pub flaw: Option<String>,
     json: Box<str>,
 }
@@ -34,11 +38,14 @@ impl Rendered {
         let id = manifest.id();
         let version = split_api_version(manifest.api_version()).1.into();
         let mut value = manifest.into_value();
-        let flaw = normalize(&id, &mut value).err();
+        let mut flaw = normalize(&id, &mut value).err();
         let json = value.to_string().into_boxed_str();
         let markers = Markers::parse(&value["metadata"]);
+        let hook = markers.hook.then(|| Hook::parse(&value["metadata"])).transpose();
+        let hook = hook.map_err(|why| flaw = Some(why)).ok().flatten().map(Box::new);
+        let wave = hooks::wave(&value["metadata"]).map_err(|why| flaw = Some(why)).ok().flatten();
         let expires = !value["spec"]["ttlSecondsAfterFinished"].is_null();
-        Self { id, version, markers, digest: Digest::of(&*json), expires, flaw, json }
+        Self { id, version, markers, hook, wave, digest: Digest::of(&*json), expires, flaw, json }
     }
 
     /// The object, with no namespace. It is null if nested deeper than JSON is read.

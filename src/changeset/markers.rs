@@ -23,6 +23,7 @@ pub struct Markers {
     pub strategy: Strategy,
     /// Overrides `spec.force`.
     pub force: Option<bool>,
+    pub hook: bool,
 }
 
 /// The markers that stand between an object and its deletion. The record stores them.
@@ -76,7 +77,8 @@ impl Markers {
             .iter()
             .filter_map(|section| metadata[section.field()].as_object())
             .flatten();
-        Self::from_entries(entries.filter_map(|(key, value)| Some((key.as_str(), text(value)?))))
+        let entries = entries.filter_map(|(key, value)| Some((key.as_str(), text(value)?)));
+        Self { hook: super::hooks::is_hook(metadata), ..Self::from_entries(entries) }
     }
 
     fn from_entries<'a>(entries: impl Iterator<Item = (&'a str, &'a str)>) -> Self {

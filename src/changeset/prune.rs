@@ -110,6 +110,8 @@ pub fn guard(
         Action::Release(Release::Kept)
     } else if protections.iter().any(|protection| protection.ignore) {
         Action::Release(Release::Ignored)
+    } else if live.markers.hook {
+        Action::Release(Release::Hook)
     } else if let Some(release) = &departed.helm_release {
         Action::Release(Release::InHelm(release.clone()))
     } else if !policy.prune {

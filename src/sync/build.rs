@@ -6,6 +6,7 @@ use crate::manifest::{Digest, Manifest, ObjectId, Redactor};
 /// The output of a build, ready to be applied to any cluster.
 pub struct Build {
     objects: Vec<Arc<Rendered>>,
+    hooks: Vec<Arc<Rendered>>,
     /// Indexes into `objects`, sorted by name.
     by_name: Vec<usize>,
     digest: Digest,
@@ -21,18 +22,26 @@ impl Build {
             .for_each(|secret| redactor.add_secret(secret.value()));
         let objects: Vec<_> =
             manifests.into_iter().map(|manifest| Arc::new(Rendered::new(manifest))).collect();
-        let mut by_name: Vec<_> = (0..objects.len()).collect();
-        by_name.sort_by_key(|index| &objects[*index].id.name);
         let digest = Digest::of_parts(
             objects.iter().flat_map(|one| [one.id.namespace.as_bytes(), one.digest.as_ref()]),
         );
-        Self { objects, by_name, digest, redactor }
+        let (hooks, objects): (Vec<_>, Vec<_>) =
+            objects.into_iter().partition(|one| one.markers.hook);
+        let mut by_name: Vec<_> = (0..objects.len()).collect();
+        by_name.sort_by_key(|index| &objects[*index].id.name);
+        Self { objects, hooks, by_name, digest, redactor }
     }
 
+    /// All but the hooks.
     pub fn objects(&self) -> &[Arc<Rendered>] {
         &self.objects
     }
 
+    pub fn hooks(&self) -> &[Arc<Rendered>] {
+        &self.hooks
+    }
+
+    /// Covers the hooks too.
     pub fn digest(&self) -> Digest {
         self.digest
     }

@@ -6,6 +6,7 @@
 mod build;
 mod builder;
 mod contents;
+mod hooks;
 mod ignore;
 mod item;
 mod notes;
@@ -29,6 +30,8 @@ pub use builder::{Builder, Built, Freshness, Order, Slot};
 use compact_str::CompactString;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
+use hooks::{Flow, HealthWait};
+pub use hooks::{Pacing, Waiting, release_hook};
 pub use ignore::IgnoredFields;
 use item::Item;
 pub use preview::{Preview, Versions, content};
@@ -38,6 +41,7 @@ pub use target::{ClusterId, Target};
 pub use tracker::Tracker;
 
 use crate::changeset::apply::{Applied, Claim};
+use crate::changeset::hooks::Pass;
 use crate::changeset::prune::Occasion;
 use crate::changeset::{Inventory, Policy, Protection};
 use crate::cluster::{Address, Error};
@@ -59,6 +63,7 @@ pub struct Memory {
     applied: HashMap<ObjectId, Applied>,
     /// The UIDs of objects that we read with our own identity, and did not write.
     seen: HashMap<ObjectId, CompactString>,
+    health_wait: Option<HealthWait>,
 }
 
 /// Where a [`State`] is kept.
@@ -68,6 +73,9 @@ pub trait Ledger: Send + Sync {
 
     /// Fails unless the state and the orders that this sync began with still stand.
     fn confirm(&self) -> BoxFuture<'_, Result<(), Error>>;
+
+    /// Hears of each write, and of each hook's end, as it happens. The news is not redacted.
+    fn witness(&self, _news: &dyn std::fmt::Display) {}
 }
 
 /// The other Kustomizations that apply to the same cluster.
@@ -100,6 +108,7 @@ pub struct Engine<'a> {
     /// This very build was applied in full before, so it holds nothing that is untried.
     pub build_was_applied: bool,
     pub timeout: Duration,
+    pub pacing: Pacing<'a>,
     pub ledger: &'a dyn Ledger,
     pub peers: &'a dyn Peers,
 }
@@ -141,7 +150,7 @@ impl Engine<'_> {
             items: Vec::new(),
             report: Report::new(state),
         };
-        let outcome = tokio::time::timeout(self.timeout, run.prune(occasion)).await;
+        let outcome = tokio::time::timeout(self.timeout, run.remove(occasion)).await;
         run.finish(outcome.ok())
     }
 }
@@ -151,9 +160,12 @@ impl Run<'_> {
         let first_apply = self.report.state.inventory.0.is_empty();
         self.resolve(build).await?;
         self.observe().await;
-        self.record_intent().await?;
-        self.apply(first_apply).await;
-        if self.items.iter().all(Item::is_settled) {
+        let stored = self.report.state.record.hooks.clone();
+        if self.plan_pass(build).await == Flow::Halt {
+            return Ok(());
+        }
+        self.record_intent(stored).await?;
+        if self.roll_out(build, first_apply).await? == Flow::Onward {
             self.prune(self.occasion()).await?;
         }
         Ok(())
@@ -163,13 +175,15 @@ impl Run<'_> {
         if self.items.is_empty() { Occasion::EmptyRevision } else { Occasion::Revision }
     }
 
-    /// Stores each new object, and each keep or pause that is not on its object yet.
-    async fn record_intent(&mut self) -> Result<(), Error> {
+    /// Stores each new object, and each keep or pause that is not on its object yet. The
+    /// pass is stored with them: once there is an inventory, nothing else tells an install.
+    async fn record_intent(&mut self, stored_pass: Option<Pass>) -> Result<(), Error> {
         let mut intent = self.report.state.clone();
         self.items.iter().for_each(|item| item.enter(&mut intent));
         let stored = &self.report.state;
         let announces_objects = intent.inventory.0.keys().any(|id| !stored.inventory.contains(id));
-        if announces_objects || intent.record != stored.record {
+        if announces_objects || intent.record != stored.record || intent.record.hooks != stored_pass
+        {
             self.engine.ledger.save(&intent).await?;
         }
         self.report.state = intent;

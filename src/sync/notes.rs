@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::Report;
 use super::item::Item;
 use super::record::{Note, NoteState};
+use crate::changeset::hooks::{Attempt, Pass, Setback};
 use crate::changeset::{Action, Brake, Change, Hold, Owner, Policy, Release, Skip};
 use crate::manifest::{NamespacedName, ObjectId};
 
@@ -21,6 +22,7 @@ pub fn update(report: &mut Report, items: &[Item], policy: &Policy) {
             .filter(|item| !noted.contains(&item.desired.id))
             .filter_map(|item| about_item(item, policy)),
     );
+    notes.extend(report.state.record.hooks.iter().flat_map(about_hooks));
 
     let earlier = std::mem::take(&mut report.state.record.notes);
     if !earlier.is_empty() {
@@ -135,6 +137,33 @@ fn about_item(item: &Item, policy: &Policy) -> Option<Note> {
         advice: advice.into(),
         released: false,
     })
+}
+
+fn about_hooks(pass: &Pass) -> impl Iterator<Item = Note> {
+    let note = |Attempt { object, .. }: &Attempt, state, reason, then: &str| {
+        let (kind, ObjectId { name, namespace, .. }) = (object.kind.to_lowercase(), object);
+        let logs = match kind.as_str() {
+            "job" | "pod" => format!("; see kubectl logs {kind}/{name} -n {namespace}"),
+            _ => String::new(),
+        };
+        Note {
+            object: object.clone(),
+            state,
+            reason,
+            advice: format!("{then}{logs}"),
+            released: false,
+        }
+    };
+    let running = pass.running.as_ref().map(|attempt| {
+        let since = attempt.since.to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
+        let reason = format!("the {} hook has been running since {since}", attempt.event);
+        note(attempt, NoteState::HookRunning, reason, "wait for it")
+    });
+    let failed = pass.setback.as_ref().map(|Setback { attempt, why, .. }| {
+        let reason = format!("the {} hook failed: {why}", attempt.event);
+        note(attempt, NoteState::HookFailed, reason, "mend the cause, and it is tried again")
+    });
+    running.into_iter().chain(failed)
 }
 
 fn way_forward(other: &Owner, owner: &NamespacedName) -> String {

@@ -111,7 +111,11 @@ impl Engine<'_> {
         }))
     }
 
-    fn item(&self, rendered: &Arc<Rendered>, served: Result<Arc<Served>, Error>) -> Item {
+    pub(super) fn item(
+        &self,
+        rendered: &Arc<Rendered>,
+        served: Result<Arc<Served>, Error>,
+    ) -> Item {
         let mut id = rendered.id.clone();
         let served = served.and_then(|served| {
             if !served.resource.namespaced {

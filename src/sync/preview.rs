@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::hooks::Flow;
 use super::item::{Item, Progress};
 use super::prune::locate;
 use super::write::{ATTEMPTS, absorbed};
 use super::{Build, Engine, Failure, Memory, Phase, Report, Run, State, concurrently};
+use crate::changeset::hooks::Event;
 use crate::changeset::prune::{self, Occasion};
 use crate::changeset::{Action, Change, Skip, Strategy, body, force, managers, refusal};
 use crate::cluster::{Error, Mode};
@@ -18,6 +20,8 @@ pub struct Preview {
     pub report: Report,
     /// Of each object that would be written or deleted. Secrets are in the clear.
     pub versions: BTreeMap<ObjectId, Versions>,
+    /// The hooks that would run, in order.
+    pub hooks: Vec<(Event, ObjectId)>,
 }
 
 /// An object without its status and the server's bookkeeping. `None` where it does not exist.
@@ -40,9 +44,11 @@ impl Engine<'_> {
         let mut run = Run { engine: self, memory, items: Vec::new(), report: Report::new(state) };
         let mut versions = BTreeMap::new();
         let outcome = tokio::time::timeout(self.timeout, run.preview(build, &mut versions)).await;
+        let due = run.due(build.hooks()).into_iter().filter(|due| due.event != Event::SyncFail);
+        let hooks = due.map(|due| (due.event, due.rendered.id.clone())).collect();
         let mut report = run.finish(outcome.ok());
         report.redact(build.redactor());
-        Preview { report, versions }
+        Preview { report, versions, hooks }
     }
 
     async fn rehearse(&self, item: &mut Item, ahead: &Ahead) -> Option<(ObjectId, Versions)> {
@@ -131,6 +137,9 @@ impl Run<'_> {
         self.resolve(build).await?;
         self.observe().await;
         self.verify_absences().await;
+        if self.plan_pass(build).await == Flow::Halt {
+            return Ok(());
+        }
         self.report.phase = Phase::Apply;
         versions.extend(self.rehearse(ObjectId::is_crd, Vec::new()).await);
         let redefined = versions.keys().cloned().collect();

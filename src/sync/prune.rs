@@ -118,6 +118,7 @@ impl Run<'_> {
         } else {
             self.report.state.inventory.0.remove(&change.id);
         }
+        self.engine.ledger.witness(&change);
         self.report.changes.push(change);
     }
 

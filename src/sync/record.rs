@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::ClusterId;
-use crate::changeset::Protection;
+use crate::changeset::hooks::Pass;
+use crate::changeset::{Inventory, Protection};
 use crate::cluster::secret::secret_data;
 use crate::cluster::{Address, Client, Error, Mode, Preconditions, Resource};
 use crate::manifest::{NamespacedName, ObjectId};
@@ -37,6 +38,10 @@ pub struct Record {
     /// The UIDs whose deletion was approved.
     pub approved: BTreeSet<CompactString>,
     pub notes: Vec<Note>,
+    /// Only for a build that has hooks.
+    pub hooks: Option<Pass>,
+    /// What `holdfast apply` manages under a name that no Kustomization has, in Flux's entries.
+    pub inventory: Vec<(String, String)>,
 }
 
 /// Something that a user should know about one object.
@@ -54,6 +59,8 @@ pub struct Note {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum NoteState {
+    HookFailed,
+    HookRunning,
     Held,
     OwnedElsewhere,
     Contested,
@@ -83,6 +90,14 @@ pub fn address(owner: &NamespacedName) -> Address {
 }
 
 impl Record {
+    /// Moves the record's own inventory into `inventory`: a Kustomization inherits from its namesake.
+    pub fn yield_inventory(&mut self, inventory: &mut Inventory) -> Result<(), Error> {
+        let entries = self.inventory.iter().map(|(id, version)| (id.as_str(), version.as_str()));
+        inventory.0.extend(Inventory::parse(entries).map_err(Error::invalid)?.0);
+        self.inventory.clear();
+        Ok(())
+    }
+
     pub fn notes_in(&self, state: NoteState) -> impl Iterator<Item = &Note> {
         self.notes.iter().filter(move |note| note.state == state)
     }

@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use super::State;
+use super::record::NoteState;
+use super::{State, Waiting};
 use crate::api::Interval;
 use crate::changeset::{Action, Change, Hold, Release};
 use crate::cluster::Error;
@@ -16,6 +17,10 @@ pub struct Report {
     pub changes: Vec<Change>,
     pub failures: Vec<Failure>,
     pub warnings: Vec<String>,
+    /// A line for each hook that ended.
+    pub hooks: Vec<String>,
+    /// What the sync has to be taken up again for, at `due`.
+    pub waiting: Option<Waiting>,
     /// When a pause or a delay ends.
     pub due: Option<DateTime<Utc>>,
     /// How far the sync came.
@@ -26,6 +31,8 @@ pub struct Report {
 pub enum Phase {
     Observe,
     Apply,
+    Hook,
+    Health,
     Prune,
 }
 
@@ -45,6 +52,8 @@ impl Report {
             changes: Vec::new(),
             failures: Vec::new(),
             warnings: Vec::new(),
+            hooks: Vec::new(),
+            waiting: None,
             due: None,
             phase: Phase::Observe,
         }
@@ -70,7 +79,7 @@ impl Report {
 
     /// Whether the cluster now has all that Git asks for, bar what is paused or held.
     pub fn is_complete(&self) -> bool {
-        self.phase == Phase::Prune && self.failures.is_empty()
+        self.phase == Phase::Prune && self.failures.is_empty() && self.waiting.is_none()
     }
 
     pub fn holds(&self) -> impl Iterator<Item = &Hold> {
@@ -85,8 +94,12 @@ impl Report {
     }
 
     pub fn redact(&mut self, redactor: &Redactor) {
-        for failure in &mut self.failures {
-            failure.message = redactor.redact(&failure.message);
+        let notes = self.state.record.notes.iter_mut();
+        let reasons =
+            notes.filter(|note| note.state == NoteState::HookFailed).map(|note| &mut note.reason);
+        let messages = self.failures.iter_mut().map(|failure| &mut failure.message);
+        for text in messages.chain(reasons).chain(&mut self.hooks) {
+            *text = redactor.redact(text);
         }
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::item::{Item, Progress, Served};
-use super::{Engine, Phase, Run, concurrently};
-use crate::changeset::{Action, Cause, order, refusal};
+use super::{Engine, Run, concurrently};
+use crate::changeset::{Action, order, refusal};
 use crate::cluster::{Error, Mode};
 use crate::manifest::ObjectId;
 
@@ -13,11 +13,12 @@ use crate::manifest::ObjectId;
 const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Run<'_> {
-    pub(super) async fn apply(&mut self, first_apply: bool) {
-        self.report.phase = Phase::Apply;
+    pub(super) async fn apply(&mut self, first_apply: bool, admits: impl Fn(&Item) -> bool) {
         let engine = self.engine;
-        let open =
-            self.items.iter_mut().filter(|item| item.awaits_write() || item.error().is_some());
+        let open = self
+            .items
+            .iter_mut()
+            .filter(|item| (item.awaits_write() || item.error().is_some()) && admits(item));
         let mut stopped = false;
         for mut stage in order::grouped(open, |item| order::stage(&item.desired.id)) {
             let mut deferred = Vec::new();
@@ -30,12 +31,7 @@ impl Run<'_> {
             }
             // What the server has accepted before is no part of a bad commit: its drift is still undone.
             if stopped {
-                stage.retain(|item| {
-                    matches!(
-                        item.action,
-                        Action::Create(Cause::Drift) | Action::Update(Cause::Drift)
-                    )
-                });
+                stage.retain(|item| item.action.undoes_drift());
                 deferred.clear();
             }
             engine.write_stage(&mut stage, &mut deferred).await;

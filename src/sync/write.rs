@@ -8,7 +8,9 @@ use super::Engine;
 use super::item::{Item, Progress};
 use crate::changeset::apply::{Applied, Claim};
 use crate::changeset::managers::{self, Entry, MANAGER};
-use crate::changeset::{Action, Cause, Contention, Live, Skip, Strategy, body, force, refusal};
+use crate::changeset::{
+    Action, Cause, Change, Contention, Live, Skip, Strategy, body, force, refusal,
+};
 use crate::cluster::{Error, Mode};
 
 /// How often an object that keeps changing under us is read and decided again.
@@ -173,8 +175,7 @@ impl Engine<'_> {
         let mut contention = item.applied.take().and_then(|applied| applied.contention);
         if before.is_some_and(|before| before.resource_version == live.resource_version) {
             item.action = Action::Skip(Skip::Unchanged);
-        } else if matches!(item.action, Action::Create(Cause::Drift) | Action::Update(Cause::Drift))
-        {
+        } else if item.action.undoes_drift() {
             let editor = before.and_then(|before| before.last_editor.clone());
             contention = Contention::after_correction(
                 contention.as_deref(),
@@ -192,6 +193,10 @@ impl Engine<'_> {
         });
         item.live = Some(Arc::new(live));
         item.progress = Progress::Written;
+        if item.action.is_write() {
+            self.ledger
+                .witness(&Change { id: item.desired.id.clone(), action: item.action.clone() });
+        }
     }
 }
 

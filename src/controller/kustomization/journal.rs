@@ -57,10 +57,11 @@ impl<'a> Journal<'a> {
             Ok(()) => controller.watched_record(&self.began_with)?,
             Err(_) => Stored::read(&controller.context.client, &key).await?,
         };
-        let state = State {
+        let mut state = State {
             inventory: self.began_with.status.parse_inventory().map_err(Error::invalid)?,
             record: stored.record.clone(),
         };
+        state.record.yield_inventory(&mut state.inventory)?;
         *self.stored.lock() = stored;
         Ok(state)
     }

@@ -111,6 +111,7 @@ impl Controller {
             default_namespace: None,
             build_was_applied: status::was_applied(&journal.object().status, build.digest()),
             timeout: settings.timeout,
+            pacing: settings.pacing(),
             ledger: journal,
             peers: &peers,
         };

@@ -21,7 +21,7 @@ use crate::cluster::events::{Event, Severity};
 use crate::cluster::{Error, Resource};
 use crate::controller::source::Unavailable;
 use crate::controller::store::has_finalizer;
-use crate::sync::{Engine, Record, Report, State};
+use crate::sync::{Engine, Record, Report, State, release_hook};
 
 /// How long a peer gets to take its objects over. After that it finds them without an owner.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(5);
@@ -69,12 +69,14 @@ impl Controller {
             {
                 self.wake_heirs(&report, object);
                 self.publish_all(object, status::deletion_event(&report, false)).await;
+                journal.write_record(&noted(journal.record(), &report)).await?;
                 journal.write_status(&status::while_deleting(object, &report)).await?;
                 return Ok(retry);
             }
             Ok(Pass::Pruned(report)) => status::deletion_event(&report, true),
         };
         self.publish_all(object, event).await;
+        self.leave_hook(object, &journal.record()).await;
         self.let_go(&journal).await.map(|()| None)
     }
 
@@ -134,6 +136,7 @@ impl Controller {
             default_namespace: None,
             build_was_applied: false,
             timeout: settings.timeout,
+            pacing: settings.pacing(),
             ledger: journal,
             peers: &peers,
         };
@@ -147,6 +150,16 @@ impl Controller {
     async fn publish_all(&self, object: &Object<Kustomization>, event: Option<Event>) {
         if let Some(event) = event {
             self.context.events.publish(object, event).await;
+        }
+    }
+
+    /// Nobody will read the result of a hook that still runs, so its finalizer must not stay.
+    async fn leave_hook(&self, object: &Object<Kustomization>, record: &Record) {
+        if let (Some(_), Ok(spec)) = (&record.hooks, &object.spec)
+            && let Ok(connection) = self.connect(object, spec).await
+            && let Err(error) = release_hook(&connection.target.client, record).await
+        {
+            tracing::warn!(object = %object.id(), %error, "a hook keeps its finalizer");
         }
     }
 
@@ -182,12 +195,21 @@ async fn why_unreachable(
     }
 }
 
+/// The stored record, with what `holdfast get` is to say about the delete hooks.
+fn noted(mut record: Record, report: &Report) -> Record {
+    if record.hooks.is_some() {
+        record.notes.clone_from(&report.state.record.notes);
+    }
+    record
+}
+
 fn is_unfinished(report: &Report, object: &Object<Kustomization>, waited: Duration) -> bool {
     let awaits_termination = object
         .spec
         .as_ref()
         .is_ok_and(|spec| spec.deletion_policy == Some(DeletionPolicy::WaitForTermination));
     !report.failures.is_empty()
+        || report.waiting.is_some()
         || report.changes.iter().any(|change| match &change.action {
             Action::Hold(Hold::HandingOver(_)) => waited < HANDOVER_PATIENCE,
             Action::Hold(Hold::Braked(Brake::BrokenPeer(_))) => true,

@@ -11,7 +11,9 @@ use crate::api::{Interval, Kustomization, Object};
 use crate::changeset::{APPROVE_PRUNE, Policy};
 use crate::controller::Context;
 use crate::controller::source::SourceKey;
-use crate::sync::IgnoredFields;
+use crate::controller::store::requested_at;
+use crate::health::Rules;
+use crate::sync::{IgnoredFields, Pacing};
 
 const SHORTEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -23,6 +25,7 @@ pub struct Settings<'a> {
     pub retry_interval: Duration,
     pub timeout: Duration,
     pub ignored: IgnoredFields,
+    pub health: Rules,
 }
 
 impl<'a> Settings<'a> {
@@ -58,7 +61,20 @@ impl<'a> Settings<'a> {
             retry_interval: or(&spec.retry_interval, "spec.retryInterval", interval)?,
             timeout: or(&spec.timeout, "spec.timeout", default_timeout)?,
             ignored: IgnoredFields::compile(&spec.ignore)?,
+            health: Rules::compile(&spec.health_check_exprs)?,
         })
+    }
+
+    pub fn pacing(&self) -> Pacing<'_> {
+        let Object { status, .. } = self.object;
+        let asked_for = requested_at(self.object)
+            .is_some_and(|at| Some(at) != status.last_handled_reconcile_at);
+        Pacing {
+            retry_after: self.retry_interval,
+            asked_at: asked_for.then(Utc::now),
+            health: &self.health,
+            has_history: status.last_applied_revision.is_some(),
+        }
     }
 
     pub fn policy(&self, context: &Context) -> Policy {

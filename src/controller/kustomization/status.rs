@@ -22,6 +22,7 @@ use crate::sync::{Phase, Record, Report};
 pub const RELEASED: &str = "Released";
 const SUCCEEDED: &str = "ReconciliationSucceeded";
 const FAILED: &str = "ReconciliationFailed";
+const PROGRESSING: &str = "Progressing";
 const HISTORY_LENGTH: usize = 5;
 /// How many objects a message names before it only counts them.
 const MOST_LINES: usize = 20;
@@ -50,6 +51,8 @@ pub struct Problem {
 pub enum Retry {
     Soon,
     AtRetryInterval,
+    /// Nothing has failed: something is under way, and the report says when to look again.
+    WhenDue,
     /// Only a change of the Kustomization can help.
     Never,
 }
@@ -88,8 +91,17 @@ impl Problem {
         let mut all: Vec<_> = report.failures.iter().map(ToString::to_string).collect();
         all.sort();
         all.extend(owned);
-        let reason = match report.failures.first() {
-            Some(failure) if failure.phase == Phase::Prune => "PruneFailed",
+        if let Some(waiting) = report.waiting.as_ref().filter(|_| all.is_empty()) {
+            return Some(Self {
+                reason: PROGRESSING,
+                message: waiting.to_string(),
+                retry: Retry::WhenDue,
+            });
+        }
+        let reason = match report.failures.first().map(|failure| failure.phase) {
+            Some(Phase::Prune) => "PruneFailed",
+            Some(Phase::Hook) => "HookFailed",
+            Some(Phase::Health) => "HealthCheckFailed",
             Some(_) => FAILED,
             None if report.is_complete() => return None,
             None => "OwnedElsewhere",
@@ -139,9 +151,13 @@ pub fn acknowledged(object: &Object<Kustomization>, status: Status) -> Status {
 }
 
 pub fn mark_progressing(status: &mut Status, generation: i64) {
-    let message = "Reconciliation in progress";
-    status.conditions.set(Conditions::RECONCILING, True, "Progressing", message, generation);
-    status.conditions.set(Conditions::READY, Unknown, "Progressing", message, generation);
+    set_progressing(&mut status.conditions, "Reconciliation in progress", generation);
+}
+
+fn set_progressing(conditions: &mut Conditions, message: &str, generation: i64) {
+    conditions.remove(Conditions::STALLED);
+    conditions.set(Conditions::RECONCILING, True, PROGRESSING, message, generation);
+    conditions.set(Conditions::READY, Unknown, PROGRESSING, message, generation);
 }
 
 pub fn was_applied(status: &Status, build: Digest) -> bool {
@@ -169,12 +185,10 @@ pub fn conclude(object: &Object<Kustomization>, status: Status, outcome: &Outcom
         status.last_applied_origin_revision.clone_from(&snapshot.origin_revision);
     }
     set_prune_held(&mut status.conditions, record, generation);
-    enter_history(
-        status.history.get_or_insert_default(),
-        synced,
-        snapshot,
-        problem.map_or(SUCCEEDED, |problem| problem.reason),
-    );
+    let reason = problem.map_or(SUCCEEDED, |problem| problem.reason);
+    if reason != PROGRESSING {
+        enter_history(status.history.get_or_insert_default(), synced, snapshot, reason);
+    }
     status
 }
 
@@ -191,6 +205,9 @@ pub fn while_deleting(object: &Object<Kustomization>, report: &Report) -> Status
 }
 
 fn set_readiness(conditions: &mut Conditions, problem: Option<&Problem>, generation: i64) {
+    if let Some(waiting) = problem.filter(|problem| problem.retry == Retry::WhenDue) {
+        return set_progressing(conditions, &waiting.message, generation);
+    }
     let sign = problem.map(|problem| match problem.retry {
         Retry::Never => (Conditions::STALLED, problem.reason),
         _ => (Conditions::RECONCILING, "ProgressingWithRetry"),
@@ -288,8 +305,10 @@ pub fn events(
     let written = lines(outcome.report().into_iter().flat_map(Report::writes));
     match outcome.problem() {
         Some(problem) => {
-            add(Severity::Normal, "Progressing", written);
-            add(Severity::Warning, problem.reason, news(Conditions::READY));
+            let severity =
+                if problem.retry == Retry::WhenDue { Severity::Normal } else { Severity::Warning };
+            add(Severity::Normal, PROGRESSING, written);
+            add(severity, problem.reason, news(Conditions::READY));
         }
         None if written.is_empty() && before.conditions.is_true(Conditions::READY) => {}
         None => add(
@@ -308,6 +327,7 @@ pub fn events(
         };
         let contested =
             report.state.record.notes_in(NoteState::Contested).filter(|note| !was_contested(note));
+        add(Severity::Normal, "HookEnded", lines(&report.hooks));
         add(Severity::Normal, RELEASED, lines(report.released()));
         add(Severity::Warning, PRUNE_HELD, news(PRUNE_HELD));
         add(Severity::Warning, "Contested", lines(contested.map(advise)));
@@ -325,7 +345,13 @@ pub fn deletion_event(report: &Report, is_last: bool) -> Option<Event> {
         _ => None,
     });
     let failed = report.failures.iter().map(|failure| format!("not deleted: {failure}"));
-    let troubles: Vec<_> = abandoned.chain(failed).filter(|_| is_last).collect();
+    let unfinished = report.waiting.iter().map(|waiting| format!("gave up {waiting}"));
+    let troubles: Vec<_> = abandoned
+        .chain(failed)
+        .chain(unfinished)
+        .chain(report.warnings.clone())
+        .filter(|_| is_last)
+        .collect();
     let (severity, reason) = if troubles.is_empty() {
         (Severity::Normal, SUCCEEDED)
     } else {
@@ -333,7 +359,7 @@ pub fn deletion_event(report: &Report, is_last: bool) -> Option<Event> {
     };
     let routine =
         report.released().filter(|_| is_last).chain(report.writes()).map(ToString::to_string);
-    let message = lines(troubles.into_iter().chain(routine));
+    let message = lines(troubles.into_iter().chain(report.hooks.clone()).chain(routine));
     (!message.is_empty()).then_some(Event { severity, reason, message, revision: None })
 }
 

@@ -1,0 +1,20 @@
+//! Hooks and waves: which hooks a build is due, and in which order all of it happens.
+//!
+//! A hook is run, not kept in step: it has no part in the inventory, in pruning or in drift.
+
+mod annotations;
+mod pass;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod verdict;
+
+pub use annotations::{Event, Hook, Moment, is_hook, wave};
+pub use pass::{Attempt, Beginning, Kind, Pass, Setback, Spent, Standing};
+pub use timeline::{Due, Step, due, steps};
+pub use verdict::{Existing, Verdict, existing, runs_to_an_end, verdict};
+
+/// Keeps a Job until its result is in the record, whatever its `ttlSecondsAfterFinished`.
+pub const FINALIZER: &str = "holdfast.dev/hook";
+/// Tells the object of one attempt from its namesakes.
+pub const RUN: &str = "holdfast.dev/hook-run";
