@@ -6,11 +6,11 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
-use super::{CRD_SIGNATURE, GitRepository, Kind, Kustomization};
+use super::{CRD_SIGNATURE, GitRepository, Kind, Kustomization, KustomizationSet, SyncPolicy};
 use crate::manifest::yaml;
 
 fn all() -> Vec<Value> {
-    vec![git_repository(), kustomization()]
+    vec![git_repository(), kustomization(), kustomization_set(), sync_policy()]
 }
 
 /// What a CRD says beyond its Rust types.
@@ -59,6 +59,28 @@ fn kustomization() -> Value {
         ],
         ..Details::default()
     })
+}
+
+fn kustomization_set() -> Value {
+    // Any string may hold a variable, so the template is checked once it is filled.
+    let open = json!({"additionalProperties": null, "x-kubernetes-preserve-unknown-fields": true});
+    define::<KustomizationSet>(Details {
+        short_names: &["ksset"],
+        keywords: vec![("spec.template.spec", open)],
+        ..Details::default()
+    })
+}
+
+fn sync_policy() -> Value {
+    // A policy that the server refuses guards nothing. One with a bad duration stops its syncs.
+    let durations = [
+        "spec.resyncPolicy.backoffDelay",
+        "spec.resyncPolicy.resyncDelay",
+        "spec.windows.duration",
+    ];
+    let mut keywords = durations.map(|path| (path, json!({"pattern": null}))).to_vec();
+    keywords.push(("spec", json!({"default": {}})));
+    define::<SyncPolicy>(Details { keywords, ..Details::default() })
 }
 
 fn rule(rule: &str, message: &str) -> Value {

@@ -6,13 +6,19 @@ mod crd;
 mod duration;
 pub mod git_repository;
 pub mod kustomization;
+pub mod kustomization_set;
 mod object;
+mod selector;
+pub mod sync_policy;
 
 pub use conditions::{Condition, ConditionStatus, Conditions, shorten};
 pub use duration::Interval;
 pub use git_repository::GitRepository;
 pub use kustomization::Kustomization;
+pub use kustomization_set::KustomizationSet;
 pub use object::{Kind, LocalRef, Object};
+pub use selector::Selector;
+pub use sync_policy::SyncPolicy;
 
 /// Holds the deletion of a source or a Kustomization until its controller has cleaned up.
 pub const FINALIZER: &str = "finalizers.fluxcd.io";

@@ -12,6 +12,7 @@ use crate::manifest::NamespacedName;
 
 type Decode<T> = Box<dyn Fn(&Value) -> Option<T> + Send + Sync>;
 type Listener<T> = Arc<dyn Fn(&NamespacedName, Option<&T>, Option<&T>) + Send + Sync>;
+type BreakListener<T> = Arc<dyn Fn(&T) + Send + Sync>;
 
 /// Keeps what `decode` makes of each object, and watches until it is dropped.
 pub struct Mirror<T> {
@@ -23,6 +24,7 @@ struct Shared<T> {
     decode: Decode<T>,
     state: Mutex<State<T>>,
     listeners: Mutex<Vec<Listener<T>>>,
+    break_listeners: Mutex<Vec<BreakListener<T>>>,
     /// `None` until the first listing has ended.
     health: signal::Sender<Option<Result<(), Error>>>,
 }
@@ -52,6 +54,7 @@ impl<T: Send + Sync + 'static> Mirror<T> {
             decode: Box::new(decode),
             state: Mutex::new(State { entries: BTreeMap::new(), listing: 0, delivered: 0 }),
             listeners: Mutex::default(),
+            break_listeners: Mutex::default(),
             health: signal::Sender::new(None),
         });
         let fed = shared.clone();
@@ -69,6 +72,11 @@ impl<T: Send + Sync + 'static> Mirror<T> {
         for (key, value) in self.entries() {
             listener(&key, None, Some(&value));
         }
+    }
+
+    /// Calls `listener` with each object when a healthy watch breaks. It must not block.
+    pub fn on_break(&self, listener: impl Fn(&T) + Send + Sync + 'static) {
+        self.shared.break_listeners.lock().push(Arc::new(listener));
     }
 
     pub fn get(&self, key: &NamespacedName) -> Option<Arc<T>> {
@@ -147,7 +155,20 @@ impl<T> Shared<T> {
                 self.drop_unlisted(version.parse().unwrap_or_default());
                 self.health.send_replace(Some(Ok(())));
             }
-            WatchEvent::Broken(error) => drop(self.health.send_replace(Some(Err(error)))),
+            WatchEvent::Broken(error) => {
+                if let Some(Ok(())) = self.health.send_replace(Some(Err(error))) {
+                    self.announce_break();
+                }
+            }
+        }
+    }
+
+    fn announce_break(&self) {
+        let listeners = self.break_listeners.lock().clone();
+        for listener in listeners {
+            let values: Vec<_> =
+                self.state.lock().entries.values().map(|entry| entry.value.clone()).collect();
+            values.iter().for_each(|value| listener(value));
         }
     }
 

@@ -20,4 +20,4 @@ pub use discovery::Catalog;
 pub use error::{Error, Refusal};
 pub use mirror::Mirror;
 pub use resource::{Address, Resource};
-pub use watch::{Task, WatchEvent, watch};
+pub use watch::{Task, WatchEvent, is_established, watch};

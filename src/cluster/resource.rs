@@ -27,6 +27,12 @@ pub struct Address {
 
 impl Resource {
     pub const NAMESPACE: Self = Self::cluster_scoped("", "v1", "Namespace", "namespaces");
+    pub const CRD: Self = Self::cluster_scoped(
+        "apiextensions.k8s.io",
+        "v1",
+        "CustomResourceDefinition",
+        "customresourcedefinitions",
+    );
     pub const SECRET: Self = Self::namespaced("", "v1", "Secret", "secrets");
     pub const CONFIG_MAP: Self = Self::namespaced("", "v1", "ConfigMap", "configmaps");
     pub const SERVICE_ACCOUNT: Self =
@@ -67,6 +73,11 @@ impl Resource {
             "" => self.version.to_string(),
             group => format!("{group}/{}", self.version),
         }
+    }
+
+    /// The name that the kind's CRD has, if a CRD defines it.
+    pub fn crd_name(&self) -> String {
+        format!("{}.{}", self.plural, self.group)
     }
 
     /// The namespace is dropped where the kind has none.

@@ -87,17 +87,52 @@ impl Watcher {
             }
             tracing::debug!(kind = %self.resource.kind, %error, "watch interrupted");
             let longest = if error.is_transient() { OUTAGE_RETRY } else { REFUSAL_RETRY };
+            let is_unserved = error.is_not_found();
             // An expired watch is routine, and the next listing mends it.
             if error.code() != Some(410) {
                 (self.sink)(WatchEvent::Broken(error));
+            }
+            if is_unserved && self.await_definition().await {
+                delay = FIRST_RETRY;
+                continue;
             }
             sleep(delay).await;
             delay = (delay * 2).min(longest);
         }
     }
 
+    /// Waits for the kind's CRD, so that an absent kind is not polled and is seen when it comes.
+    /// False where there was nothing to wait for, or the CRD cannot be watched.
+    async fn await_definition(&mut self) -> bool {
+        let (news, mut established) = tokio::sync::watch::channel(false);
+        let sink = move |event| {
+            if let WatchEvent::Seen(crd) = event {
+                news.send_replace(is_established(&crd));
+            }
+        };
+        let mut crds = Watcher {
+            client: self.client.clone(),
+            resource: Resource::CRD,
+            filter: Filter::named(&self.resource.crd_name()),
+            sink: Box::new(sink),
+        };
+        let listed = crds.list().await.ok();
+        let Some(version) = listed.filter(|_| !*established.borrow()) else { return false };
+        tokio::select! {
+            _ = crds.follow_from(version) => false,
+            seen = established.wait_for(|established| *established) => seen.is_ok(),
+        }
+    }
+
     async fn follow(&mut self) -> Result<std::convert::Infallible, Error> {
-        let mut version = self.list().await?;
+        let version = self.list().await?;
+        self.follow_from(version).await
+    }
+
+    async fn follow_from(
+        &mut self,
+        mut version: String,
+    ) -> Result<std::convert::Infallible, Error> {
         loop {
             let earliest_next = Instant::now() + FIRST_RETRY;
             self.stream(&mut version).await?;
@@ -168,4 +203,9 @@ impl Watcher {
         }
         Ok(())
     }
+}
+
+pub fn is_established(crd: &Value) -> bool {
+    let mut conditions = crd["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.any(|one| one["type"] == "Established" && one["status"] == "True")
 }

@@ -2,6 +2,7 @@
 
 mod http;
 mod kustomization;
+mod kustomization_set;
 mod options;
 mod queue;
 mod references;
@@ -10,9 +11,11 @@ mod store;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ::http::StatusCode;
 use anyhow::Context as _;
+use chrono::{DateTime, Utc};
 use futures::FutureExt;
 pub use options::Options;
 use references::References;
@@ -76,6 +79,11 @@ pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
         cache_dir,
     });
     let sources = Sources::new(context.clone());
-    let kustomizations = kustomization::Controller::new(context, sources.clone());
-    tokio::try_join!(sources.run(), kustomizations.run()).map(drop)
+    let kustomizations = kustomization::Controller::new(context.clone(), sources.clone());
+    let sets = kustomization_set::run(context.clone(), kustomizations.store.clone());
+    tokio::try_join!(sources.run(), kustomizations.run(), sets).map(drop)
+}
+
+fn time_until(time: DateTime<Utc>) -> Duration {
+    (time - Utc::now()).to_std().unwrap_or_default()
 }

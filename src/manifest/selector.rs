@@ -1,5 +1,6 @@
 //! Kubernetes label selectors, in the text form that `kubectl -l` takes.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 /// Matches when every requirement holds, so the empty selector matches everything.
@@ -27,6 +28,30 @@ enum Test {
 pub struct InvalidSelector(String);
 
 impl LabelSelector {
+    /// The `matchLabels` of an API object's selector.
+    pub fn equal_to(labels: &BTreeMap<String, String>) -> Self {
+        let equal = |(key, value): (&String, &String)| Requirement {
+            key: key.clone(),
+            test: Test::In(vec![value.clone()]),
+        };
+        Self(labels.iter().map(equal).collect())
+    }
+
+    /// Adds one of its `matchExpressions`.
+    pub fn require(&mut self, key: &str, operator: &str, values: &[String]) -> Result<(), String> {
+        let test = match (operator, values) {
+            ("In" | "NotIn", []) => return Err(format!("{operator} needs values")),
+            ("In", _) => Test::In(values.into()),
+            ("NotIn", _) => Test::NotIn(values.into()),
+            ("Exists", []) => Test::Exists,
+            ("DoesNotExist", []) => Test::Absent,
+            ("Exists" | "DoesNotExist", _) => return Err(format!("{operator} takes no values")),
+            _ => return Err(format!("{operator:?} is not In, NotIn, Exists or DoesNotExist")),
+        };
+        self.0.push(Requirement { key: key.into(), test });
+        Ok(())
+    }
+
     /// `lookup` gives the value of a label or an annotation.
     pub fn matches<'a>(&self, lookup: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|Requirement { key, test }| {

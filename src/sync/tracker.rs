@@ -27,12 +27,24 @@ pub struct Tracker {
     wake: Arc<dyn Fn(&NamespacedName) + Send + Sync>,
     kinds: Mutex<HashMap<(CompactString, CompactString), KindWatch>>,
     aggregated: Mutex<HashMap<CompactString, bool>>,
+    wakes_on_outage: bool,
 }
 
 impl Tracker {
     /// `wake` is given the owner of each object that changed in a way that may matter to it.
     pub fn new(client: Client, wake: impl Fn(&NamespacedName) + Send + Sync + 'static) -> Self {
-        Self { client, wake: Arc::new(wake), kinds: Mutex::default(), aggregated: Mutex::default() }
+        Self {
+            client,
+            wake: Arc::new(wake),
+            kinds: Mutex::default(),
+            aggregated: Mutex::default(),
+            wakes_on_outage: false,
+        }
+    }
+
+    /// Also wakes the owners when a watch breaks, so that they find out if the cluster is away.
+    pub fn waking_on_outage(self) -> Self {
+        Self { wakes_on_outage: true, ..self }
     }
 
     /// The watch of a kind, started if need be. It may not be healthy.
@@ -62,6 +74,10 @@ impl Tracker {
                     .for_each(|owner| wake(owner));
             }
         });
+        if self.wakes_on_outage {
+            let wake = self.wake.clone();
+            watch.on_break(move |live| live.owner.iter().for_each(|owner| wake(owner)));
+        }
         Arc::new(watch)
     }
 

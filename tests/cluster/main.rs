@@ -12,6 +12,7 @@ mod cost;
 mod crash;
 mod deletion;
 mod drift;
+mod fleets;
 mod force;
 mod install;
 mod keep;

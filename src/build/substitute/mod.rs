@@ -4,6 +4,7 @@ mod expand;
 
 use std::collections::BTreeMap;
 
+pub use expand::expand;
 use serde::Serialize;
 use serde_json::Value;
 

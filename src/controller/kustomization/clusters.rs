@@ -41,7 +41,11 @@ pub struct Connection {
 
 impl Clusters {
     pub fn new(client: &Client, queue: Arc<Queue<NamespacedName>>) -> Self {
-        Self { local: Cluster::new(client.clone(), queue.clone()), queue, remote: Mutex::default() }
+        Self {
+            local: Cluster::new(client.clone(), tracker(client, &queue)),
+            queue,
+            remote: Mutex::default(),
+        }
     }
 
     pub async fn local_id(&self) -> Result<&ClusterId, Error> {
@@ -56,19 +60,21 @@ impl Clusters {
         let client = Client::from_untrusted(kubeconfig).await.map_err(|error| error.to_string())?;
         let mut remote = self.remote.lock();
         remote.retain(|_, cluster| cluster.strong_count() > 0);
-        let cluster = remote
-            .get(&key)
-            .and_then(Weak::upgrade)
-            .unwrap_or_else(|| Cluster::new(client, self.queue.clone()));
+        let cluster = remote.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            Cluster::new(client.clone(), tracker(&client, &self.queue).waking_on_outage())
+        });
         remote.insert(key, Arc::downgrade(&cluster));
         Ok(cluster)
     }
 }
 
+fn tracker(client: &Client, queue: &Arc<Queue<NamespacedName>>) -> Tracker {
+    let queue = queue.clone();
+    Tracker::new(client.clone(), move |owner| queue.wake(owner, Priority::Urgent))
+}
+
 impl Cluster {
-    fn new(client: Client, queue: Arc<Queue<NamespacedName>>) -> Arc<Self> {
-        let tracker =
-            Tracker::new(client.clone(), move |owner| queue.wake(owner, Priority::Urgent));
+    fn new(client: Client, tracker: Tracker) -> Arc<Self> {
         Arc::new(Self { client, tracker: Arc::new(tracker), id: OnceCell::new() })
     }
 

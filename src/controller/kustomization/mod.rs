@@ -34,7 +34,7 @@ pub struct Controller {
     context: Arc<Context>,
     sources: Arc<Sources>,
     /// Those of every shard: another shard's Kustomization is a peer like any other.
-    store: Store<Kustomization>,
+    pub store: Arc<Store<Kustomization>>,
     records: Mirror<Result<record::Stored, Error>>,
     queue: Arc<Queue<NamespacedName>>,
     builder: Builder,
@@ -56,7 +56,7 @@ impl Controller {
         });
         let decode = |secret: &serde_json::Value| Some(record::Stored::decode(secret));
         Arc::new(Self {
-            store: Store::start(client, Filter::default()),
+            store: Arc::new(Store::start(client, Filter::default())),
             records: Mirror::start(
                 client,
                 &Resource::SECRET,

@@ -1,3 +1,5 @@
+mod sets;
+
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -5,6 +7,7 @@ use chrono::Utc;
 use serde::Serialize;
 
 use super::{Target, block_on, terminal};
+use crate::api::kustomization_set::{TARGET, set_of};
 use crate::api::{Conditions, Kustomization, Object};
 use crate::changeset::Live;
 use crate::cluster::{Client, Filter, Resource};
@@ -15,7 +18,7 @@ use crate::sync::record::{self, Note, NoteState, Stored};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast get vsphere-releases -n flux-giantswarm")]
 pub struct Args {
-    /// The Kustomization to show in full [default: a row for each]
+    /// The Kustomization to show in full, or a KustomizationSet [default: a row for each]
     name: Option<String>,
     /// List those of every namespace
     #[arg(short = 'A', long, conflicts_with = "name")]
@@ -25,10 +28,13 @@ pub struct Args {
     output: Option<terminal::Format>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Summary {
     name: String,
     namespace: String,
+    /// The KustomizationSet that made it, and for which cluster or target.
+    set: Option<String>,
+    target: Option<String>,
     ready: bool,
     reason: String,
     message: String,
@@ -53,8 +59,7 @@ pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
         let namespace = if args.all_namespaces { "" } else { target.namespace(&client) };
         let text = match &args.name {
             Some(name) => {
-                let summary = one(&client, &NamespacedName::new(namespace, name)).await?;
-                if args.output.is_some() { terminal::json(&summary)? } else { describe(&summary) }
+                named(&client, &NamespacedName::new(namespace, name), args.output).await?
             }
             None => match all(&client, namespace).await? {
                 summaries if args.output.is_some() => terminal::json(&summaries)?,
@@ -74,6 +79,25 @@ pub async fn kustomization(
 ) -> anyhow::Result<Object<Kustomization>> {
     let found = client.get(&Resource::of::<Kustomization>().named(key)).await?;
     Ok(Object::decode(&found.with_context(|| format!("there is no Kustomization {key}"))?)?)
+}
+
+/// A Kustomization in full, or else a row for each target of the set of that name.
+async fn named(
+    client: &Client,
+    key: &NamespacedName,
+    output: Option<terminal::Format>,
+) -> anyhow::Result<String> {
+    let failure = match one(client, key).await {
+        Ok(summary) if output.is_some() => return Ok(terminal::json(&summary)?),
+        Ok(summary) => return Ok(describe(&summary)),
+        Err(failure) => failure,
+    };
+    if sets::list(client, &Filter::named(&key.name).within(&key.namespace)).await.is_empty() {
+        return Err(failure);
+    }
+    let mut members = all(client, &key.namespace).await?;
+    members.retain(|summary| sets::is_of(summary, key));
+    Ok(if output.is_some() { terminal::json(&members)? } else { sets::tabulate(&members) })
 }
 
 async fn one(client: &Client, key: &NamespacedName) -> anyhow::Result<Summary> {
@@ -102,6 +126,9 @@ async fn all(client: &Client, namespace: &str) -> anyhow::Result<Vec<Summary>> {
             .and_then(|secret| Stored::decode(secret).inspect_err(warn_of_unread_records).ok());
         summaries.push(summarize(client, &object, stored.unwrap_or_default().record.notes).await);
     }
+    for set in sets::list(client, &Filter::default().within(namespace)).await {
+        sets::complete(&mut summaries, &set);
+    }
     Ok(summaries)
 }
 
@@ -128,6 +155,8 @@ async fn summarize(client: &Client, object: &Object<Kustomization>, notes: Vec<N
     Summary {
         name: owner.name.into(),
         namespace: owner.namespace.into(),
+        set: set_of(&object.meta).map(|set| set.name.into()),
+        target: object.meta.annotation(TARGET).map(String::from),
         ready: object.status.conditions.is_true(Conditions::READY),
         reason: ready.map_or("Pending", |ready| &ready.reason).into(),
         message: ready.map_or("not reconciled yet", |ready| &ready.message).into(),
@@ -146,29 +175,37 @@ async fn is_still_there(client: &Client, note: &Note, owner: &NamespacedName) ->
     found.map_or(true, |found| found.is_some_and(|object| Live::parse(&object).is_owned_by(owner)))
 }
 
+fn columns(summary: &Summary) -> [String; 5] {
+    let mut counts = std::collections::BTreeMap::<_, usize>::new();
+    summary.objects.iter().for_each(|remark| *counts.entry(remark.state).or_default() += 1);
+    let counts = counts.iter().map(|(state, count)| format!("{count} {state}"));
+    let trouble = summary.message.lines().next().filter(|_| !summary.ready).map(String::from);
+    let is_childless = summary.set.as_ref() == Some(&summary.name);
+    let target =
+        summary.target.as_ref().filter(|_| is_childless).map(|name| format!("target {name}"));
+    let notes: Vec<_> = [target, summary.pause.clone()]
+        .into_iter()
+        .flatten()
+        .chain(counts)
+        .chain(trouble)
+        .collect();
+    // Flux's short form: the name of the reference, and eight digits of the commit.
+    let revision = summary.revision.as_deref().unwrap_or("-");
+    let short = revision
+        .rsplit_once(':')
+        .and_then(|(name, hash)| Some(format!("{name}:{}", hash.get(..8)?)));
+    [
+        summary.namespace.clone(),
+        summary.name.clone(),
+        readiness(summary),
+        short.unwrap_or(revision.into()),
+        notes.join(", "),
+    ]
+}
+
 fn tabulate(summaries: &[Summary]) -> String {
-    let row = |summary: &Summary| {
-        let mut counts = std::collections::BTreeMap::<_, usize>::new();
-        summary.objects.iter().for_each(|remark| *counts.entry(remark.state).or_default() += 1);
-        let counts = counts.iter().map(|(state, count)| format!("{count} {state}"));
-        let trouble = summary.message.lines().next().filter(|_| !summary.ready).map(String::from);
-        let notes: Vec<_> =
-            summary.pause.clone().into_iter().chain(counts).chain(trouble).collect();
-        // Flux's short form: the name of the reference, and eight digits of the commit.
-        let revision = summary.revision.as_deref().unwrap_or("-");
-        let short = revision
-            .rsplit_once(':')
-            .and_then(|(name, hash)| Some(format!("{name}:{}", hash.get(..8)?)));
-        [
-            summary.namespace.clone(),
-            summary.name.clone(),
-            readiness(summary),
-            short.unwrap_or(revision.into()),
-            notes.join(", "),
-        ]
-    };
     let header = ["NAMESPACE", "NAME", "READY", "REVISION", "NOTES"].map(String::from);
-    terminal::table(&[header].into_iter().chain(summaries.iter().map(row)).collect::<Vec<_>>())
+    terminal::table(&[header].into_iter().chain(summaries.iter().map(columns)).collect::<Vec<_>>())
 }
 
 fn describe(summary: &Summary) -> String {

@@ -1,0 +1,126 @@
+//! The clusters that sets select from: kubeconfig Secrets, Cluster API's included.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::members::Cluster;
+use crate::api::kustomization_set::CLUSTER_LABEL;
+use crate::cluster::{Client, Error, Filter, Mirror, Resource};
+use crate::manifest::{Meta, NamespacedName};
+
+const CAPI_LABEL: &str = "cluster.x-k8s.io/cluster-name";
+const CAPI_CLUSTER: Resource = Resource::namespaced("cluster.x-k8s.io", "", "Cluster", "clusters");
+
+/// Is given the namespace in which a cluster changed, or nothing where that may be any.
+pub type Listener = Arc<dyn Fn(Option<&str>) + Send + Sync>;
+
+type Labels = Arc<Mirror<Meta>>;
+
+/// Watches metadata alone, so it holds no credential.
+pub struct Fleet {
+    client: Client,
+    listener: Listener,
+    labelled: Labels,
+    /// Cluster API's Secrets, among which are certificates and keys too.
+    capi_secrets: Labels,
+    /// The version in which Cluster objects are served, if they are.
+    capi_version: Mirror<String>,
+    capi_clusters: Mutex<Option<(Arc<String>, Labels)>>,
+}
+
+impl Fleet {
+    pub fn watch(client: &Client, listener: Listener) -> Self {
+        let secrets = |selector: &str| watch_labels(client, &Resource::SECRET, selector, &listener);
+        let definition = Filter::named(&CAPI_CLUSTER.crd_name());
+        let capi_version = Mirror::start(client, &Resource::CRD, definition, stored_version);
+        let wake = listener.clone();
+        capi_version.on_change(move |_, _, _| wake(None));
+        Self {
+            labelled: secrets(CLUSTER_LABEL),
+            capi_secrets: secrets(CAPI_LABEL),
+            capi_version,
+            capi_clusters: Mutex::default(),
+            client: client.clone(),
+            listener,
+        }
+    }
+
+    /// Fails rather than give a part: a cluster that is left out loses its Kustomization.
+    pub async fn clusters(&self, namespace: &str) -> Result<Vec<Cluster>, Error> {
+        let mut secrets = Vec::new();
+        for mirror in [&self.labelled, &self.capi_secrets] {
+            mirror.health().await?;
+            secrets.extend(mirror.all().into_iter().filter(|one| one.namespace == namespace));
+        }
+        secrets.sort_by(|a, b| a.name.cmp(&b.name));
+        secrets.dedup_by(|a, b| a.name == b.name);
+        let objects = match secrets.iter().any(|secret| capi_name(secret).is_some()) {
+            true => self.capi_clusters().await?,
+            false => None,
+        };
+        let cluster = |secret: &Arc<Meta>| {
+            let own_name = secret.label(CLUSTER_LABEL);
+            let own_name = own_name.map(|name| if name.is_empty() { &secret.name } else { name });
+            let key = capi_name(secret).map(|name| NamespacedName::new(namespace, name));
+            let object = key.and_then(|key| objects.as_ref()?.get(&key));
+            let mut labels = secret.labels.clone();
+            labels.extend(object.iter().flat_map(|object| object.labels.clone()));
+            let name = own_name.or(capi_name(secret))?.into();
+            Some(Cluster { name, secret: secret.name.to_string(), labels })
+        };
+        Ok(secrets.iter().filter_map(cluster).collect())
+    }
+
+    async fn capi_clusters(&self) -> Result<Option<Labels>, Error> {
+        self.capi_version.health().await?;
+        let mirror = {
+            let mut watched = self.capi_clusters.lock();
+            let version = self.capi_version.all().pop();
+            if watched.as_ref().map(|(version, _)| version) != version.as_ref() {
+                *watched = version.map(|version| {
+                    let resource = Resource { version: version.as_str().into(), ..CAPI_CLUSTER };
+                    (version, watch_labels(&self.client, &resource, "", &self.listener))
+                });
+            }
+            watched.as_ref().map(|(_, mirror)| mirror.clone())
+        };
+        if let Some(mirror) = &mirror {
+            mirror.health().await?;
+        }
+        Ok(mirror)
+    }
+}
+
+/// The Cluster whose admin kubeconfig this is, by Cluster API's naming.
+fn capi_name(secret: &Meta) -> Option<&str> {
+    secret.label(CAPI_LABEL).filter(|name| secret.name.strip_suffix("-kubeconfig") == Some(name))
+}
+
+fn watch_labels(
+    client: &Client,
+    resource: &Resource,
+    selector: &str,
+    listener: &Listener,
+) -> Labels {
+    // The annotations go: kubectl keeps a copy of a Secret's data in one.
+    let decode = |object: &Value| {
+        let Meta { name, namespace, labels, .. } = Meta::deserialize(&object["metadata"]).ok()?;
+        Some(Meta { name, namespace, labels, ..Meta::default() })
+    };
+    let mirror = Mirror::start(client, resource, Filter::labelled(selector).metadata(), decode);
+    let listener = listener.clone();
+    mirror.on_change(move |key, old, new| {
+        if old != new {
+            listener(Some(&key.namespace));
+        }
+    });
+    Arc::new(mirror)
+}
+
+fn stored_version(crd: &Value) -> Option<String> {
+    let served = crd["spec"]["versions"].as_array()?.iter().filter(|one| one["served"] == true);
+    served.max_by_key(|one| one["storage"] == true)?["name"].as_str().map(String::from)
+}
