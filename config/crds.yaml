@@ -822,3 +822,415 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  labels:
+    app.kubernetes.io/part-of: holdfast
+  name: kustomizationsets.holdfast.dev
+spec:
+  group: holdfast.dev
+  names:
+    categories: []
+    kind: KustomizationSet
+    listKind: KustomizationSetList
+    plural: kustomizationsets
+    shortNames:
+    - ksset
+    singular: kustomizationset
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A custom resource that holdfast serves.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: One Kustomization for each target.
+            properties:
+              deletionPolicy:
+                description: What happens to a target's objects when it stops matching.
+                  The default is Orphan.
+                enum:
+                - Orphan
+                - Delete
+                type: string
+              targets:
+                description: A cluster that several targets match belongs to the first.
+                items:
+                  properties:
+                    clusterSelector:
+                      description: Clusters by their labels. Without it, the target
+                        is this cluster.
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                description: In, NotIn, Exists or DoesNotExist.
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                    name:
+                      description: Required where there is no clusterSelector.
+                      type: string
+                    variables:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    variablesFromLabels:
+                      additionalProperties:
+                        type: string
+                      description: For each variable, the cluster's label that gives
+                        its value. It wins over variables.
+                      type: object
+                  type: object
+                type: array
+              template:
+                description: The Kustomization to make. Its strings may use the target's
+                  variables.
+                properties:
+                  metadata:
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                  spec:
+                    description: The spec of a Kustomization.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - spec
+                type: object
+            required:
+            - targets
+            - template
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this condition
+                        describes.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              notReady:
+                description: The others.
+                items:
+                  properties:
+                    message:
+                      type: string
+                    name:
+                      description: The name of the cluster, or of the target.
+                      type: string
+                    reason:
+                      type: string
+                  required:
+                  - message
+                  - name
+                  - reason
+                  type: object
+                type: array
+              observedGeneration:
+                format: int64
+                type: integer
+              readyTargets:
+                description: How many of them are ready.
+                format: int64
+                type: integer
+              targets:
+                description: How many targets there are, counting each matched cluster.
+                format: int64
+                type: integer
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  labels:
+    app.kubernetes.io/part-of: holdfast
+  name: syncpolicies.holdfast.dev
+spec:
+  group: holdfast.dev
+  names:
+    categories: []
+    kind: SyncPolicy
+    listKind: SyncPolicyList
+    plural: syncpolicies
+    shortNames: []
+    singular: syncpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A custom resource that holdfast serves.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            default: {}
+            description: When and how the selected Kustomizations sync. Where several
+              policies select one, the oldest wins.
+            properties:
+              drift:
+                description: What to do about changes that did not come from Git.
+                  The default is Correct.
+                enum:
+                - Correct
+                - Report
+                - Ignore
+                type: string
+              prune:
+                description: The brakes on deletions.
+                properties:
+                  allowEmpty:
+                    description: Let an empty build delete all objects.
+                    type: boolean
+                  maxDeletions:
+                    description: Hold the deletions of a revision that has more than
+                      this many.
+                    format: int64
+                    type: integer
+                type: object
+              resync:
+                description: Apply every object again from time to time, changed or
+                  not.
+                type: boolean
+              resyncPolicy:
+                description: The rhythm of resync.
+                properties:
+                  backoffDelay:
+                    description: The pause after maxRetries resyncs. The default is
+                      resyncDelay.
+                    type: string
+                  maxRetries:
+                    description: How many resyncs come before each backoffDelay. The
+                      default, -1, is without end.
+                    format: int64
+                    type: integer
+                  resyncDelay:
+                    description: The time between two resyncs. The default is 5m.
+                    type: string
+                type: object
+              selector:
+                description: Kustomizations of this namespace, by their labels. The
+                  default is all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              windows:
+                description: When a new revision may be applied. The default is at
+                  any time.
+                items:
+                  properties:
+                    duration:
+                      description: How long it lasts.
+                      type: string
+                    kind:
+                      description: Deny wins over Allow. Where there is an Allow,
+                        other times are closed.
+                      enum:
+                      - Allow
+                      - Deny
+                      type: string
+                    schedule:
+                      description: When it begins, in five-field cron.
+                      type: string
+                    timeZone:
+                      description: A name such as Europe/Berlin. The default is UTC.
+                      type: string
+                  required:
+                  - duration
+                  - kind
+                  - schedule
+                  type: object
+                type: array
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this condition
+                        describes.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                format: int64
+                type: integer
+              overridden:
+                description: Those among them for which an older policy wins.
+                items:
+                  properties:
+                    by:
+                      description: The policy that wins.
+                      type: string
+                    name:
+                      description: The Kustomization.
+                      type: string
+                  required:
+                  - by
+                  - name
+                  type: object
+                type: array
+              selected:
+                description: The Kustomizations that this policy selects.
+                items:
+                  type: string
+                type: array
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
