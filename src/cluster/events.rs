@@ -47,12 +47,14 @@ impl Recorder {
         });
         let (id, reason, message) =
             (object.id(), event.reason, shorten(&event.message, MESSAGE_LIMIT));
+        // Log collectors take each line for an entry.
+        let line = message.replace(['\n', '\r'], "; ");
         match event.severity {
             Severity::Normal => {
-                tracing::info!(object = %id, reason, revision = event.revision, "{message}")
+                tracing::info!(object = %id, reason, revision = event.revision, "{line}")
             }
             Severity::Warning => {
-                tracing::warn!(object = %id, reason, revision = event.revision, "{message}")
+                tracing::warn!(object = %id, reason, revision = event.revision, "{line}")
             }
         }
         // notification-controller passes on the annotations of these two groups.

@@ -288,3 +288,16 @@ fn get_shows_readiness_and_revision() {
     assert_eq!(missing.code, Some(2));
     assert_contains(&missing.stderr, &["missing"]);
 }
+
+#[test]
+fn text_log_has_one_line_per_entry() {
+    let t = Scenario::sharded();
+    let selector = format!("--watch-label-selector={SHARD_LABEL}={}", t.ns);
+    let mut run = t.cli(&["run", "--listen=127.0.0.1:0", "--leader-elect=false", &selector]);
+    let holdfast = Daemon::start(run.arg("--cache-dir").arg(scratch_dir()));
+    t.repo.put("app/all.yaml", [t.config_map("first", "1"), t.config_map("second", "1")]);
+    t.sync("app", json!({})).wait_event("Normal", &["first", "second"]);
+    let log = holdfast.log();
+    let entry = log.lines().find(|line| line.contains("/first created")).expect(&log);
+    assert_contains(entry, &["INFO", "/second created", &format!("Kustomization/{}/app", t.ns)]);
+}
