@@ -260,3 +260,19 @@ fn holdfasts_own_objects_are_never_pruned() {
         object.assert_survives();
     }
 }
+
+#[test]
+fn namespace_follows_the_objects_that_another_kustomization_prunes_from_it() {
+    let t = Scenario::new();
+    let (app, objects) = sync_with(&t, &[namespace(&inner(&t))]);
+    t.repo.put("tenant/anchor.yaml", [t.config_map("tenant", "1")]);
+    t.repo.put("tenant/inside.yaml", [inside(&t, t.config_map("tenants", "1"))]);
+    t.sync("tenant", json!({}));
+    leave_only(&t, &app, &[]);
+    assert_held(&app, &objects[0]);
+
+    t.repo.remove("tenant/inside.yaml");
+    t.push();
+    wait_nothing_held(&app);
+    objects[0].assert_deleted();
+}

@@ -144,3 +144,16 @@ fn children_that_leave_git_take_their_objects_along_whether_or_not_their_folders
         }
     }
 }
+
+#[test]
+fn deletion_that_admission_denies_ends_at_the_timeout() {
+    let t = Scenario::new();
+    t.repo.put("app/all.yaml", [t.config_map("denied", "1"), t.config_map("free", "1")]);
+    let app = t.sync("app", json!({}));
+    let denied = t.object("ConfigMap", "denied").pin();
+    t.veto_deleting(&denied);
+    app.patch(json!({"spec": {"timeout": "3s"}}));
+    app.delete();
+    app.wait_gone();
+    denied.assert_survives();
+}

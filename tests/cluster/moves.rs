@@ -248,3 +248,28 @@ fn cluster_scoped_custom_resource_under_a_target_namespace_survives() {
     }
     assert!(app.inventory().contains(&format!("_w_{}_Widget", t.group())));
 }
+
+#[test]
+fn whole_path_with_a_namespace_a_crd_and_a_claim_moves_with_nothing_held() {
+    let t = Scenario::new();
+    let objects = [
+        namespace(&format!("{}-inner", t.ns)),
+        t.widget_crd("Namespaced", &["v1"]),
+        t.widget("v1", "w"),
+        t.claim("data", "slow"),
+        annotated(t.config_map("kept", "1"), KEEP, "keep"),
+    ];
+    t.repo.put("a/all.yaml", objects.clone()).put("b/all.yaml", []);
+    let (a, b) = (t.sync("a", json!({})), t.sync("b", json!({})));
+    let live = objects.each_ref().map(|manifest| t.api.object_of(manifest).pin());
+
+    t.repo.put("a/all.yaml", []).put("b/all.yaml", objects);
+    let revision = t.push();
+    b.wait_applied(&revision);
+    let a = a.wait_field("/status/inventory/entries", json!([]));
+    assert_ne!(condition(&a, "PruneHeld")["status"], "True");
+    for object in live {
+        object.assert_survives();
+        assert_eq!(object.owner(), "b");
+    }
+}
