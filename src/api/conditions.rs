@@ -34,6 +34,7 @@ pub struct Conditions(Vec<Condition>);
 
 impl Conditions {
     pub const READY: &str = "Ready";
+    pub const HEALTHY: &str = "Healthy";
     pub const RECONCILING: &str = "Reconciling";
     pub const STALLED: &str = "Stalled";
 
@@ -43,6 +44,11 @@ impl Conditions {
 
     pub fn is_true(&self, kind: &str) -> bool {
         self.get(kind).is_some_and(|condition| condition.status == ConditionStatus::True)
+    }
+
+    /// Whether it is true of that generation of the spec.
+    pub fn is_true_at(&self, kind: &str, generation: i64) -> bool {
+        self.is_true(kind) && self.get(kind).is_some_and(|it| it.observed_generation == generation)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Condition> {

@@ -10,6 +10,8 @@ use super::{Client, Filter, Mirror, Resource, Task};
 
 pub const LEASE: Resource = Resource::namespaced("coordination.k8s.io", "v1", "Lease", "leases");
 
+pub const KUSTOMIZE_CONTROLLER: &str = "kustomize-controller-leader-election";
+
 /// Begins the identity of every Lease that holdfast holds.
 pub const HOLDER_PREFIX: &str = "holdfast_";
 

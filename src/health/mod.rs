@@ -7,6 +7,8 @@ mod meter;
 #[cfg(test)]
 mod tests;
 
+use std::fmt;
+
 pub use expression::Expression;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,6 +23,15 @@ pub enum Health {
     InProgress(String),
     /// Its controller has given up, so waiting is of no use.
     Failed(String),
+}
+
+impl fmt::Display for Health {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Current => f.write_str("it is healthy"),
+            Self::InProgress(why) | Self::Failed(why) => f.write_str(why),
+        }
+    }
 }
 
 /// The expressions are tried in the order inProgress, failed, current.

@@ -38,7 +38,7 @@ pub use preview::{Preview, Versions, content};
 pub use record::Record;
 pub use report::{Failure, Phase, Report};
 pub use target::{ClusterId, Target};
-pub use tracker::Tracker;
+pub use tracker::{Follower, Tracker};
 
 use crate::changeset::apply::{Applied, Claim};
 use crate::changeset::hooks::Pass;
@@ -48,7 +48,7 @@ use crate::cluster::{Address, Error};
 use crate::manifest::{NamespacedName, ObjectId};
 
 /// How many requests one sync keeps in flight. The API server gains nothing from more.
-const IN_FLIGHT: usize = 16;
+pub const IN_FLIGHT: usize = 16;
 
 /// What must survive the process.
 #[derive(Clone, Debug, Default, PartialEq)]

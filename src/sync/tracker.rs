@@ -4,7 +4,8 @@
 //! identity, on condition that the object is still as the watch showed it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use compact_str::CompactString;
@@ -12,7 +13,7 @@ use parking_lot::Mutex;
 
 use crate::changeset::{Live, OWNER_NAME};
 use crate::cluster::{Client, Filter, Mirror, Resource};
-use crate::manifest::NamespacedName;
+use crate::manifest::{NamespacedName, ObjectId};
 
 /// After this long without a listing, a sync reads its objects itself.
 const LISTING_PATIENCE: Duration = Duration::from_secs(10);
@@ -22,11 +23,16 @@ const API_SERVICE: Resource =
 
 pub type KindWatch = Arc<Mirror<Live>>;
 
+/// Is called at each change of one object, until it is dropped.
+pub type Follower = Arc<dyn Fn() + Send + Sync>;
+type Followers = HashMap<ObjectId, Vec<Weak<dyn Fn() + Send + Sync>>>;
+
 pub struct Tracker {
     client: Client,
     wake: Arc<dyn Fn(&NamespacedName) + Send + Sync>,
     kinds: Mutex<HashMap<(CompactString, CompactString), KindWatch>>,
     aggregated: Mutex<HashMap<CompactString, bool>>,
+    followers: Arc<Mutex<Followers>>,
     wakes_on_outage: bool,
 }
 
@@ -38,6 +44,7 @@ impl Tracker {
             wake: Arc::new(wake),
             kinds: Mutex::default(),
             aggregated: Mutex::default(),
+            followers: Arc::default(),
             wakes_on_outage: false,
         }
     }
@@ -61,6 +68,15 @@ impl Tracker {
         watch
     }
 
+    /// Unlike `wake`, `changed` also hears of a change to the status alone. It must not block.
+    pub fn follow(&self, id: ObjectId, changed: impl Fn() + Send + Sync + 'static) -> Follower {
+        let (follower, mut all): (Follower, _) = (Arc::new(changed), self.followers.lock());
+        let followers = all.entry(id).or_default();
+        followers.retain(|earlier| earlier.strong_count() > 0);
+        followers.push(Arc::downgrade(&follower));
+        follower
+    }
+
     fn start(&self, resource: &Resource) -> KindWatch {
         let filter = Filter::labelled(OWNER_NAME).metadata();
         let watch =
@@ -78,6 +94,15 @@ impl Tracker {
             let wake = self.wake.clone();
             watch.on_break(move |live| live.owner.iter().for_each(|owner| wake(owner)));
         }
+        let (followers, resource) = (self.followers.clone(), resource.clone());
+        watch.on_change(move |key, _, _| {
+            if let Entry::Occupied(mut entry) = followers.lock().entry(resource.named(key).id()) {
+                entry.get_mut().retain(|one| one.upgrade().inspect(|changed| changed()).is_some());
+                if entry.get().is_empty() {
+                    entry.remove();
+                }
+            }
+        });
         Arc::new(watch)
     }
 

@@ -1,13 +1,17 @@
 //! The Kustomization controller: what wakes a Kustomization, and what is kept between its runs.
 
+mod checks;
 mod clusters;
+mod dependencies;
 mod journal;
+mod lookout;
 mod order;
 mod peers;
 mod reconcile;
 mod removal;
 mod session;
 mod settings;
+mod standby;
 mod status;
 
 use std::collections::{HashMap, HashSet};
@@ -17,6 +21,7 @@ use clusters::Clusters;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use session::Session;
+use standby::Standby;
 
 use super::Context;
 use super::queue::{Priority, Queue};
@@ -83,8 +88,19 @@ impl Controller {
         self.follow_kustomizations();
         self.follow_sources();
         let workers = self.context.options.concurrency.get().into();
-        self.queue.clone().run(workers, |key| self.clone().reconcile(key).boxed()).await;
+        let standby = Standby::observe(&self.context).await;
+        let work = self.queue.clone().run(workers, |key| match standby.may_work() {
+            true => self.clone().reconcile(key).boxed(),
+            false => std::future::ready(None).boxed(),
+        });
+        tokio::join!(work, standby.run(|| self.wake_all()));
         Ok(())
+    }
+
+    fn wake_all(&self) {
+        for object in self.store.all() {
+            self.queue.wake(&object.meta.key(), Priority::Routine);
+        }
     }
 
     fn follow_kustomizations(&self) {

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use chrono::{DateTime, Utc};
 
 use super::Controller;
+use super::checks::Applied;
+use super::dependencies::Gate;
 use super::journal::Journal;
 use super::peers::Neighbourhood;
 use super::session::{Baseline, Session};
@@ -68,10 +70,15 @@ impl Controller {
         let settings = Settings::read(&object, &self.context);
         let outcome = match &settings {
             Ok(settings) => match self.sources.snapshot(&settings.source).await {
-                Ok(snapshot) => {
-                    let result = self.sync(settings, &snapshot, &journal, session).await;
-                    Outcome { snapshot: Some(snapshot), result }
-                }
+                Ok(snapshot) => match self.pass_dependencies(settings, &snapshot.revision, session)
+                {
+                    Ok(Gate::Open) => {
+                        let result = self.sync(settings, &snapshot, &journal, session).await;
+                        Outcome { snapshot: Some(snapshot), result }
+                    }
+                    Ok(Gate::Closed(patience)) => return Ok(Some(patience)),
+                    Err(problem) => problem.into(),
+                },
                 Err(Unavailable::Pending) => return Ok(Some(settings.retry_interval)),
                 Err(Unavailable::Failed(message)) => Problem::artifact(message).into(),
             },
@@ -126,7 +133,16 @@ impl Controller {
             session.settled = Some(Baseline { snapshot: snapshot.clone(), at: Utc::now() });
         }
         self.wake_heirs(&report, object);
-        Ok(Synced { report, digest: build.digest(), took: began.elapsed() })
+        let applied = Applied {
+            settings,
+            connection: &connection,
+            build: &build,
+            revision: &snapshot.revision,
+            report: &report,
+            status: &journal.object().status,
+        };
+        let health = self.check_health(applied, &mut session.checks).await;
+        Ok(Synced { report, health, digest: build.digest(), took: began.elapsed() })
     }
 
     pub(super) async fn build(
@@ -217,7 +233,7 @@ fn next_run(outcome: &Outcome, settings: &Settings, session: &mut Session) -> Op
         }
     };
     let due = outcome.report().and_then(|report| report.due).map(time_until);
-    Some(due.map_or(delay, |due| due.min(delay)))
+    [Some(delay), due, outcome.health().and_then(|health| health.due)].into_iter().flatten().min()
 }
 
 fn time_until(time: DateTime<Utc>) -> Duration {

@@ -3,6 +3,7 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 
+use super::checks::Checks;
 use super::clusters::Connection;
 use crate::api::kustomization::IgnoreRule;
 use crate::controller::source::Snapshot;
@@ -19,6 +20,8 @@ pub struct Session {
     /// The last revision at which it had nothing left to delete.
     pub settled: Option<Baseline>,
     pub removal_began: Option<Instant>,
+    pub awaits_dependency_since: Option<Instant>,
+    pub checks: Checks,
     /// Keeps its cluster's watches running.
     connection: Option<Connection>,
     ignore: Vec<IgnoreRule>,

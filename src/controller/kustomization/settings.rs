@@ -1,5 +1,6 @@
 //! A Kustomization's spec, checked and with its defaults filled in.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
@@ -25,12 +26,14 @@ pub struct Settings<'a> {
     pub retry_interval: Duration,
     pub timeout: Duration,
     pub ignored: IgnoredFields,
-    pub health: Rules,
+    pub health: Arc<Rules>,
 }
 
 impl<'a> Settings<'a> {
     pub fn read(object: &'a Object<Kustomization>, context: &Context) -> Result<Self, Problem> {
-        let settings = Self::parse(object).map_err(Problem::invalid)?;
+        let spec = object.spec.as_ref().map_err(|why| Problem::invalid(why.clone()))?;
+        let health = Rules::compile(&spec.health_check_exprs).map_err(Problem::expression)?;
+        let settings = Self::parse(object, spec, health).map_err(Problem::invalid)?;
         if context.options.no_cross_namespace_refs
             && settings.source.name.namespace != object.meta.namespace
         {
@@ -42,8 +45,11 @@ impl<'a> Settings<'a> {
         Ok(settings)
     }
 
-    fn parse(object: &'a Object<Kustomization>) -> Result<Self, String> {
-        let spec = object.spec.as_ref()?;
+    fn parse(
+        object: &'a Object<Kustomization>,
+        spec: &'a Spec,
+        health: Rules,
+    ) -> Result<Self, String> {
         if let Some(field) = unsupported(spec) {
             return Err(format!("{field} is not supported"));
         }
@@ -61,7 +67,7 @@ impl<'a> Settings<'a> {
             retry_interval: or(&spec.retry_interval, "spec.retryInterval", interval)?,
             timeout: or(&spec.timeout, "spec.timeout", default_timeout)?,
             ignored: IgnoredFields::compile(&spec.ignore)?,
-            health: Rules::compile(&spec.health_check_exprs)?,
+            health: Arc::new(health),
         })
     }
 
@@ -94,10 +100,6 @@ impl<'a> Settings<'a> {
 
 fn unsupported(spec: &Spec) -> Option<&'static str> {
     [
-        ("spec.dependsOn", !spec.depends_on.is_empty()),
-        ("spec.wait", spec.wait),
-        ("spec.healthChecks", !spec.health_checks.is_empty()),
-        ("spec.healthCheckExprs", !spec.health_check_exprs.is_empty()),
         (
             "spec.kubeConfig.configMapRef, a cloud's workload identity,",
             spec.kube_config.as_ref().is_some_and(|config| config.config_map_ref.is_some()),

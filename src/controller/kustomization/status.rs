@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use chrono::{SubsecRound, Utc};
 
+use super::checks::{Checked, Verdict};
 use crate::api::ConditionStatus::{False, True, Unknown};
 use crate::api::kustomization::{self, PRUNE_HELD, Status};
 use crate::api::{Conditions, Interval, Kustomization, Object};
@@ -23,6 +24,8 @@ pub const RELEASED: &str = "Released";
 const SUCCEEDED: &str = "ReconciliationSucceeded";
 const FAILED: &str = "ReconciliationFailed";
 const PROGRESSING: &str = "Progressing";
+const UNHEALTHY: &str = "HealthCheckFailed";
+const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
 const HISTORY_LENGTH: usize = 5;
 /// How many objects a message names before it only counts them.
 const MOST_LINES: usize = 20;
@@ -35,6 +38,7 @@ pub struct Outcome {
 
 pub struct Synced {
     pub report: Report,
+    pub health: Option<Checked>,
     pub digest: Digest,
     pub took: Duration,
 }
@@ -78,12 +82,29 @@ impl Problem {
         Self { reason: "BuildFailed", ..Self::failed(message) }
     }
 
+    pub fn dependency(message: String) -> Self {
+        Self { reason: DEPENDENCY_NOT_READY, ..Self::failed(message) }
+    }
+
+    pub fn expression(message: String) -> Self {
+        Self { reason: "InvalidCELExpression", ..Self::invalid(message) }
+    }
+
     pub fn about(self, subject: impl Display) -> Self {
         Self { message: format!("{subject}: {}", self.message), ..self }
     }
 
     pub fn is_transient(&self) -> bool {
         self.retry == Retry::Soon
+    }
+
+    fn of_health(health: &Checked) -> Option<Self> {
+        let (reason, retry) = match health.verdict {
+            Verdict::Healthy | Verdict::Recovering => return None,
+            Verdict::Waiting => (PROGRESSING, Retry::WhenDue),
+            Verdict::Failed => (UNHEALTHY, Retry::AtRetryInterval),
+        };
+        Some(Self { reason, message: health.message.clone(), retry })
     }
 
     fn of(report: &Report) -> Option<Self> {
@@ -101,7 +122,7 @@ impl Problem {
         let reason = match report.failures.first().map(|failure| failure.phase) {
             Some(Phase::Prune) => "PruneFailed",
             Some(Phase::Hook) => "HookFailed",
-            Some(Phase::Health) => "HealthCheckFailed",
+            Some(Phase::Health) => UNHEALTHY,
             Some(_) => FAILED,
             None if report.is_complete() => return None,
             None => "OwnedElsewhere",
@@ -133,10 +154,17 @@ impl Outcome {
         self.result.as_ref().ok().map(|synced| &synced.report)
     }
 
+    pub fn health(&self) -> Option<&Checked> {
+        self.result.as_ref().ok()?.health.as_ref()
+    }
+
     pub fn problem(&self) -> Option<Problem> {
-        self.result
-            .as_ref()
-            .map_or_else(|problem| Some(problem.clone()), |synced| Problem::of(&synced.report))
+        match &self.result {
+            Ok(synced) => {
+                Problem::of(&synced.report).or_else(|| Problem::of_health(self.health()?))
+            }
+            Err(problem) => Some(problem.clone()),
+        }
     }
 
     fn revision(&self) -> Option<String> {
@@ -185,6 +213,7 @@ pub fn conclude(object: &Object<Kustomization>, status: Status, outcome: &Outcom
         status.last_applied_origin_revision.clone_from(&snapshot.origin_revision);
     }
     set_prune_held(&mut status.conditions, record, generation);
+    set_healthy(&mut status.conditions, outcome.health(), generation);
     let reason = problem.map_or(SUCCEEDED, |problem| problem.reason);
     if reason != PROGRESSING {
         enter_history(status.history.get_or_insert_default(), synced, snapshot, reason);
@@ -223,6 +252,16 @@ fn set_readiness(conditions: &mut Conditions, problem: Option<&Problem>, generat
     if let Some(problem) = problem {
         conditions.set(Conditions::READY, False, problem.reason, &problem.message, generation);
     }
+}
+
+fn set_healthy(conditions: &mut Conditions, health: Option<&Checked>, generation: i64) {
+    let Some(health) = health else { return conditions.remove(Conditions::HEALTHY) };
+    let (status, reason) = match health.verdict {
+        Verdict::Healthy => (True, "Succeeded"),
+        Verdict::Waiting | Verdict::Recovering => (Unknown, PROGRESSING),
+        Verdict::Failed => (False, UNHEALTHY),
+    };
+    conditions.set(Conditions::HEALTHY, status, reason, &health.message, generation);
 }
 
 fn set_prune_held(conditions: &mut Conditions, record: &Record, generation: i64) {
@@ -304,9 +343,13 @@ pub fn events(
     };
     let written = lines(outcome.report().into_iter().flat_map(Report::writes));
     match outcome.problem() {
+        // Each Pod that comes up changes the message, which is no news.
+        Some(problem) if problem.retry == Retry::WhenDue && outcome.health().is_some() => {
+            add(Severity::Normal, PROGRESSING, written)
+        }
         Some(problem) => {
-            let severity =
-                if problem.retry == Retry::WhenDue { Severity::Normal } else { Severity::Warning };
+            let waits = problem.retry == Retry::WhenDue || problem.reason == DEPENDENCY_NOT_READY;
+            let severity = if waits { Severity::Normal } else { Severity::Warning };
             add(Severity::Normal, PROGRESSING, written);
             add(severity, problem.reason, news(Conditions::READY));
         }
@@ -371,7 +414,7 @@ fn advise(note: &Note) -> String {
     format!("{}; {}", explain(note), note.advice)
 }
 
-fn lines(items: impl IntoIterator<Item = impl Display>) -> String {
+pub fn lines(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter();
     let mut lines: Vec<_> = items.by_ref().take(MOST_LINES).map(|item| item.to_string()).collect();
     lines.extend(

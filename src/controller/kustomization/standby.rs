@@ -1,0 +1,121 @@
+//! Never two controllers for one Kustomization: holdfast works only once the Lease of Flux's
+//! kustomize-controller is its own, and keeps it so that a Flux which comes back stays on standby.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::Notify;
+
+use crate::cluster::lease::{HOLDER_PREFIX, KUSTOMIZE_CONTROLLER, LEASE, LeaseSpec};
+use crate::cluster::tenure::Tenure;
+use crate::cluster::{Client, Filter, Mirror, Task};
+use crate::controller::Context;
+use crate::manifest::NamespacedName;
+
+/// The Lease is never released, and lasts this long, so that Flux does not win a restart of holdfast.
+const LEASE_DURATION: Duration = Duration::from_secs(120);
+/// How often the watched copy of Flux's Lease is compared with the clock.
+const GLANCE: Duration = Duration::from_millis(500);
+const AFTER_FAILURE: Duration = Duration::from_secs(5);
+
+pub struct Standby {
+    client: Client,
+    /// `None` with a shard: then Flux has the other Kustomizations, and needs its Lease.
+    leases: Option<Arc<Mirror<Lease>>>,
+}
+
+struct Lease {
+    key: NamespacedName,
+    spec: LeaseSpec,
+    object: Value,
+}
+
+impl Standby {
+    /// Returns once the Leases are known.
+    pub async fn observe(context: &Context) -> Self {
+        let client = context.client.clone();
+        if context.options.watch_label_selector.as_ref().is_some_and(|shard| !shard.is_empty()) {
+            return Self { client, leases: None };
+        }
+        let leases = Mirror::start(&client, &LEASE, Filter::named(KUSTOMIZE_CONTROLLER), decode);
+        if let Err(error) = leases.health().await {
+            tracing::warn!(%error, "waiting until Leases can be listed, to see whether Flux runs");
+            leases.synced().await;
+        }
+        Self { client, leases: Some(Arc::new(leases)) }
+    }
+
+    pub fn may_work(&self) -> bool {
+        self.obstacle().is_none()
+    }
+
+    /// Takes each Lease when it is free, and calls `resume` whenever work may begin again.
+    pub async fn run(&self, resume: impl Fn()) {
+        let Some(leases) = &self.leases else { return };
+        let changed = Arc::new(Notify::new());
+        let wake = changed.clone();
+        leases.on_change(move |_, _, _| wake.notify_one());
+        let (mut holders, mut stood_by) = (HashMap::new(), false);
+        loop {
+            holders.retain(|key, _| leases.get(key).is_some());
+            for lease in leases.all() {
+                let holding = || hold(self.client.clone(), leases.clone(), lease.key.clone());
+                holders.entry(lease.key.clone()).or_insert_with(|| Task::spawn(holding()));
+            }
+            let obstacle = self.obstacle();
+            match &obstacle {
+                Some(lease) if !stood_by => tracing::warn!(
+                    lease = %lease.key,
+                    holder = lease.spec.holder_identity,
+                    "leaving every Kustomization to kustomize-controller until its Lease is free: \
+                     stop it, or give holdfast a shard with --watch-label-selector"
+                ),
+                None if stood_by => {
+                    tracing::info!("taking the Kustomizations over from kustomize-controller");
+                    resume();
+                }
+                _ => {}
+            }
+            stood_by = obstacle.is_some();
+            changed.notified().await;
+        }
+    }
+
+    fn obstacle(&self) -> Option<Arc<Lease>> {
+        let mut leases = self.leases.as_ref()?.all().into_iter();
+        leases.find(|lease| !lease.spec.holder_identity.starts_with(HOLDER_PREFIX))
+    }
+}
+
+/// An earlier holdfast's Lease is taken at once: waiting for it to run out would be a race with Flux.
+async fn hold(client: Client, leases: Arc<Mirror<Lease>>, key: NamespacedName) {
+    let is_free = |lease: &Arc<Lease>| lease.spec.held_by_rival_until() < Some(Utc::now());
+    loop {
+        if let Some(lease) = leases.get(&key).filter(is_free) {
+            match Tenure::take(&client, &key, Some(&lease.object), LEASE_DURATION).await {
+                Ok(mut tenure) => {
+                    let loss = tenure.keep().await;
+                    tracing::warn!(lease = %key, %loss, "lost the Lease of kustomize-controller");
+                }
+                Err(error) if error.is_conflict() => {}
+                Err(error) => {
+                    tracing::warn!(lease = %key, %error, "the Lease of kustomize-controller cannot be taken");
+                    tokio::time::sleep(AFTER_FAILURE).await;
+                }
+            }
+        }
+        tokio::time::sleep(GLANCE).await;
+    }
+}
+
+fn decode(object: &Value) -> Option<Lease> {
+    Some(Lease {
+        key: NamespacedName::new(object["metadata"]["namespace"].as_str()?, KUSTOMIZE_CONTROLLER),
+        spec: LeaseSpec::deserialize(&object["spec"]).unwrap_or_default(),
+        object: object.clone(),
+    })
+}
