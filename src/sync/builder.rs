@@ -134,11 +134,12 @@ impl Builder {
             && built.holds_for(tree, &self.world.view(Duration::MAX, Duration::ZERO, None))
     }
 
-    /// Whether the slot's build is good for `tree` as well. It blocks on reading the tree.
-    pub fn carry_over(&self, slot: &Slot, tree: &Arc<dyn Tree>) -> bool {
-        let Ok(mut cached) = slot.0.try_lock() else { return false };
-        let unchanged = cached.as_mut().filter(|cached| self.holds_for(&cached.built, &**tree));
-        unchanged.map(|cached| cached.tree = Arc::downgrade(tree)).is_some()
+    /// The digest of the slot's build, if it is good for `tree` too. It blocks on reading the tree.
+    pub fn carry_over(&self, slot: &Slot, tree: &Arc<dyn Tree>) -> Option<Digest> {
+        let mut cached = slot.0.try_lock().ok()?;
+        let unchanged = cached.as_mut().filter(|cached| self.holds_for(&cached.built, &**tree))?;
+        unchanged.tree = Arc::downgrade(tree);
+        unchanged.built.result.as_ref().ok().map(|build| build.digest())
     }
 }
 

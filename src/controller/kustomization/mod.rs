@@ -20,13 +20,13 @@ use std::sync::Arc;
 use clusters::Clusters;
 use futures::FutureExt;
 use parking_lot::Mutex;
-use session::Session;
+use session::{Baseline, Session};
 use standby::Standby;
 
 use super::Context;
 use super::queue::{Priority, Queue};
 use super::references::Waker;
-use super::source::{SourceKey, Sources};
+use super::source::{Snapshot, SourceKey, Sources};
 use super::store::{Store, was_edited};
 use crate::api::{Kustomization, Object};
 use crate::cluster::{Error, Filter, Mirror, Resource};
@@ -136,16 +136,30 @@ impl Controller {
         tokio::task::spawn_blocking(move || {
             let mut untouched = Vec::new();
             for key in users.iter().map(|object| object.meta.key()) {
-                let slot = self.sessions.lock().get(&key).and_then(|session| session.slot.clone());
-                match slot.zip(snapshot.as_ref()) {
-                    Some((slot, snapshot)) if self.builder.carry_over(&slot, &snapshot.tree) => {
-                        untouched.push(key)
-                    }
-                    _ => self.queue.wake(&key, Priority::Urgent),
+                if snapshot.as_ref().is_some_and(|snapshot| self.carry_over(&key, snapshot)) {
+                    untouched.push(key);
+                } else {
+                    self.queue.wake(&key, Priority::Urgent);
                 }
             }
             untouched.iter().for_each(|key| self.queue.wake(key, Priority::Routine));
         });
+    }
+
+    /// Whether a Kustomization's build is the same at `snapshot`. It blocks on reading the tree.
+    fn carry_over(&self, key: &NamespacedName, snapshot: &Arc<Snapshot>) -> bool {
+        let slot = self.sessions.lock().get(key).and_then(|session| session.slot.clone());
+        let Some(build) = slot.and_then(|slot| self.builder.carry_over(&slot, &snapshot.tree))
+        else {
+            return false;
+        };
+        // Its turn may be long in coming, and its baseline would keep an old revision in memory.
+        if let Some(Session { settled: Some(baseline), .. }) = self.sessions.lock().get_mut(key)
+            && baseline.build == Some(build)
+        {
+            *baseline = Baseline::now(snapshot, Some(build));
+        }
+        true
     }
 
     fn wait_on(&self, awaited: &NamespacedName, waiter: &NamespacedName) {

@@ -234,7 +234,7 @@ impl Neighbourhood<'_> {
         }
         let (Some(snapshot), true) = (self.snapshot, same_source) else { return false };
         let missing_path = matches!(output, Output::Broken(built) if built.result.as_ref().is_err_and(|failure| failure.missing_path));
-        let Some(Baseline { snapshot: before, at }) = &self.baseline else {
+        let Some(Baseline { snapshot: before, at, .. }) = &self.baseline else {
             return is_unborn || is_new_child || !(never_applied && missing_path);
         };
         let path =

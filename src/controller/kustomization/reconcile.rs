@@ -130,7 +130,7 @@ impl Controller {
             ));
         }
         if report.is_complete() && report.holds().all(|hold| !matches!(hold, Hold::Braked(_))) {
-            session.settled = Some(Baseline { snapshot: snapshot.clone(), at: Utc::now() });
+            session.settled = Some(Baseline::now(snapshot, Some(build.digest())));
         }
         self.wake_heirs(&report, object);
         let applied = Applied {
@@ -210,7 +210,7 @@ pub fn baseline(
     let was_settled = object.status.last_applied_revision.as_ref() == Some(&snapshot.revision)
         && record.notes_in(NoteState::Held).next().is_none();
     if session.settled.is_none() && was_settled {
-        session.settled = Some(Baseline { snapshot: snapshot.clone(), at: Utc::now() });
+        session.settled = Some(Baseline::now(snapshot, None));
     }
     session.settled.clone()
 }

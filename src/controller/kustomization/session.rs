@@ -7,6 +7,7 @@ use super::checks::Checks;
 use super::clusters::Connection;
 use crate::api::kustomization::IgnoreRule;
 use crate::controller::source::Snapshot;
+use crate::manifest::Digest;
 use crate::sync::{Memory, Slot};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -32,7 +33,15 @@ pub struct Session {
 #[derive(Clone)]
 pub struct Baseline {
     pub snapshot: Arc<Snapshot>,
+    /// What the revision built to, where that is known.
+    pub build: Option<Digest>,
     pub at: DateTime<Utc>,
+}
+
+impl Baseline {
+    pub fn now(snapshot: &Arc<Snapshot>, build: Option<Digest>) -> Self {
+        Self { snapshot: snapshot.clone(), build, at: Utc::now() }
+    }
 }
 
 impl Session {
