@@ -115,6 +115,29 @@ impl Action {
         matches!(self, Self::Create(Cause::Drift) | Self::Update(Cause::Drift))
     }
 
+    pub fn participle(&self) -> &'static str {
+        match self {
+            Self::Create(_) => "created",
+            Self::Update(_) => "configured",
+            Self::Adopt => "adopted",
+            Self::Recreate => "recreated",
+            Self::Delete => "deleted",
+            Self::Release(_) => "released",
+            Self::Hold(_) => "held",
+            Self::Skip(_) => "skipped",
+        }
+    }
+
+    /// Why the object is left as it is.
+    pub fn reason(&self) -> Option<&dyn fmt::Display> {
+        match self {
+            Self::Release(why) => Some(why),
+            Self::Hold(why) => Some(why),
+            Self::Skip(why) => Some(why),
+            _ => None,
+        }
+    }
+
     pub fn brake(&self) -> Option<&Brake> {
         match self {
             Self::Hold(Hold::Braked(brake)) => Some(brake),
@@ -132,17 +155,8 @@ impl Brake {
 /// A line of an event or of a summary: `ConfigMap/team/settings created`.
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ", self.id)?;
-        match &self.action {
-            Action::Create(_) => f.write_str("created"),
-            Action::Update(_) => f.write_str("configured"),
-            Action::Adopt => f.write_str("adopted"),
-            Action::Recreate => f.write_str("recreated"),
-            Action::Delete => f.write_str("deleted"),
-            Action::Release(why) => write!(f, "released: {why}"),
-            Action::Hold(why) => write!(f, "held: {why}"),
-            Action::Skip(why) => write!(f, "skipped: {why}"),
-        }
+        write!(f, "{} {}", self.id, self.action.participle())?;
+        self.action.reason().map_or(Ok(()), |why| write!(f, ": {why}"))
     }
 }
 

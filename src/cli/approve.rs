@@ -8,13 +8,13 @@ use crate::api::Kustomization;
 use crate::changeset::APPROVE_PRUNE;
 use crate::cluster::Resource;
 use crate::manifest::NamespacedName;
-use crate::sync::record::{NoteState, Stored};
+use crate::sync::record::{self, NoteState, Stored};
 
 /// Let the held deletions of a Kustomization go ahead: those that `get` shows now, and no others
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast approve vsphere-releases -n flux-giantswarm")]
 pub struct Args {
-    /// The Kustomization
+    /// The Kustomization, or the name that was given to apply
     name: String,
 }
 
@@ -22,8 +22,13 @@ pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     block_on(async {
         let client = target.connect().await?;
         let key = NamespacedName::new(target.namespace(&client), &args.name);
-        get::kustomization(&client, &key).await?;
         let record = Stored::read(&client, &key).await?.record;
+        let address = if record.inventory.is_empty() {
+            get::kustomization(&client, &key).await?;
+            Resource::of::<Kustomization>().named(&key)
+        } else {
+            record::address(&key)
+        };
         let held: Vec<_> = record
             .notes_in(NoteState::Held)
             .map(|note| format!("  {}: {}", note.object, note.reason))
@@ -36,7 +41,7 @@ pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         };
         let patch = json!({"metadata": {"annotations": {APPROVE_PRUNE: digest}}});
-        client.patch(&Resource::of::<Kustomization>().named(&key), &patch).await?;
+        client.patch(&address, &patch).await?;
         terminal::say(&format!(
             "Approved with {APPROVE_PRUNE}: \"{digest}\"\n{}",
             held.join("\n")

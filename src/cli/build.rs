@@ -19,6 +19,7 @@ const DEADLINE: Duration = Duration::from_secs(300);
 
 /// Print the objects that a folder builds into, as `kustomize build` does
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  holdfast build ./clusters/dev")]
 pub struct Args {
     #[command(flatten)]
     source: WorkingCopy,
@@ -94,9 +95,9 @@ impl WorkingCopy {
             .path
             .canonicalize()
             .with_context(|| format!("the path {} does not exist", self.path.display()))?;
-        let tree = match path.ancestors().find(|folder| folder.join(".git").exists()) {
+        let tree = match self.repository() {
             Some(root) => {
-                recipe.path = text(path.strip_prefix(root)?)?.to_owned();
+                recipe.path = text(path.strip_prefix(&root)?)?.to_owned();
                 ignore::apply(Arc::new(Disk::new(root)), None)?
             }
             None => {
@@ -114,7 +115,13 @@ impl WorkingCopy {
             .result?)
     }
 
-    fn recipe(&self, spec: &Value) -> anyhow::Result<Recipe> {
+    /// The root of the Git working copy around PATH.
+    pub fn repository(&self) -> Option<PathBuf> {
+        let path = self.path.canonicalize().ok()?;
+        path.ancestors().find(|folder| folder.join(".git").exists()).map(PathBuf::from)
+    }
+
+    pub fn recipe(&self, spec: &Value) -> anyhow::Result<Recipe> {
         let settings =
             Settings::deserialize(spec).context("the Kustomization's spec is invalid")?;
         let post_build = Option::<PostBuild>::deserialize(&spec["postBuild"]).ok();

@@ -1,9 +1,13 @@
 //! The command line: a file per command, which parses, calls the engine and prints.
 
+mod apply;
 mod approve;
 mod build;
+mod completions;
+mod diff;
 mod get;
 mod install;
+mod local;
 mod pause;
 mod run;
 mod terminal;
@@ -58,11 +62,14 @@ impl Target {
 enum Command {
     Run(Box<run::Args>),
     Build(build::Args),
+    Diff(diff::Args),
+    Apply(apply::Args),
     Get(get::Args),
     Pause(pause::PauseArgs),
     Resume(pause::ResumeArgs),
     Approve(approve::Args),
     Install(install::Args),
+    Completions(completions::Args),
 }
 
 /// Runs the command that the process's arguments name, and returns its exit status:
@@ -72,6 +79,9 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::Run(args) => run::run(*args, &target),
         Command::Build(args) => build::run(args, &target),
+        Command::Diff(args) => diff::run(args, &target),
+        Command::Apply(args) => apply::run(args, &target),
+        Command::Completions(args) => completions::run(args),
         Command::Get(args) => get::run(args, &target),
         Command::Pause(args) => pause::pause(args, &target),
         Command::Resume(args) => pause::resume(args, &target),

@@ -40,7 +40,7 @@ pub struct ResumeArgs {
     object: String,
 }
 
-fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
     Interval(text.into()).positive("the duration")
 }
 

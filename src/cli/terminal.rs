@@ -1,6 +1,6 @@
 //! Printing: it never panics on a closed pipe, and text from a cluster or a file stays text.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -32,6 +32,12 @@ pub fn say(text: &str) -> io::Result<()> {
 /// Prints a line to standard error.
 pub fn warn(text: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(text));
+}
+
+/// Whether standard output is to be coloured, by the conventions of NO_COLOR and CLICOLOR_FORCE.
+pub fn wants_colour() -> bool {
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    !is_set("NO_COLOR") && (is_set("CLICOLOR_FORCE") || io::stdout().is_terminal())
 }
 
 /// Escapes the characters that a terminal would obey.

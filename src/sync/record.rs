@@ -21,6 +21,7 @@ use crate::manifest::{NamespacedName, ObjectId};
 pub const LABEL: &str = "holdfast.dev/record";
 pub const FORMAT: u32 = 1;
 
+const PREFIX: &str = "holdfast-record-";
 const KEY: &str = "record.json.gz";
 const SIZE_LIMIT: u64 = 64 << 20;
 
@@ -86,7 +87,13 @@ pub struct Stored {
 }
 
 pub fn address(owner: &NamespacedName) -> Address {
-    Resource::SECRET.at(&owner.namespace, &format!("holdfast-record-{}", owner.name))
+    Resource::SECRET.at(&owner.namespace, &format!("{PREFIX}{}", owner.name))
+}
+
+/// Whose record a Secret is.
+pub fn owner(secret: &Value) -> Option<NamespacedName> {
+    let text = |field: &str| secret["metadata"][field].as_str();
+    Some(NamespacedName::new(text("namespace")?, text("name")?.strip_prefix(PREFIX)?))
 }
 
 impl Record {

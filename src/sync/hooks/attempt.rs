@@ -131,20 +131,17 @@ impl Run<'_> {
         let hook =
             hooks.iter().find(|one| one.id == attempt.hook).and_then(|one| one.hook.as_deref());
         let (pass, hook) = (self.pass(), hook.cloned().unwrap_or_default());
+        let mut reason = String::new();
         let (outcome, is_spent, after) = match verdict {
-            Verdict::Running => ("was stopped, since the build has changed".to_owned(), true, None),
+            Verdict::Running => ("was stopped, since the build has changed", true, None),
             Verdict::Succeeded => {
                 pass.enter_success(&attempt, hooks);
-                (
-                    "succeeded".to_owned(),
-                    hook.is_deleted_on_success(),
-                    Some(attempt.event.cleared_after()),
-                )
+                ("succeeded", hook.is_deleted_on_success(), Some(attempt.event.cleared_after()))
             }
             Verdict::Failed(why) => {
-                let outcome = format!("failed: {why}");
+                reason = format!(": {why}");
                 pass.enter_failure(Setback { attempt: attempt.clone(), at: Utc::now(), why });
-                (outcome, hook.is_deleted_on_failure(), None)
+                ("failed", hook.is_deleted_on_failure(), None)
             }
         };
         let (pass, uid) = (self.pass(), object["metadata"]["uid"].as_str());
@@ -154,9 +151,8 @@ impl Run<'_> {
         let spent = |uid: &str| Spent { object: attempt.object.clone(), uid: uid.into(), after };
         pass.spent.extend(uid.filter(|_| is_spent).map(spent));
         self.save_pass().await?;
-        let line = format!("{attempt} {outcome}");
-        self.engine.ledger.witness(&line);
-        self.report.hooks.push(line);
+        self.engine.ledger.witness(&format!("{attempt} {outcome}"));
+        self.report.hooks.push(format!("{attempt} {outcome}{reason}"));
         self.let_go().await
     }
 

@@ -1,0 +1,153 @@
+//! Comparing the working copy's build with that of a Git revision, with no cluster.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context as _, bail};
+use serde_json::{Value, json};
+
+use super::{DueHook, Entry, Findings};
+use crate::changeset::hooks::{self, Event, Kind, Pass};
+use crate::changeset::prune::{self, Departed, Facts, Occasion};
+use crate::changeset::{Action, Cause, Change, Desired, Live, Release, body, deletes_its_claims};
+use crate::cli::build::WorkingCopy;
+use crate::cli::local;
+use crate::manifest::{Manifest, NamespacedName, ObjectId, Redactor};
+use crate::sync::{Build, Versions};
+
+const DECRYPT: &str = "kustomize.toolkit.fluxcd.io/decrypt";
+
+pub fn compare(source: &WorkingCopy, revision: &str) -> anyhow::Result<Findings> {
+    let new = build(source)?;
+    let root = source.repository();
+    let root =
+        root.with_context(|| format!("{} is in no Git repository", source.path.display()))?;
+    let checkout = tempfile::tempdir()?;
+    check_out(&root, revision, checkout.path())?;
+    let moved = |path: &Path| {
+        Some(checkout.path().join(path.canonicalize().ok()?.strip_prefix(&root).ok()?))
+    };
+    let old = match moved(&source.path).filter(|path| path.exists()) {
+        Some(path) => {
+            let file = source.kustomization_file.as_deref();
+            let then = file.and_then(moved).filter(|file| file.exists());
+            let kustomization_file = then.or(file.map(PathBuf::from));
+            build(&WorkingCopy { path, kustomization_file, ..source.clone() })
+                .with_context(|| format!("at {revision}"))?
+        }
+        None => Build::new(Vec::new(), Redactor::default()),
+    };
+    Ok(findings(&old, &new))
+}
+
+/// The keys are in the cluster, so an encrypted Secret is compared as it is.
+fn build(source: &WorkingCopy) -> anyhow::Result<Build> {
+    let mut spec = source.kustomization()?.map_or(json!({}), |mut file| file["spec"].take());
+    let marked = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "any", "labels": {DECRYPT: "disabled"}}});
+    let mark = json!({"target": {"version": "v1", "kind": "Secret"}, "patch": marked.to_string()});
+    let patches = spec["patches"].as_array().into_iter().flatten().cloned().chain([mark]).collect();
+    body::set(&mut spec, &["patches"], patches);
+    let unmark = |manifest: Manifest| {
+        let is_secret = manifest.id().is_secret();
+        let mut value = manifest.into_value();
+        if is_secret {
+            let has_others =
+                value["metadata"]["labels"].as_object().is_some_and(|all| all.len() > 1);
+            let labels = if has_others { json!({DECRYPT: null}) } else { Value::Null };
+            json_patch::merge(&mut value, &json!({"metadata": {"labels": labels}, "sops": null}));
+        }
+        Manifest::new(value)
+    };
+    let manifests = source.build(source.recipe(&spec)?, None)?.into_iter().map(unmark);
+    Ok(Build::new(manifests.collect::<Result<_, _>>()?, Redactor::default()))
+}
+
+/// Leaves the repository's own index and files alone.
+fn check_out(root: &Path, revision: &str, into: &Path) -> anyhow::Result<()> {
+    // The folder also marks the checkout as a repository, which a build may not leave.
+    std::fs::create_dir(into.join(".git"))?;
+    let git = |arguments: &[&str]| {
+        let mut git = Command::new("git");
+        git.current_dir(root).env("GIT_INDEX_FILE", into.join(".git/index")).stdin(Stdio::null());
+        let output = git
+            .args(["-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"])
+            .args(arguments)
+            .output();
+        let output = output.context("--against needs the git program")?;
+        if !output.status.success() {
+            bail!("{}", String::from_utf8_lossy(&output.stderr).trim());
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    };
+    let tree = git(&["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{tree}}")]);
+    git(&[
+        "read-tree",
+        &tree.with_context(|| {
+            format!("--against: {revision:?} is no revision of {}", root.display())
+        })?,
+    ])?;
+    git(&["checkout-index", "--all", &format!("--prefix={}/", into.display())]).map(drop)
+}
+
+fn findings(old: &Build, new: &Build) -> Findings {
+    let (mut before, mut changes) = (by_id(old), Vec::new());
+    for (id, after) in by_id(new) {
+        let before = before.remove(&id).map(|before| before.value());
+        let action =
+            if before.is_some() { Action::Update } else { Action::Create }(Cause::Revision);
+        let versions = Versions { before, after: Some(after.value()) };
+        changes.extend(
+            (versions.before != versions.after).then_some((Change { id, action }, versions)),
+        );
+    }
+    let occasion =
+        if new.objects().is_empty() { Occasion::EmptyRevision } else { Occasion::Revision };
+    for (change, departed) in prune_all(before.values(), occasion).into_iter().zip(before.values())
+    {
+        let is_shown = matches!(change.action, Action::Delete | Action::Release(Release::Hook));
+        changes
+            .push((change, Versions { before: is_shown.then(|| departed.value()), after: None }));
+    }
+    let kind = if old.objects().is_empty() { Kind::Install } else { Kind::Upgrade };
+    let due = hooks::due(&Pass::new(kind, new.digest(), new.hooks()), new.hooks());
+    let due = due.filter(|due| old.digest() != new.digest() && due.event != Event::SyncFail);
+    let all = new.objects().iter().chain(new.hooks());
+    let entry = |(change, versions)| Entry::new(&change, versions, &Redactor::default());
+    Findings {
+        changes: changes.into_iter().filter_map(entry).collect(),
+        hooks: due.map(|due| DueHook::new(due.event, &due.rendered.id)).collect(),
+        errors: all.filter_map(|one| Some(format!("{}: {}", one.id, one.flaw.as_ref()?))).collect(),
+        warnings: Vec::new(),
+    }
+}
+
+fn by_id(build: &Build) -> BTreeMap<ObjectId, Desired> {
+    let all = build.objects().iter().chain(build.hooks());
+    all.map(|one| (one.id.clone(), Desired { id: one.id.clone(), rendered: one.clone() })).collect()
+}
+
+/// What a prune would decide in a cluster that has the old build and nothing else.
+fn prune_all<'a>(departed: impl Iterator<Item = &'a Desired>, occasion: Occasion) -> Vec<Change> {
+    let policy = local::policy(NamespacedName::new("", ""));
+    let as_applied = |one: &Desired| {
+        let object = body::labelled(one, &policy.owner);
+        Departed {
+            id: one.id.clone(),
+            live: Some(Live { uid: format!("{:?}", one.id).into(), ..Live::parse(&object) }),
+            deletes_claims: deletes_its_claims(&one.id, &object),
+            remembered: Default::default(),
+            wanted_by: None,
+            helm_release: None,
+            contents: Default::default(),
+        }
+    };
+    let facts = Facts {
+        occasion,
+        departed: departed.map(as_applied).collect(),
+        wanted_uids: Default::default(),
+        approved_uids: Default::default(),
+        broken_peer: None,
+    };
+    prune::decide(&facts, &policy).changes
+}

@@ -1,0 +1,67 @@
+//! Shows which values of a Secret change, and never the values.
+
+use serde_json::Value;
+
+use crate::manifest::Redactor;
+use crate::sync::Versions;
+
+const VALUES: [&str; 2] = ["data", "stringData"];
+/// It holds a copy of the Secret as it once was.
+const LAST_APPLIED: &str =
+    "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
+
+pub fn secret(Versions { before, after }: &mut Versions) {
+    let (was, will_be) = (before.clone().unwrap_or_default(), after.clone().unwrap_or_default());
+    let mut redactor = Redactor::default();
+    redactor.add_secret(&was);
+    redactor.add_secret(&will_be);
+    for (object, other, side) in [(before, &will_be, "before"), (after, &was, "after")] {
+        let Some(object) = object else { continue };
+        let mask = |value: &mut Value, other: &Value| {
+            let changes = !other.is_null() && other != value;
+            *value = if changes { format!("*** ({side})") } else { "***".into() }.into();
+        };
+        for field in VALUES {
+            match object.get_mut(field) {
+                Some(Value::Object(values)) => {
+                    values.iter_mut().for_each(|(key, value)| mask(value, &other[field][key]));
+                }
+                Some(malformed) => mask(malformed, &other[field]),
+                None => {}
+            }
+        }
+        object.pointer_mut(LAST_APPLIED).into_iter().for_each(|copy| mask(copy, &Value::Null));
+        let annotations =
+            object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+        for value in annotations.into_iter().flat_map(|map| map.values_mut()) {
+            *value = redactor.redact(value.as_str().unwrap_or_default()).into();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_changed_value_is_told_from_an_unchanged_one_and_neither_is_shown() {
+        let copies = json!({"kubectl.kubernetes.io/last-applied-configuration": "older", "copy": "is aHVudGVyMg=="});
+        let mut versions = Versions {
+            before: Some(
+                json!({"metadata": {"annotations": copies}, "data": {"a": "aHVudGVyMg==", "b": "Yg==", "gone": "Yw=="}}),
+            ),
+            after: Some(json!({"data": {"a": "bmV3", "b": "Yg=="}, "stringData": "malformed"})),
+        };
+        secret(&mut versions);
+        let copies =
+            json!({"kubectl.kubernetes.io/last-applied-configuration": "***", "copy": "is ***"});
+        let before = json!({"metadata": {"annotations": copies}, "data": {"a": "*** (before)", "b": "***", "gone": "***"}});
+        assert_eq!(versions.before, Some(before));
+        assert_eq!(
+            versions.after,
+            Some(json!({"data": {"a": "*** (after)", "b": "***"}, "stringData": "***"}))
+        );
+    }
+}
