@@ -7,6 +7,13 @@ metadata:
     app.kubernetes.io/name: holdfast
     app.kubernetes.io/part-of: holdfast
 spec:
+  replicas: 1
+  # The old Pod leads until a new one is ready, so a revert can mend a broken upgrade.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
   selector:
     matchLabels:
       app.kubernetes.io/name: holdfast

@@ -35,6 +35,8 @@ mod outside;
 
 mod sync;
 
+mod uninstall;
+
 // Fronts.
 mod controller;
 

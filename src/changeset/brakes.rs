@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use compact_str::CompactString;
 use serde_json::Value;
 
 use super::prune::{Departed, Facts, Occasion};
@@ -82,8 +83,7 @@ fn contents(
     facts: &Facts,
     policy: &Policy,
 ) -> Option<Brake> {
-    let Contents { occupants, unlisted } = &departed.contents;
-    let doomed = doomed(occupants, going);
+    let occupants = &departed.contents.occupants;
     // Controllers copy labels and annotations to what they make, so a marker there says nothing.
     let is_protected = |one: &&Occupant| {
         one.protection.protects_at(policy.now)
@@ -95,16 +95,30 @@ fn contents(
     {
         return Some(Brake::Protects(protected.id.clone()));
     }
-    let counts = |one: &&Occupant| {
-        is_volume(&one.id)
-            || facts.wanted_uids.contains(one.uid.as_str())
-            || !(doomed.contains(one.uid.as_str())
-                || (departed.id.is_namespace() && is_furniture(&one.id)))
-    };
-    let lost = occupants.iter().filter(counts).map(|one| one.id.to_string());
-    let unknown = unlisted.iter().map(|kind| format!("any {kind}, which cannot be listed"));
-    let all: Vec<_> = lost.chain(unknown).collect();
-    (!all.is_empty()).then_some(Brake::Contains(all))
+    let lost = departed.contents.lost_with(&departed.id, going, &facts.wanted_uids);
+    (!lost.is_empty()).then_some(Brake::Contains(lost))
+}
+
+impl Contents {
+    /// What deleting `container` would delete, other than the UIDs that are `going` anyway.
+    pub fn lost_with(
+        &self,
+        container: &ObjectId,
+        going: &BTreeSet<&str>,
+        wanted: &BTreeSet<CompactString>,
+    ) -> Vec<String> {
+        let doomed = doomed(&self.occupants, going);
+        let counts = |one: &&Occupant| {
+            is_volume(&one.id)
+                || wanted.contains(one.uid.as_str())
+                || !(doomed.contains(one.uid.as_str())
+                    || (container.is_namespace() && is_furniture(&one.id)))
+        };
+        let lost = self.occupants.iter().filter(counts).map(|one| one.id.to_string());
+        let unknown =
+            self.unlisted.iter().map(|kind| format!("any {kind}, which cannot be listed"));
+        lost.chain(unknown).collect()
+    }
 }
 
 /// The occupants that are being deleted anyway, themselves or through all their owners.

@@ -26,6 +26,11 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// It is applied after all else, since its change ends the process that applies it.
+    pub fn is_own_deployment(&self, id: &ObjectId) -> bool {
+        id.is("apps", "Deployment") && self.is_own_installation(id)
+    }
+
     /// Whether holdfast needs this object to run, and so to undo a mistake.
     pub fn is_own_installation(&self, id: &ObjectId) -> bool {
         const RBAC: &str = "rbac.authorization.k8s.io";

@@ -11,6 +11,7 @@ mod local;
 mod pause;
 mod run;
 mod terminal;
+mod uninstall;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -69,6 +70,7 @@ enum Command {
     Resume(pause::ResumeArgs),
     Approve(approve::Args),
     Install(install::Args),
+    Uninstall(uninstall::Args),
     Completions(completions::Args),
 }
 
@@ -86,6 +88,7 @@ pub fn main() -> ExitCode {
         Command::Pause(args) => pause::pause(args, &target),
         Command::Resume(args) => pause::resume(args, &target),
         Command::Approve(args) => approve::run(args, &target),
+        Command::Uninstall(args) => uninstall::run(args, &target),
         Command::Install(args) => install::run(args, &target),
     };
     result.unwrap_or_else(|error| {

@@ -2,12 +2,14 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use super::{Target, block_on};
 use crate::controller;
+use crate::install::NAMESPACE;
 
 /// Run the controller, inside or outside a cluster
 #[derive(clap::Args)]
@@ -31,14 +33,22 @@ enum LogFormat {
 
 pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     start_logging(args.log_format, args.log_level);
+    let pod_namespace = std::env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty());
+    let home = super::install::home(target)?.or(pod_namespace.as_deref()).unwrap_or(NAMESPACE);
     block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let controller = async { controller::run(target.connect().await?, args.options).await };
-        tokio::select! {
-            result = controller => result?,
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+        let stop = CancellationToken::new();
+        let stopper = stop.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            stopper.cancel();
+        });
+        if let Some(client) = stop.run_until_cancelled(target.connect()).await {
+            controller::run(client?, args.options, home, &stop).await?;
         }
         tracing::info!("stopped");
         Ok(ExitCode::SUCCESS)

@@ -313,11 +313,9 @@ impl Client {
     pub(super) async fn open(&self, call: &Call) -> Result<Response<Body>, Error> {
         let mut retries = 0;
         loop {
-            let response = self
-                .http
-                .send(self.request(call)?)
-                .await
-                .map_err(|error| Error::unreachable(&error))?;
+            let response = self.http.send(self.request(call)?).await;
+            super::traffic::count(&call.method, response.as_ref().ok().map(Response::status));
+            let response = response.map_err(|error| Error::unreachable(&error))?;
             let status = response.status();
             if status.is_success() {
                 return Ok(response);

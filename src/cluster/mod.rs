@@ -12,6 +12,7 @@ mod mirror;
 mod resource;
 pub mod secret;
 pub mod tenure;
+pub mod traffic;
 mod watch;
 
 pub use client::{Client, Filter, Mode, OWN_MANAGER, Preconditions};

@@ -17,7 +17,7 @@ const RETRY: Duration = Duration::from_secs(1);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Names this process, and no other even on the same host.
-static IDENTITY: LazyLock<String> = LazyLock::new(|| {
+pub static IDENTITY: LazyLock<String> = LazyLock::new(|| {
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "local".into());
     let started = Utc::now().timestamp_nanos_opt().unwrap_or_default();
     format!("{HOLDER_PREFIX}{host}_{:x}{started:x}", std::process::id())

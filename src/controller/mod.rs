@@ -3,7 +3,10 @@
 mod http;
 mod kustomization;
 mod kustomization_set;
+mod leadership;
+mod metrics;
 mod options;
+mod probes;
 mod queue;
 mod references;
 mod source;
@@ -13,13 +16,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ::http::StatusCode;
 use anyhow::Context as _;
 use chrono::{DateTime, Utc};
 use futures::FutureExt;
+use leadership::Replica;
+use metrics::Metrics;
 pub use options::Options;
 use references::References;
 use source::Sources;
+use tokio_util::sync::CancellationToken;
 
 use crate::cluster::Client;
 use crate::cluster::events::Recorder;
@@ -34,6 +39,7 @@ struct Context {
     /// Where holdfast itself is installed.
     home_namespace: String,
     events: Recorder,
+    metrics: Arc<Metrics>,
     secrets: References,
     config_maps: References,
 }
@@ -48,36 +54,50 @@ impl Context {
     }
 }
 
-/// Runs until it fails or is dropped. Any instant is a safe one to drop it.
-pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
+/// Runs until it fails or `stop` is cancelled. `home` is where holdfast itself is installed.
+pub async fn run(
+    client: Client,
+    options: Options,
+    home: &str,
+    stop: &CancellationToken,
+) -> anyhow::Result<()> {
     let mut temporary = None;
     let cache_dir = match &options.cache_dir {
         Some(folder) => folder.clone(),
         None => temporary.insert(tempfile::TempDir::with_prefix("holdfast-")?).path().into(),
     };
     std::fs::create_dir_all(&cache_dir)
+        .and_then(|()| tempfile::tempfile_in(&cache_dir))
         .with_context(|| format!("--cache-dir {}", cache_dir.display()))?;
-    let probes = |request: http::Request| {
-        let status = if matches!(request.uri().path(), "/healthz" | "/readyz") {
-            StatusCode::OK
-        } else {
-            StatusCode::NOT_FOUND
-        };
-        async move { http::respond(status, "") }.boxed()
+
+    let (replica, metrics) = (Replica::new(&client, &options, home), Metrics::new());
+    let probed = (replica.clone(), metrics.clone());
+    let probes = move |request: http::Request| {
+        std::future::ready(probes::answer(request.uri().path(), &probed.0, &probed.1)).boxed()
     };
     let listening = http::serve(options.listen, probes).await;
     let (address, _server) = listening.with_context(|| format!("--listen {}", options.listen))?;
     tracing::info!(%address, "listening");
 
-    let context = Arc::new(Context {
-        events: Recorder::new(client.clone(), options.events_addr.clone())?,
-        secrets: References::secrets(&client),
-        config_maps: References::config_maps(&client),
-        home_namespace: std::env::var("POD_NAMESPACE").unwrap_or_else(|_| "holdfast-system".into()),
-        client,
-        options,
-        cache_dir,
-    });
+    let term = async || {
+        let context = Context {
+            events: Recorder::new(client.clone(), options.events_addr.clone())?,
+            secrets: References::secrets(&client),
+            config_maps: References::config_maps(&client),
+            home_namespace: home.into(),
+            metrics: metrics.clone(),
+            client: client.clone(),
+            options: options.clone(),
+            cache_dir: cache_dir.clone(),
+        };
+        let _series = metrics.begin_term();
+        reconcile(Arc::new(context)).await
+    };
+    replica.serve(stop, term).await
+}
+
+/// Runs every controller until this fails or is dropped. Any instant is a safe one to drop it.
+async fn reconcile(context: Arc<Context>) -> anyhow::Result<()> {
     let sources = Sources::new(context.clone());
     let kustomizations = kustomization::Controller::new(context.clone(), sources.clone());
     let sets = kustomization_set::run(context.clone(), kustomizations.store.clone());

@@ -8,7 +8,7 @@ use super::http::parse_address;
 use crate::manifest::LabelSelector;
 
 /// The flags of `holdfast run`.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct Options {
     /// Where to serve health and metrics; port 0 picks one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = parse_address)]

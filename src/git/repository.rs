@@ -132,6 +132,12 @@ impl Repository {
         }
     }
 
+    pub fn commit_time(&self, target: &Target) -> Option<chrono::DateTime<chrono::Utc>> {
+        let commit = self.record(target.commit, Kind::Commit).ok()?;
+        let committer = CommitRefIter::from_bytes(&commit, HASH).committer().ok()?;
+        chrono::DateTime::from_timestamp(committer.seconds(), 0)
+    }
+
     fn tree_of(&self, commit: Id) -> Result<Id, Error> {
         CommitRefIter::from_bytes(&self.record(commit, Kind::Commit)?, HASH)
             .tree_id()

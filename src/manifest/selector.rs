@@ -1,6 +1,6 @@
 //! Kubernetes label selectors, in the text form that `kubectl -l` takes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
 /// Matches when every requirement holds, so the empty selector matches everything.
@@ -67,6 +67,21 @@ impl LabelSelector {
                 Test::Below(bound) => number().is_some_and(|number| number < *bound),
             }
         })
+    }
+
+    /// One text for all the ways to write the same requirements. Lease names are made of it.
+    pub fn canonical(&self) -> String {
+        let sorted = |parts: BTreeSet<String>| Vec::from_iter(parts).join(",");
+        let set = |values: &[String]| sorted(values.iter().cloned().collect());
+        let terms = self.0.iter().map(|Requirement { key, test }| match test {
+            Test::Exists => key.clone(),
+            Test::Absent => format!("!{key}"),
+            Test::In(values) => format!("{key} in ({})", set(values)),
+            Test::NotIn(values) => format!("{key} notin ({})", set(values)),
+            Test::Above(bound) => format!("{key}>{bound}"),
+            Test::Below(bound) => format!("{key}<{bound}"),
+        });
+        sorted(terms.collect())
     }
 
     pub fn is_empty(&self) -> bool {

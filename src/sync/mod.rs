@@ -28,6 +28,7 @@ use std::time::Duration;
 pub use build::Build;
 pub use builder::{Builder, Built, Freshness, Order, Slot};
 use compact_str::CompactString;
+pub use contents::contents;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use hooks::{Flow, HealthWait};

@@ -95,7 +95,7 @@ impl Run<'_> {
         for one in &mut departed {
             one.wanted_by = wants.wanted_by.remove(&one.id);
             if is_unguarded(one) {
-                one.contents = engine.contents(&one.id, catalog).await?;
+                one.contents = super::contents(&engine.target.client, &one.id, catalog).await?;
             }
         }
         let approved_uids = record.approved.clone();

@@ -20,6 +20,10 @@ use crate::manifest::{NamespacedName, ObjectId};
 /// Every record has this label, and its format's version as the value.
 pub const LABEL: &str = "holdfast.dev/record";
 pub const FORMAT: u32 = 1;
+/// The oldest format that this release reads.
+pub const OLDEST_FORMAT: u32 = 1;
+/// The release that brought each format. It reads the one before, and rewrites those records.
+pub const FORMAT_HISTORY: &[(u32, &str)] = &[(1, "0.1.0")];
 
 const PREFIX: &str = "holdfast-record-";
 const KEY: &str = "record.json.gz";
@@ -128,10 +132,10 @@ impl Stored {
             ))
         };
         match secret["metadata"]["labels"][LABEL].as_str().and_then(|format| format.parse().ok()) {
-            Some(1..=FORMAT) => {}
+            Some(OLDEST_FORMAT..=FORMAT) => {}
             Some(format) => {
                 return Err(refuse(&format!(
-                    "has format {format}, and this holdfast reads up to {FORMAT}: upgrade it"
+                    "has format {format}, and this holdfast reads {OLDEST_FORMAT} to {FORMAT}: run a release that reads it"
                 )));
             }
             None => {

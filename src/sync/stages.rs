@@ -20,7 +20,8 @@ impl Run<'_> {
             .iter_mut()
             .filter(|item| (item.awaits_write() || item.error().is_some()) && admits(item));
         let mut stopped = false;
-        for mut stage in order::grouped(open, |item| order::stage(&item.desired.id)) {
+        let place = |id: &ObjectId| (engine.policy.is_own_deployment(id), order::stage(id));
+        for mut stage in order::grouped(open, |item| place(&item.desired.id)) {
             let mut deferred = Vec::new();
             if !stopped {
                 engine.watch_new_kinds(&mut stage).await;

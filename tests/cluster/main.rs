@@ -17,6 +17,7 @@ mod force;
 mod install;
 mod keep;
 mod moves;
+mod operation;
 mod outages;
 mod ownership;
 mod pause;

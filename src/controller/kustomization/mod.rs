@@ -7,6 +7,7 @@ mod journal;
 mod lookout;
 mod order;
 mod peers;
+mod readings;
 mod reconcile;
 mod removal;
 mod session;
@@ -87,10 +88,11 @@ impl Controller {
         }
         self.follow_kustomizations();
         self.follow_sources();
+        self.context.metrics.measure(&self);
         let workers = self.context.options.concurrency.get().into();
         let standby = Standby::observe(&self.context).await;
         let work = self.queue.clone().run(workers, |key| match standby.may_work() {
-            true => self.clone().reconcile(key).boxed(),
+            true => self.clone().reconcile_timed(key).boxed(),
             false => std::future::ready(None).boxed(),
         });
         tokio::join!(work, standby.run(|| self.wake_all()));

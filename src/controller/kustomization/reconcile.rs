@@ -84,6 +84,7 @@ impl Controller {
             },
             Err(problem) => problem.clone().into(),
         };
+        self.count(&object, &outcome);
         self.publish(&object, &journal, &outcome).await?;
         Ok(settings.ok().and_then(|settings| next_run(&outcome, &settings, session)))
     }

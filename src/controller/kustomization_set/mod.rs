@@ -14,6 +14,7 @@ use futures::{FutureExt, StreamExt, stream};
 use members::{Member, members};
 
 use super::Context;
+use super::metrics::{Measured, Reading};
 use super::queue::{Priority, Queue};
 use super::store::{Store, was_edited};
 use crate::api::kustomization_set::{Spec, Status, set_of};
@@ -61,8 +62,21 @@ pub async fn run(
         queue: queue.clone(),
     });
     controller.follow_kustomizations();
+    controller.context.metrics.measure(&controller);
     queue.run(WORKERS, |key| controller.clone().reconcile(key).boxed()).await;
     Ok(())
+}
+
+impl Measured for Controller {
+    fn readings(&self) -> Vec<Reading> {
+        let all = self.sets.all();
+        let mine = all.iter().filter(|set| self.context.is_mine(&set.meta));
+        mine.map(|set| {
+            let paused = Pause::of(&set.meta).is_some_and(|pause| pause.is_active(Utc::now()));
+            Reading::new(set, &set.status.conditions, paused)
+        })
+        .collect()
+    }
 }
 
 impl Controller {

@@ -130,7 +130,7 @@ impl Sources {
         let folder = self.context.cache_dir.clone();
         blocking(move || {
             let files = artifact::download(&artifact.url, &artifact.digest, &folder, &deadline)?;
-            Ok(Snapshot::new(artifact, files))
+            Ok(Snapshot::new(artifact, files, None))
         })
         .await
     }

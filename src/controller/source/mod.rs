@@ -8,6 +8,7 @@ mod fault;
 mod follow;
 mod login;
 mod poll;
+mod readings;
 mod recipe;
 mod server;
 mod settings;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use answers::Answers;
+use chrono::{DateTime, Utc};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use server::Shelf;
@@ -63,19 +65,22 @@ pub struct Snapshot {
     pub revision: String,
     pub origin_revision: Option<String>,
     pub digest: String,
+    /// When it was committed, or else when its artifact was made.
+    pub committed: DateTime<Utc>,
     pub tree: Arc<dyn Tree>,
     files: Files,
     artifact: Artifact,
 }
 
 impl Snapshot {
-    fn new(artifact: Artifact, files: Files) -> Arc<Self> {
+    fn new(artifact: Artifact, files: Files, committed: Option<DateTime<Utc>>) -> Arc<Self> {
         let origin =
             artifact.metadata.as_ref().and_then(|all| all.get("org.opencontainers.image.revision"));
         Arc::new(Self {
             revision: artifact.revision.clone(),
             origin_revision: origin.cloned(),
             digest: artifact.digest.clone(),
+            committed: committed.unwrap_or(artifact.last_update_time),
             tree: Arc::new(files.clone()),
             files,
             artifact,
@@ -164,9 +169,12 @@ impl Sources {
         self.repositories.on_change(move |name, old, new| {
             sources.upgrade().inspect(|sources| sources.notice(name, old, new));
         });
+        self.context.metrics.measure(&self);
         let sources = self.clone();
-        let work =
-            self.queue.clone().run(WORKERS, move |key| sources.clone().reconcile(key).boxed());
+        let work = self
+            .queue
+            .clone()
+            .run(WORKERS, move |key| sources.clone().reconcile_timed(key).boxed());
         tokio::join!(work, self.watch_rival(rival));
         Ok(())
     }

@@ -165,7 +165,9 @@ impl Worker {
             None => {
                 let commit = repository.files(&target, order.recipe.submodules, session)?;
                 let files = order.recipe.apply(commit, &order.included)?;
-                Snapshot::new(self.artifact(&target, &order, &files, previous, deadline)?, files)
+                let committed = repository.commit_time(&target);
+                let artifact = self.artifact(&target, &order, &files, previous, deadline)?;
+                Snapshot::new(artifact, files, committed)
             }
         };
         Ok(self.product.insert(Arc::new(Product { order, snapshot, signers, target })).clone())

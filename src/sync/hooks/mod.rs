@@ -139,6 +139,11 @@ impl Run<'_> {
         hooks: &[Arc<Rendered>],
         first_apply: bool,
     ) -> Result<Flow, Error> {
+        let (policy, final_wave) = (&self.engine.policy, self.items.iter().map(wave).max());
+        let is_up_to = |item: &Item, last| match policy.is_own_deployment(&item.desired.id) {
+            true => final_wave <= Some(last),
+            false => wave(item) <= last,
+        };
         Ok(match step {
             // A hook should not migrate a schema for a build that is known not to apply.
             Step::Prepare if self.items.iter().any(is_in_error) => Flow::Halt,
@@ -156,9 +161,9 @@ impl Run<'_> {
             Step::Apply(last) => {
                 let goes_first =
                     |item: &Item| is_new_definition(item) && item.desired.rendered.wave.is_none();
-                self.apply_where(|item| wave(item) <= last || goes_first(item), first_apply).await
+                self.apply_where(|item| is_up_to(item, last) || goes_first(item), first_apply).await
             }
-            Step::AwaitHealth(last) => self.await_health(|item| wave(item) <= last).await?,
+            Step::AwaitHealth(last) => self.await_health(|item| is_up_to(item, last)).await?,
         })
     }
 

@@ -1,22 +1,31 @@
 //! Puts holdfast itself into a cluster, from the manifests of `config/`.
 
+mod shape;
+
 use std::time::Duration;
 
 use serde_json::{Value, json};
+pub use shape::Shape;
 
 use crate::api::CRD_SIGNATURE;
-use crate::cluster::{self, Client, Mode, OWN_MANAGER};
+use crate::changeset::managers::MANAGER;
+use crate::cluster::{self, Client, Mode, Resource};
 use crate::manifest::{InvalidManifest, Manifest, ObjectId, split_api_version, yaml};
 
-/// The resources of `config/kustomization.yaml`, in the order in which they can be applied.
-const FILES: [&str; 4] = [
-    include_str!("../config/crds.yaml"),
-    include_str!("../config/namespace.yaml"),
-    include_str!("../config/rbac.yaml"),
-    include_str!("../config/deployment.yaml"),
-];
-
 pub const NAMESPACE: &str = "holdfast-system";
+/// The name of the installation's objects, and the value of their label [`PART_OF`].
+pub const NAME: &str = "holdfast";
+pub const PART_OF: &str = "app.kubernetes.io/part-of";
+/// The ConfigMap in which each leader records its version.
+pub const VERSION_MARK: &str = "holdfast-version";
+
+pub const DEPLOYMENT: Resource = Resource::namespaced("apps", "v1", "Deployment", "deployments");
+const CLUSTER_ROLE_BINDING: Resource = Resource::cluster_scoped(
+    "rbac.authorization.k8s.io",
+    "v1",
+    "ClusterRoleBinding",
+    "clusterrolebindings",
+);
 
 const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(60);
 const ESTABLISH_POLL: Duration = Duration::from_millis(100);
@@ -36,6 +45,8 @@ pub enum Error {
     VersionNotServed(ObjectId, String),
     #[error("{0} was not established within {seconds}s: see its conditions", seconds = ESTABLISH_TIMEOUT.as_secs())]
     NotEstablished(ObjectId),
+    #[error("holdfast is installed in the namespace {0}: leave out --namespace")]
+    Elsewhere(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,33 +54,39 @@ pub enum Outcome {
     Created,
     Configured,
     Unchanged,
-    /// A CRD that someone else installed, and that stays as it is.
+    /// A CRD or a Namespace that someone else made, and that stays as it is.
     Foreign,
 }
 
-/// Everything that an installation consists of. `image` replaces the Deployment's.
-pub fn manifests(image: Option<&str>) -> Result<Vec<Manifest>, Error> {
-    let mut manifests = Vec::new();
-    for file in FILES {
-        for mut value in yaml::parse(file.as_bytes())? {
-            let field = value.pointer_mut("/spec/template/spec/containers/0/image");
-            if let Some((field, image)) = field.zip(image) {
-                *field = image.into();
-            }
-            manifests.push(Manifest::new(value)?);
-        }
+/// What becomes of an object of the installation that exists already.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Existing {
+    Update,
+    Leave,
+}
+
+/// Where holdfast is installed, or else is to be. One cluster has one installation, since its
+/// ClusterRoleBinding has one name.
+pub async fn home(client: &Client, asked: Option<&str>) -> Result<String, Error> {
+    let address = CLUSTER_ROLE_BINDING.at("", NAME);
+    let binding = client.get(&address).await;
+    let binding = binding.map_err(|error| Error::Cluster(address.id(), Box::new(error)))?;
+    let installed = binding.as_ref().and_then(|it| it["subjects"][0]["namespace"].as_str());
+    match installed.zip(asked) {
+        Some((installed, asked)) if installed != asked => Err(Error::Elsewhere(installed.into())),
+        _ => Ok(installed.or(asked).unwrap_or(NAMESPACE).into()),
     }
-    Ok(manifests)
 }
 
 /// Applies `manifests` in order, tells `report` of each, and returns once the CRDs can be used.
 pub async fn install(
     client: &Client,
     manifests: &[Manifest],
+    existing: Existing,
     mut report: impl FnMut(&ObjectId, Outcome),
 ) -> Result<(), Error> {
     for manifest in manifests {
-        report(&manifest.id(), apply(client, manifest).await?);
+        report(&manifest.id(), apply(client, manifest, existing).await?);
     }
     for crd in manifests.iter().filter(|manifest| manifest.id().is_crd()) {
         tokio::time::timeout(ESTABLISH_TIMEOUT, wait_until_served(client, crd))
@@ -79,21 +96,27 @@ pub async fn install(
     Ok(())
 }
 
-async fn apply(client: &Client, manifest: &Manifest) -> Result<Outcome, Error> {
+async fn apply(client: &Client, manifest: &Manifest, existing: Existing) -> Result<Outcome, Error> {
     let id = manifest.id();
     let failed = |error| Error::Cluster(id.clone(), Box::new(error));
     let (group, version) = split_api_version(manifest.api_version());
     let resource = client.resource(group, &id.kind, Some(version)).await.map_err(failed)?;
     let address = resource.at(&id.namespace, &id.name);
     let live = client.get(&address).await.map_err(failed)?;
-    if let Some(live) = live.as_ref().filter(|live| id.is_crd() && !is_ours(live)) {
+    if let Some(live) = live.as_ref().filter(|live| id.is_crd() && is_foreign_crd(live)) {
         let needed = served_version(manifest);
         return match versions(live).any(|has| has["name"] == needed && has["served"] == true) {
             true => Ok(Outcome::Foreign),
             false => Err(Error::VersionNotServed(id, needed.into())),
         };
     }
-    let applied = client.apply(&address, manifest.value(), OWN_MANAGER, Mode::Write).await;
+    match &live {
+        Some(live) if is_foreign(&id, live) => return Ok(Outcome::Foreign),
+        Some(_) if existing == Existing::Leave => return Ok(Outcome::Unchanged),
+        _ => {}
+    }
+    // As the manager of what comes from Git, so that a later commit can remove any of these fields.
+    let applied = client.apply(&address, manifest.value(), MANAGER, Mode::Write).await;
     let applied = applied.map_err(failed)?;
     Ok(match live {
         None => Outcome::Created,
@@ -108,9 +131,16 @@ fn settings(object: &Value) -> Value {
     json!([meta.get("generation").unwrap_or(&meta["resourceVersion"]), meta["labels"]])
 }
 
-fn is_ours(crd: &Value) -> bool {
+/// Whether someone else made this CRD or Namespace. Our Pod Security level could stop their Pods.
+pub fn is_foreign(id: &ObjectId, live: &Value) -> bool {
+    let is_labelled = live["metadata"]["labels"][PART_OF] == NAME;
+    (id.is_crd() && is_foreign_crd(live))
+        || (id.is_namespace() && id.name != NAMESPACE && !is_labelled)
+}
+
+pub fn is_foreign_crd(crd: &Value) -> bool {
     versions(crd)
-        .all(|version| version["schema"]["openAPIV3Schema"]["description"] == CRD_SIGNATURE)
+        .any(|version| version["schema"]["openAPIV3Schema"]["description"] != CRD_SIGNATURE)
 }
 
 fn versions(crd: &Value) -> impl Iterator<Item = &Value> {

@@ -1,0 +1,92 @@
+//! The state of each object at the time of one scrape.
+
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::metrics::MetricType::Gauge;
+
+use super::Subject;
+use crate::api::{ConditionStatus, Conditions, Kind, Object};
+
+#[derive(Debug)]
+pub struct Reading {
+    subject: Subject,
+    ready: ConditionStatus,
+    paused: bool,
+    tally: Option<Tally>,
+}
+
+/// How many objects a Kustomization has in each state.
+#[derive(Debug)]
+pub struct Tally {
+    pub managed: usize,
+    pub held: usize,
+    pub drifted: usize,
+}
+
+impl Reading {
+    pub fn new<K: Kind>(object: &Object<K>, conditions: &Conditions, paused: bool) -> Self {
+        let ready = conditions.get(Conditions::READY);
+        Self {
+            subject: Subject::of::<K>(&object.meta.key()),
+            ready: ready.map_or(ConditionStatus::Unknown, |ready| ready.status),
+            paused,
+            tally: None,
+        }
+    }
+
+    pub fn with(self, tally: Tally) -> Self {
+        Self { tally: Some(tally), ..self }
+    }
+}
+
+#[derive(Debug)]
+pub struct Gauges(pub Vec<Reading>);
+
+impl Collector for Gauges {
+    fn encode(&self, mut page: DescriptorEncoder) -> fmt::Result {
+        self.readiness(&mut page)?;
+        self.each(&mut page, "gotk_suspend_status", "Whether it is suspended or paused.", |it| {
+            Some(it.paused.into())
+        })?;
+        self.each(&mut page, "holdfast_managed_objects", "Objects in the inventory.", |it| {
+            Some(it.tally.as_ref()?.managed)
+        })?;
+        self.each(&mut page, "holdfast_held_deletions", "Deletions that a brake holds.", |it| {
+            Some(it.tally.as_ref()?.held)
+        })?;
+        self.each(&mut page, "holdfast_drifted_objects", "Objects that stay unlike Git.", |it| {
+            Some(it.tally.as_ref()?.drifted)
+        })
+    }
+}
+
+impl Gauges {
+    fn readiness(&self, page: &mut DescriptorEncoder) -> fmt::Result {
+        use ConditionStatus::{False, True, Unknown};
+        let help = "Whether the Ready condition has this status.";
+        let mut gauge = page.encode_descriptor("gotk_reconcile_condition", help, None, Gauge)?;
+        for reading in &self.0 {
+            let [kind, name, namespace] = reading.subject.labels();
+            for (status, word) in [(True, "True"), (False, "False"), (Unknown, "Unknown")] {
+                let labels = [kind, name, namespace, ("status", word), ("type", Conditions::READY)];
+                gauge.encode_family(&labels)?.encode_gauge(&i64::from(reading.ready == status))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn each(
+        &self,
+        page: &mut DescriptorEncoder,
+        name: &str,
+        help: &str,
+        value: impl Fn(&Reading) -> Option<usize>,
+    ) -> fmt::Result {
+        let mut gauge = page.encode_descriptor(name, help, None, Gauge)?;
+        self.0.iter().filter_map(|it| Some((&it.subject, value(it)?))).try_for_each(
+            |(subject, value)| gauge.encode_family(subject)?.encode_gauge(&(value as i64)),
+        )
+    }
+}

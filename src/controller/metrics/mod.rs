@@ -1,0 +1,158 @@
+//! Prometheus metrics, under Flux's names where it has one. Their number follows that of the
+//! custom resources, and never that of managed objects or revisions.
+
+mod gauges;
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use compact_str::CompactString;
+use gauges::Gauges;
+pub use gauges::{Reading, Tally};
+use parking_lot::Mutex;
+use prometheus_client::encoding::{EncodeLabelSet, LabelSetEncoder, text};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::metrics::info::Info;
+use prometheus_client::registry::Registry;
+
+use super::Context;
+use super::leadership::{Replica, Role};
+use super::store::Store;
+use crate::api::Kind;
+use crate::cluster::traffic::REQUESTS;
+use crate::manifest::NamespacedName;
+
+/// Few, because each is a series for every object.
+const RECONCILE_SECONDS: [f64; 5] = [0.01, 0.1, 1.0, 10.0, 100.0];
+const DELIVERY_SECONDS: [f64; 11] =
+    [1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0, 21600.0];
+
+/// A controller, which is asked for the state of its objects at each scrape.
+pub trait Measured: Send + Sync {
+    fn readings(&self) -> Vec<Reading>;
+}
+
+pub struct Metrics {
+    controllers: Mutex<Vec<Weak<dyn Measured>>>,
+    durations: Family<Subject, Histogram>,
+    corrections: Family<Subject, Counter>,
+    deliveries: Histogram,
+}
+
+/// Dropping it ends the series of all objects, which the next leader reports.
+pub struct Term<'a>(&'a Metrics);
+
+impl Drop for Term<'_> {
+    fn drop(&mut self) {
+        self.0.controllers.lock().clear();
+        self.0.durations.clear();
+        self.0.corrections.clear();
+    }
+}
+
+/// The labels that name a custom resource.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Subject {
+    kind: &'static str,
+    name: CompactString,
+    namespace: CompactString,
+}
+
+impl Subject {
+    pub fn of<K: Kind>(key: &NamespacedName) -> Self {
+        Self { kind: K::KIND, name: key.name.clone(), namespace: key.namespace.clone() }
+    }
+
+    fn labels(&self) -> [(&str, &str); 3] {
+        [("kind", self.kind), ("name", &self.name), ("namespace", &self.namespace)]
+    }
+}
+
+impl EncodeLabelSet for Subject {
+    fn encode(&self, encoder: &mut LabelSetEncoder) -> std::fmt::Result {
+        self.labels().encode(encoder)
+    }
+}
+
+impl Metrics {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self {
+            controllers: Mutex::default(),
+            durations: Family::new_with_constructor(|| Histogram::new(RECONCILE_SECONDS)),
+            corrections: Family::default(),
+            deliveries: Histogram::new(DELIVERY_SECONDS),
+        })
+    }
+
+    pub fn measure(&self, controller: &Arc<impl Measured + 'static>) {
+        self.controllers.lock().push(Arc::downgrade(controller) as Weak<dyn Measured>);
+    }
+
+    pub fn corrected(&self, subject: &Subject, objects: usize) {
+        self.corrections.get_or_create(subject).inc_by(objects as u64);
+    }
+
+    pub fn delivered(&self, since_commit: Duration) {
+        self.deliveries.observe(since_commit.as_secs_f64());
+    }
+
+    pub fn begin_term(&self) -> Term<'_> {
+        Term(self)
+    }
+
+    pub fn render(&self, replica: &Replica) -> Result<String, std::fmt::Error> {
+        let mut registry = Registry::default();
+        let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
+        registry.register("holdfast_build", "The release that runs", version);
+        let leads = ConstGauge::new(i64::from(replica.role() == Role::Leader));
+        registry
+            .sub_registry_with_label(("name".into(), replica.lease_name().to_owned().into()))
+            .register("leader_election_master_status", "Whether this replica writes", leads);
+        registry.register("rest_client_requests", "Requests to API servers", REQUESTS.clone());
+        registry.register(
+            "gotk_reconcile_duration_seconds",
+            "How long a reconcile took",
+            self.durations.clone(),
+        );
+        registry.register(
+            "holdfast_drift_corrections",
+            "Objects that were put back as Git has them",
+            self.corrections.clone(),
+        );
+        registry.register(
+            "holdfast_commit_to_applied_seconds",
+            "From a commit until a Kustomization had applied its changes",
+            self.deliveries.clone(),
+        );
+        let controllers: Vec<_> =
+            self.controllers.lock().iter().filter_map(Weak::upgrade).collect();
+        let readings = controllers.iter().flat_map(|controller| controller.readings());
+        registry.register_collector(Box::new(Gauges(readings.collect())));
+        let mut page = String::new();
+        text::encode(&mut page, &registry)?;
+        Ok(page)
+    }
+}
+
+impl Context {
+    /// Times one reconcile. The one that finds its object gone, or another shard's, ends its series.
+    pub(super) async fn timed<K: Kind, T>(
+        &self,
+        store: &Store<K>,
+        key: &NamespacedName,
+        reconcile: impl Future<Output = T>,
+    ) -> T {
+        let began = Instant::now();
+        let (result, subject, metrics) = (reconcile.await, Subject::of::<K>(key), &self.metrics);
+        if store.get(key).is_some_and(|object| self.is_mine(&object.meta)) {
+            metrics.durations.get_or_create(&subject).observe(began.elapsed().as_secs_f64());
+        } else {
+            metrics.durations.remove(&subject);
+            metrics.corrections.remove(&subject);
+        }
+        result
+    }
+}

@@ -1,0 +1,193 @@
+//! Takes holdfast out of a cluster, and nothing else with it.
+//!
+//! No custom resource is deleted, so even a holdfast that still runs has nothing to prune.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::api::{FINALIZER, GitRepository, Kind, Kustomization};
+use crate::changeset::Markers;
+use crate::cluster::lease::{HOLDER_PREFIX, LEASE, Rival};
+use crate::cluster::{Address, Catalog, Client, Error, Filter, Preconditions, Resource};
+use crate::install::{NAME, PART_OF, VERSION_MARK, is_foreign};
+use crate::manifest::{Manifest, Meta, ObjectId, some_of};
+use crate::sync;
+
+const OWN_FINALIZERS: &str = "holdfast.dev/";
+const GUARDS: &str = "holdfast.dev/migration-guard";
+const ADMISSION: &str = "admissionregistration.k8s.io";
+
+/// What is left to do, in order, and what stays.
+#[derive(Default)]
+pub struct Removal {
+    pub steps: Vec<Step>,
+    pub kept: Vec<(ObjectId, String)>,
+}
+
+pub struct Step {
+    address: Address,
+    seen: Meta,
+    action: Action,
+}
+
+enum Action {
+    Delete,
+    /// Leave only these finalizers on the object.
+    Unfinalize(Vec<String>),
+}
+
+struct Survey<'a> {
+    client: &'a Client,
+    catalog: &'a Catalog,
+    removal: Removal,
+}
+
+/// Reads the cluster, and changes nothing. `installation` is what `install` applies in `home`.
+pub async fn survey(
+    client: &Client,
+    home: &str,
+    installation: &[Manifest],
+) -> Result<Removal, Error> {
+    let catalog = client.fresh_catalog().await?;
+    let mut survey = Survey { client, catalog: &catalog, removal: Removal::default() };
+    let (containers, mut parts): (Vec<_>, Vec<_>) =
+        installation.iter().map(Manifest::id).partition(|id| id.is_crd() || id.is_namespace());
+    // Its rights go first: a holdfast that manages itself would put the rest back.
+    parts.sort_by_key(|id| id.kind != "ClusterRoleBinding");
+    parts.push(Resource::CONFIG_MAP.at(home, VERSION_MARK).id());
+    for id in &parts {
+        survey.delete_all(&id.group, &id.kind, Filter::named(&id.name).within(home)).await?;
+    }
+    survey.leases(home).await?;
+    for crd in containers.iter().filter(|id| id.is_crd()) {
+        survey.finalizers(catalog.find_by_name(&crd.name)).await?;
+    }
+    for (group, hook) in [("batch", "Job"), ("", "Pod")] {
+        survey.finalizers(catalog.find(group, hook, None).ok()).await?;
+    }
+    for kind in ["ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy"] {
+        survey
+            .delete_all(ADMISSION, kind, Filter::labelled(format!("{GUARDS},{PART_OF}={NAME}")))
+            .await?;
+    }
+    for id in &containers {
+        survey.delete_if_empty(id).await?;
+    }
+    Ok(survey.removal)
+}
+
+impl Survey<'_> {
+    async fn delete_all(&mut self, group: &str, kind: &str, filter: Filter) -> Result<(), Error> {
+        let resource = match self.catalog.find(group, kind, None) {
+            Err(Error::UnknownKind(_)) => return Ok(()),
+            resource => resource?,
+        };
+        let found = self.client.list(resource, &filter.metadata()).await?;
+        found.iter().try_for_each(|object| self.delete(resource, object))
+    }
+
+    /// Those of every shard.
+    async fn leases(&mut self, home: &str) -> Result<(), Error> {
+        let leases = self.client.list(&LEASE, &Filter::default().within(home)).await?;
+        let is_ours = |lease: &&Value| match lease["spec"]["holderIdentity"].as_str() {
+            None | Some("") => lease["metadata"]["name"]
+                .as_str()
+                .is_some_and(|it| it.split('-').next() == Some(NAME)),
+            Some(holder) => holder.starts_with(HOLDER_PREFIX),
+        };
+        leases.iter().filter(is_ours).try_for_each(|lease| self.delete(&LEASE, lease))
+    }
+
+    async fn finalizers(&mut self, resource: Option<&Resource>) -> Result<(), Error> {
+        let Some(resource) = resource else { return Ok(()) };
+        let is_fluxs = self.flux_serves(resource).await;
+        for object in self.client.list(resource, &Filter::default().metadata()).await? {
+            let seen = Meta::deserialize(&object["metadata"])?;
+            let mut others = seen.finalizers.clone();
+            others.retain(|name| {
+                !name.starts_with(OWN_FINALIZERS) && (is_fluxs || name != FINALIZER)
+            });
+            if others != seen.finalizers {
+                self.push(resource, seen, Action::Unfinalize(others));
+            }
+        }
+        Ok(())
+    }
+
+    /// Flux's finalizer has the same name as ours.
+    async fn flux_serves(&self, resource: &Resource) -> bool {
+        let lease = match resource.kind.as_str() {
+            GitRepository::KIND => "source-controller-leader-election",
+            Kustomization::KIND => "kustomize-controller-leader-election",
+            _ => return false,
+        };
+        Rival::observe(self.client, lease).await.is_active()
+    }
+
+    async fn delete_if_empty(&mut self, id: &ObjectId) -> Result<(), Error> {
+        let resource = self.catalog.find(&id.group, &id.kind, None)?;
+        let Some(live) = self.client.get(&resource.at("", &id.name)).await? else { return Ok(()) };
+        let why = if is_foreign(id, &live) {
+            "someone else installed it".into()
+        } else if Markers::parse(&live["metadata"]).protection.keep {
+            "it is marked to be kept".into()
+        } else if !live["metadata"]["deletionTimestamp"].is_null() {
+            return Ok(());
+        } else {
+            let deletions =
+                self.removal.steps.iter().filter(|it| matches!(it.action, Action::Delete));
+            let going: BTreeSet<_> = deletions.map(|step| step.seen.uid.as_str()).collect();
+            let lost = sync::contents(self.client, id, self.catalog).await?.lost_with(
+                id,
+                &going,
+                &BTreeSet::new(),
+            );
+            if lost.is_empty() {
+                return self.delete(resource, &live);
+            }
+            format!("deleting it would delete {}", some_of(&lost, 3))
+        };
+        self.removal.kept.push((id.clone(), why));
+        Ok(())
+    }
+
+    fn delete(&mut self, resource: &Resource, object: &Value) -> Result<(), Error> {
+        let seen = Meta::deserialize(&object["metadata"])?;
+        if !seen.is_terminating() {
+            self.push(resource, seen, Action::Delete);
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, resource: &Resource, seen: Meta, action: Action) {
+        self.removal.steps.push(Step { address: resource.named(&seen.key()), seen, action });
+    }
+}
+
+impl Step {
+    /// Conflicts if the object has changed since the survey.
+    pub async fn take(&self, client: &Client) -> Result<(), Error> {
+        let Meta { uid, resource_version, .. } = &self.seen;
+        match &self.action {
+            Action::Delete => {
+                client.delete(&self.address, Preconditions { uid, resource_version }).await
+            }
+            Action::Unfinalize(others) => {
+                let metadata = json!({"resourceVersion": resource_version, "finalizers": others});
+                client.patch(&self.address, &json!({"metadata": metadata})).await.map(drop)
+            }
+        }
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.action {
+            Action::Delete => write!(f, "delete {}", self.address.id()),
+            Action::Unfinalize(_) => write!(f, "remove the finalizer of {}", self.address.id()),
+        }
+    }
+}
