@@ -98,3 +98,44 @@ fn edit_is_undone_at_the_interval_where_watching_is_forbidden() {
     t.object("ConfigMap", "a").patch(json!({"data": {"value": "by hand"}}));
     t.object("ConfigMap", "a").wait_field("/data/value", "1");
 }
+
+#[test]
+fn broken_api_group_fails_only_its_users_and_its_objects_are_not_forgotten() {
+    let t = Scenario::on(&Cluster::start());
+    let _holdfast = t.start(&[]);
+    t.api.apply(&t.widget_crd("Namespaced", &["v1"]));
+    let widget = t.api.apply(&t.widget("v1", "w")).pin();
+    t.repo.put("user/w.yaml", [t.widget("v1", "w")]).put("user/a.yaml", [t.config_map("a", "1")]);
+    t.repo
+        .put("other/b.yaml", [t.config_map("b", "1")])
+        .put("other/c.yaml", [t.config_map("c", "1")]);
+    let (user, other) =
+        (t.sync("user", json!({"retryInterval": "1s"})), t.sync("other", json!({})));
+
+    // The group is handed to a Service that does not exist.
+    let registration =
+        t.object("apiregistration.k8s.io/v1/APIService", &format!("v1.{}", t.group()));
+    registration.patch(json!({
+        "metadata": {"labels": null},
+        "spec": {"service": {"namespace": t.ns, "name": "absent"}, "insecureSkipTLSVerify": true},
+    }));
+    registration.wait_condition("Available", "False");
+    t.repo.remove("user/w.yaml").remove("other/c.yaml");
+    let revision = t.push();
+    other.wait_applied(&revision);
+    assert!(!t.object("ConfigMap", "c").exists());
+    user.wait_error(&["Widget"]);
+    assert_eq!(user.inventory().len(), 2);
+
+    // The server registers the CRD's group anew, and for a moment has no such group at all.
+    user.patch(json!({"spec": {"suspend": true}}));
+    user.reconcile();
+    registration.delete();
+    eventually("the group to be back", || {
+        let served = t.tool("kubectl", &["api-resources"]).run().stdout;
+        if served.contains("widgets") { Ok(()) } else { Err(served) }
+    });
+    user.patch(json!({"spec": {"suspend": false}}));
+    user.wait_applied(&revision);
+    widget.assert_deleted();
+}
