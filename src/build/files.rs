@@ -1,21 +1,21 @@
 //! The one door through which a build reads: it resolves paths and symlinks, keeps them inside
 //! the source, enforces the limits and records what was asked.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
 use bytes::Bytes;
 
+use super::budget::Budget;
 use super::error::{Problem, invalid};
 use super::inputs::{Probe, Recorder};
 use super::schema::Schema;
 use super::{Inputs, Outside, Remote, Result, Snapshot, remote};
-use crate::manifest::yaml::{self, Dialect, Document, Node};
+use crate::manifest::yaml::{Dialect, Node};
 use crate::tree::{EntryKind, Tree, path};
 
 const MAX_FILE_MIB: usize = 64;
-const MAX_TOTAL_MIB: usize = 1024;
 const MAX_SYMLINKS: usize = 40;
 
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ pub struct Session<'a> {
     reach: Reach<'a>,
     pub schema: RefCell<Schema>,
     recorder: RefCell<Recorder>,
-    spent: Cell<usize>,
+    pub budget: Budget,
 }
 
 impl<'a> Session<'a> {
@@ -45,7 +45,7 @@ impl<'a> Session<'a> {
             reach,
             schema: RefCell::default(),
             recorder: RefCell::default(),
-            spent: Cell::new(0),
+            budget: Budget::default(),
         }
     }
 
@@ -94,36 +94,6 @@ impl<'a> Session<'a> {
     pub fn outside_failed(&self, message: String) -> super::Error {
         self.recorder.borrow_mut().unsettled = true;
         Problem::Outside(message).into()
-    }
-
-    /// Counts bytes of memory that the build has asked for.
-    pub fn spend(&self, bytes: usize) -> Result<()> {
-        self.spent.set(self.spent.get().saturating_add(bytes));
-        if self.spent.get() > MAX_TOTAL_MIB << 20 {
-            return Err(Problem::Limit(MAX_TOTAL_MIB, "MiB of data in one build").into());
-        }
-        Ok(())
-    }
-
-    /// Counts a node, and checks that an edit has not nested it too deep.
-    pub fn admit(&self, node: &Node) -> Result<()> {
-        self.admit_at(0, node)
-    }
-
-    /// The same for a node that goes `level` collections down in its document.
-    pub fn admit_at(&self, level: usize, node: &Node) -> Result<()> {
-        let (depth, weight) = node.depth_and_weight();
-        if level + depth > yaml::MAX_DEPTH {
-            return Err(Problem::Yaml(yaml::Problem::TooDeep).into());
-        }
-        self.spend(weight)
-    }
-
-    pub fn parse(&self, bytes: &[u8], dialect: Dialect) -> Result<Vec<Document>> {
-        let text = yaml::decode(bytes)?;
-        let documents = yaml::load(&text, dialect)?;
-        documents.iter().try_for_each(|document| self.admit(&document.root))?;
-        Ok(documents)
     }
 }
 
@@ -266,7 +236,7 @@ impl<'a> Place<'a> {
 
     pub fn read(&self) -> Result<Bytes> {
         let content = self.content(&self.path)?;
-        self.session.spend(content.len())?;
+        self.session.budget.spend(content.len())?;
         Ok(content)
     }
 
@@ -291,10 +261,9 @@ impl<'a> Place<'a> {
         convert: impl FnOnce(&Node) -> Result<T>,
     ) -> Result<T> {
         let content = self.read()?;
-        let first = |documents: Vec<Document>| {
-            documents.into_iter().next().map_or_else(Node::map, |first| first.root)
-        };
+        let first = |documents: Vec<Node>| documents.into_iter().next().unwrap_or_else(Node::map);
         self.session
+            .budget
             .parse(&content, dialect)
             .and_then(|documents| convert(&first(documents)))
             .map_err(|error| error.in_file(self))

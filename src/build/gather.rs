@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::config::Config;
 use super::error::{Problem, invalid};
 use super::files::Place;
@@ -14,8 +16,8 @@ use super::kustomization::{Kind, Layer};
 use super::origin::Origin;
 use super::remote::{self, Base};
 use super::resource::{self, Resource};
-use super::{Result, crds, de, generate, transform};
-use crate::manifest::yaml::Dialect;
+use super::{Error, Result, crds, de, generate, transform};
+use crate::manifest::yaml::{Dialect, Node};
 
 const MAX_DEPTH: usize = 64;
 const MAX_INCLUDES: usize = 50_000;
@@ -71,7 +73,9 @@ impl<'a> Visit<'a> {
             .choose(&spec.openapi, folder)
             .map_err(|error| self.layer.blame("openapi", 0, error))?;
         for (field, locations) in [("resources", &spec.resources), ("bases", &spec.bases)] {
-            self.layer.each(field, locations, |location| self.add_resource(location, into))?;
+            self.add_resources(locations, into, &|index, error| {
+                self.layer.blame(field, index, error)
+            })?;
         }
         if spec.resources.len() + spec.bases.len() > 0 {
             resource::require_unique(&into.resources, &schema.borrow())
@@ -93,19 +97,54 @@ impl<'a> Visit<'a> {
         })
     }
 
-    /// Adds the objects of a file, or of the kustomization in a folder.
-    pub fn add_resource(&self, location: &str, into: &mut Gathered) -> Result<()> {
-        let place = self.locate(location)?;
-        if place.is_folder() {
-            let mut base = Gathered::default();
-            self.include(location, &place, Kind::Kustomization, &mut base)?;
-            return into.absorb(base);
+    /// Adds the objects of each file, and of the kustomization in each folder. `blame` learns
+    /// which location an error belongs to.
+    pub fn add_resources(
+        &self,
+        locations: &[String],
+        into: &mut Gathered,
+        blame: &dyn Fn(usize, Error) -> Error,
+    ) -> Result<()> {
+        let (mut places, mut contents) = (Vec::new(), Vec::new());
+        for (index, location) in locations.iter().enumerate() {
+            let place = self.locate(location).map_err(|error| blame(index, error))?;
+            contents.push(if place.is_folder() {
+                Bytes::new()
+            } else {
+                place.read().map_err(|error| blame(index, error))?
+            });
+            places.push(place);
         }
-        let (content, file) = (place.read()?, place.to_string());
-        let documents = place.session.parse(&content, Dialect::Manifest);
-        let resources = documents.and_then(|documents| Resource::all_in(documents, &file));
+        let parsed = self.layer.folder.session.budget.parse_all(&contents);
+        drop(contents);
+        for (index, ((location, place), documents)) in
+            locations.iter().zip(&places).zip(parsed).enumerate()
+        {
+            let added = match place.is_folder() {
+                true => self.add_base(location, place, into),
+                false => self.add_objects(location, &place.to_string(), documents, into),
+            };
+            added.map_err(|error| blame(index, error))?;
+        }
+        Ok(())
+    }
+
+    fn add_base(&self, location: &str, folder: &Place<'a>, into: &mut Gathered) -> Result<()> {
+        let mut base = Gathered::default();
+        self.include(location, folder, Kind::Kustomization, &mut base)?;
+        into.absorb(base)
+    }
+
+    fn add_objects(
+        &self,
+        location: &str,
+        file: &str,
+        documents: Result<Vec<Node>>,
+        into: &mut Gathered,
+    ) -> Result<()> {
+        let resources = documents.and_then(|documents| Resource::all_in(documents, file));
         let origin = self.origin_of(location).map(Rc::new);
-        for mut resource in resources.map_err(|error| error.in_file(&file))? {
+        for mut resource in resources.map_err(|error| error.in_file(file))? {
             if origin.is_some() {
                 resource.history.origin = origin.clone();
                 resource.ensure_annotations();
@@ -192,7 +231,7 @@ impl<'a> Visit<'a> {
 
 fn web_document<'a>(folder: &Place<'a>, url: &str) -> Result<Place<'a>> {
     let file = folder.file(url)?;
-    let documents = folder.session.parse(&file.read()?, Dialect::Manifest);
+    let documents = folder.session.budget.parse(&file.read()?, Dialect::Manifest);
     documents
         .and_then(|documents| Resource::all_in(documents, ""))
         .map_err(|error| error.in_file(&file))?;

@@ -4,6 +4,7 @@
 //! once on the whole. `recipe` and `substitute` hold what Flux adds. kustomize is the reference
 //! for every behaviour, its oddities included: a repository must build the same with both.
 
+mod budget;
 mod config;
 mod crds;
 mod de;

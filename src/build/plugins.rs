@@ -41,10 +41,10 @@ pub fn is_inline(entry: &str) -> bool {
 fn load(visit: &Visit<'_>, entry: &str) -> Result<Vec<Resource>> {
     if !is_inline(entry) {
         let mut gathered = Gathered::default();
-        visit.add_resource(entry, &mut gathered)?;
+        visit.add_resources(&[entry.to_owned()], &mut gathered, &|_, error| error)?;
         return Ok(gathered.resources);
     }
-    let documents = visit.layer.folder.session.parse(entry.as_bytes(), Dialect::Manifest);
+    let documents = visit.layer.folder.session.budget.parse(entry.as_bytes(), Dialect::Manifest);
     let configs = documents.and_then(|documents| Resource::all_in(documents, ""));
     let mut configs = configs.map_err(|error| error.in_embedded("the inline plugin"))?;
     for config in &mut configs {

@@ -128,6 +128,10 @@ fn edit(layer: &mut Layer<'_>, settings: &Settings) -> Result<()> {
             None => spec.images.push(image),
         }
     }
+    // Flux sets this so that kustomize does not call the file empty, and it shows on the objects.
+    if spec.resources.is_empty() {
+        spec.build_metadata = vec!["originAnnotations".to_owned()];
+    }
     if !settings.build_metadata.is_empty() {
         let name = |option: &BuildMetadata| match option {
             BuildMetadata::OriginAnnotations => "originAnnotations".to_owned(),

@@ -12,7 +12,7 @@ use super::origin::Origin;
 use super::schema::Schema;
 use super::{Error, Result};
 use crate::manifest::split_api_version;
-use crate::manifest::yaml::{self, Document, Map, Node};
+use crate::manifest::yaml::{self, Map, Node};
 
 /// Stands for the namespace of a cluster-scoped object. Selectors can match this very text.
 pub const NO_NAMESPACE: &str = "_non_namespaceable_";
@@ -91,10 +91,10 @@ impl Resource {
     }
 
     /// The objects of a file. A `List` stands for its items.
-    pub fn all_in(documents: Vec<Document>, file: &str) -> Result<Vec<Self>> {
+    pub fn all_in(documents: Vec<Node>, file: &str) -> Result<Vec<Self>> {
         let file: Rc<str> = file.into();
         let alone = documents.len() == 1;
-        let mut queue: VecDeque<_> = documents.into_iter().map(|document| document.root).collect();
+        let mut queue: VecDeque<_> = documents.into_iter().collect();
         let mut resources = Vec::with_capacity(queue.len());
         while let Some(node) = queue.pop_front() {
             let mut resource = Self::new(node, file.clone());

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail};
+use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -50,7 +51,18 @@ pub fn run(Args { source }: Args, _: &Target) -> anyhow::Result<ExitCode> {
         Some(_) => source.manifests()?.into_iter().map(Manifest::into_value).collect(),
         None => source.kustomize()?,
     };
-    terminal::write(yaml::print(&objects).as_bytes())?;
+    let print = |object| yaml::print([object]);
+    let is_large = objects.len() > 200
+        || objects.iter().any(|object| object["kind"] == "CustomResourceDefinition");
+    let documents: Vec<_> = if is_large && objects.len() > 1 {
+        objects.par_iter().map(print).collect()
+    } else {
+        vec![yaml::print(&objects)]
+    };
+    for (index, document) in documents.chunks(256).enumerate() {
+        terminal::write(if index > 0 { b"---\n" } else { b"" })?;
+        terminal::write(document.join("---\n").as_bytes())?;
+    }
     // The process is about to end, and freeing a large build takes as long as printing it.
     std::mem::forget(objects);
     Ok(ExitCode::SUCCESS)

@@ -21,8 +21,7 @@ pub fn decrypt(keys: &Keys, name: &str, content: &[u8]) -> Result<Option<Vec<u8>
 }
 
 fn structured(keys: &Keys, name: &str, text: &str) -> Result<Option<Vec<u8>>, Error> {
-    let documents = yaml::load(text, Dialect::Patch).unwrap_or_default();
-    let mut documents: Vec<_> = documents.into_iter().map(|document| document.root).collect();
+    let mut documents = yaml::load(text, Dialect::Patch).unwrap_or_default();
     let Some(first) = documents
         .first_mut()
         .filter(|first| first.get("sops").and_then(|sops| sops.get("mac")).is_some())

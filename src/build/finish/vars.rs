@@ -152,7 +152,7 @@ fn interpolate<'v>(
             ),
             None => ("$".to_owned(), after.strip_prefix('$').unwrap_or(after)),
         };
-        session.spend(piece.len())?;
+        session.budget.spend(piece.len())?;
         out += &piece;
         text = rest;
     }

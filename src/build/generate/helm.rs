@@ -132,6 +132,7 @@ impl Chart {
                 .render(&request)
                 .map_err(|message| session.outside_failed(message))?;
             let objects = session
+                .budget
                 .parse(&output, Dialect::Manifest)
                 .and_then(|documents| Resource::all_in(documents, ""));
             let mut objects = objects.map_err(|error| error.in_embedded("Helm's output"))?;

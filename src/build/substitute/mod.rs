@@ -103,7 +103,7 @@ impl Walk<'_> {
 
     fn expand(&self, template: &str) -> Result<String> {
         let text = expand::expand(template, self.substitution)?;
-        self.session.spend(text.len())?;
+        self.session.budget.spend(text.len())?;
         Ok(text)
     }
 
@@ -116,11 +116,11 @@ impl Walk<'_> {
         }
         let reread = yaml::load(&format!("value: {text}"), Dialect::Config).ok().and_then(
             |mut documents| {
-                let root = documents.pop().filter(|_| documents.is_empty())?.root;
+                let root = documents.pop().filter(|_| documents.is_empty())?;
                 Some(root.get("value").filter(|_| root.entries().len() == 1)?.clone())
             },
         );
-        reread.iter().try_for_each(|node| self.session.admit_at(self.path.len(), node))?;
+        reread.iter().try_for_each(|node| self.session.budget.admit(self.path.len(), node))?;
         match reread.and_then(|node| node.into_json().ok()) {
             Some(value @ Value::String(_)) => Ok(value),
             _ if takes_only_text(&self.kind, &self.path) => Ok(text.into()),

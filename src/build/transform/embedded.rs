@@ -14,8 +14,8 @@ pub fn edit(
     let Node::Scalar(scalar) = holder else { return Ok(0) };
     let text = scalar.text.as_str();
     let rewrite = || {
-        let documents = session.parse(text.as_bytes(), Dialect::Patch)?;
-        let Some(mut document) = documents.into_iter().next().map(|first| first.root) else {
+        let documents = session.budget.parse(text.as_bytes(), Dialect::Patch)?;
+        let Some(mut document) = documents.into_iter().next() else {
             return Ok((0, String::new()));
         };
         let found = edit(&mut document)?;

@@ -45,7 +45,7 @@ impl Operation {
             Verb::Move => remove(object, from()?)?,
             Verb::Copy => get(object, from()?)?,
         };
-        session.admit_at(self.path.matches('/').count(), &Node::from(value.clone()))?;
+        session.budget.admit(self.path.matches('/').count(), &Node::from(value.clone()))?;
         if self.path.is_empty() && matches!(self.op, Verb::Replace) {
             *object = value;
             return Ok(());

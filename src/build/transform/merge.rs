@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use crate::build::Result;
 use crate::build::error::invalid;
 use crate::build::schema::{Schema, Shape};
-use crate::manifest::yaml::{List, Map, Node, Scalar, Style, Tag};
+use crate::manifest::yaml::{List, Map, Node, Scalar};
 
 const DIRECTIVE: &str = "$patch";
 
@@ -80,10 +80,7 @@ impl<'a> Merger<'a> {
                 Ok(Outcome::Edited)
             }
             (Node::Scalar(old), Change::Nothing | Change::Itself) => {
-                if old.tag == Tag::String && old.style == Style::Plain && old.is_yaml_1_1_boolean()
-                {
-                    old.style = Style::Double;
-                }
+                old.quote_if_ambiguous();
                 Ok(Outcome::Edited)
             }
             (Node::Map(map), Change::Nothing | Change::Itself | Change::With(Node::Map(_))) => {

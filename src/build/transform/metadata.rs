@@ -56,7 +56,7 @@ pub fn set_pairs(
                 return if is_null { Ok(()) } else { Err(invalid!("the field must be a mapping")) };
             };
             for (key, value) in &values {
-                session.spend(2 * size_of::<Node>() + key.len() + value.text().len())?;
+                session.budget.spend(2 * size_of::<Node>() + key.len() + value.text().len())?;
                 match map.get_mut(key) {
                     Some(old @ Node::Scalar(_)) => {
                         replaced |= old.text() != value.text();

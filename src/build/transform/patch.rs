@@ -34,12 +34,12 @@ enum Content {
 
 impl Content {
     fn parse(text: &[u8], file: &str, session: &Session<'_>) -> Result<Self> {
-        let documents = session.parse(text, Dialect::Patch)?;
-        if documents.first().is_none_or(|first| first.root.items().is_empty()) {
+        let documents = session.budget.parse(text, Dialect::Patch)?;
+        if documents.first().is_none_or(|first| first.items().is_empty()) {
             return Resource::all_in(documents, file).map(Self::Merges);
         }
-        let documents = session.parse(text, Dialect::Config)?;
-        let items = documents.first().map_or(&[][..], |first| first.root.items());
+        let documents = session.budget.parse(text, Dialect::Config)?;
+        let items = documents.first().map_or(&[][..], Node::items);
         let operation = |item: &Node| de::lax(item).map_err(|error| error.on_line(item.line()));
         items.iter().map(operation).collect::<Result<_>>().map(Self::Operations)
     }
@@ -194,7 +194,7 @@ fn merge_into(
     if options.allow_name_change || options.allow_kind_change {
         resource.remember_id(schema);
     }
-    session.admit(&patch.node)?;
+    session.budget.admit(0, &patch.node)?;
     let merged = merge::merge_object(&mut resource.node, &patch.node, shape, schema);
     merged.map_err(|error| patch.place(error.about(format_args!("patching {kind}/{name}"))))?;
     let Some(map) = resource.node.as_map_mut() else { return Ok(()) };

@@ -200,7 +200,7 @@ impl Target {
         });
         let mut set = |field: &mut Node| {
             self.options.set(field, value)?;
-            session.admit_at(path.len(), field)
+            session.budget.admit(path.len(), field)
         };
         // kustomize writes into embedded text only where an exact path leads to it.
         let is_exact = (1..path.len())
@@ -210,7 +210,7 @@ impl Target {
             embedded::edit(if is_exact { text } else { &mut scratch }, session, |document| {
                 let mut set = |field: &mut Node| {
                     overwrite(field, value);
-                    session.admit_at(rest.len(), field)
+                    session.budget.admit(rest.len(), field)
                 };
                 Editor { blank: blank.as_ref(), edit: &mut set, enter: &mut |_, _| Ok(0) }
                     .visit(document, rest)

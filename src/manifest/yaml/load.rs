@@ -1,29 +1,29 @@
 //! Builds nodes from the parser's events, resolving aliases and `<<` as it goes.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use base64::Engine as _;
-use granit_parser::{Event, Parser, ScalarStyle, StructureStyle};
+use granit_parser::{Event, Parser, ScalarStyle, ScanError, StructureStyle};
 
+use super::mend::mend;
 use super::{Error, List, Map, Node, Problem, Scalar, Style, Tag, resolve};
 
 pub const MAX_DEPTH: usize = 200;
 pub const MAX_ALIAS_WEIGHT: usize = 64 << 20;
+/// Each mended fault costs another pass over the text.
+const MAX_REREAD: usize = 16 << 20;
 
 /// Kubernetes tools read different files with different YAML libraries.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Dialect {
     /// `yes` is text, a date is a timestamp, and a repeated key is an error.
+    #[default]
     Manifest,
     /// The same, except that the first of a repeated key counts.
     Patch,
     /// `yes` is a boolean, a date is text, and the last of a repeated key counts.
     Config,
-}
-
-pub struct Document {
-    pub root: Node,
-    pub line: u32,
 }
 
 /// A collection that has started and not ended. Its children are `Loader::pending[start..]`.
@@ -33,7 +33,10 @@ struct Open {
     flow: bool,
 }
 
+#[derive(Default)]
 struct Loader {
+    documents: Vec<Node>,
+    lines_before: u32,
     dialect: Dialect,
     open: Vec<Open>,
     pending: Vec<Node>,
@@ -43,41 +46,50 @@ struct Loader {
 }
 
 /// The documents of a text, bar the empty ones.
-pub fn load(text: &str, dialect: Dialect) -> Result<Vec<Document>, Error> {
-    let options = granit_parser::options! {
-        block_scalar_eof_without_line_feed: true,
-        block_scalar_indent_at_least_one: true,
-    };
-    let mut loader = Loader {
-        dialect,
-        open: Vec::new(),
-        pending: Vec::new(),
-        anchors: HashMap::new(),
-        alias_weight: 0,
-        line: 1,
-    };
-    let mut documents = Vec::new();
-    for event in Parser::new_from_str_with_options(text, options) {
-        let (event, span) = event.map_err(|error| Error {
-            line: error.marker().line() as u32,
-            problem: Problem::Syntax(error.info()),
-        })?;
-        loader.line = span.start.line() as u32;
-        if let Event::DocumentEnd { .. } = event {
-            let root = loader.pending.pop().filter(|root| !root.is_null());
-            documents.extend(root.map(|root| Document { line: root.line().max(1), root }));
-        } else {
-            loader.accept(event).map_err(|problem| Error { line: loader.line, problem })?;
-        }
+pub fn load(text: &str, dialect: Dialect) -> Result<Vec<Node>, Error> {
+    load_from(0, text, dialect)
+}
+
+/// The same for a text that is the later part of a file.
+pub fn load_from(lines_before: u32, text: &str, dialect: Dialect) -> Result<Vec<Node>, Error> {
+    let (mut text, mut reread) = (Cow::Borrowed(text), 0);
+    loop {
+        let mut loader = Loader { dialect, lines_before, ..Loader::default() };
+        let Some(fault) = loader.read(&text)? else { return Ok(loader.documents) };
+        reread += text.len();
+        let in_flow = loader.open.last().is_some_and(|open| open.flow);
+        let mended = mend(&text, &fault, in_flow).filter(|_| reread < MAX_REREAD);
+        let line = lines_before + fault.marker().line() as u32;
+        text = mended.ok_or_else(|| Error { line, problem: Problem::Syntax(fault.info()) })?.into();
     }
-    Ok(documents)
 }
 
 impl Loader {
+    /// Returns the fault of syntax at which it stopped, if any.
+    fn read(&mut self, text: &str) -> Result<Option<ScanError>, Error> {
+        let options = granit_parser::options! {
+            block_scalar_eof_without_line_feed: true,
+            block_scalar_indent_at_least_one: true,
+            bom_inside_document_as_content: true,
+        };
+        for event in Parser::new_from_str_with_options(text, options) {
+            let (event, span) = match event {
+                Ok(event) => event,
+                Err(fault) => return Ok(Some(fault)),
+            };
+            self.line = self.lines_before + span.start.line() as u32;
+            self.accept(event).map_err(|problem| Error { line: self.line, problem })?;
+        }
+        Ok(None)
+    }
+
     fn accept(&mut self, event: Event<'_>) -> Result<(), Problem> {
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let mut scalar = self.scalar(value.into(), style);
+                // The parser reports a missing value as `~`, and a merge tells the two apart.
+                let missing = matches!(style, ScalarStyle::Plain { implicit: true, .. });
+                let text = if missing { "".into() } else { value.into() };
+                let mut scalar = self.scalar(text, style);
                 if let Some(tag) = tag {
                     apply_tag(&mut scalar, tag.core_suffix().unwrap_or(tag.suffix()))?;
                 }
@@ -103,6 +115,11 @@ impl Loader {
                 let node = self.anchors.get(&anchor_id).ok_or(Problem::AliasCycle)?.clone();
                 self.charge(&node)?;
                 self.finish(node, 0)
+            }
+            Event::DocumentEnd { .. } => {
+                let root = self.pending.pop().filter(|root| !root.is_null());
+                self.documents.extend(root);
+                Ok(())
             }
             _ => Ok(()),
         }
@@ -192,6 +209,7 @@ impl Loader {
 
 fn apply_tag(scalar: &mut Scalar, name: &str) -> Result<(), Problem> {
     scalar.tag = match name {
+        "" | "!" => return Ok(()),
         "null" => Tag::Null,
         "bool" => Tag::Bool,
         "int" => Tag::Int,

@@ -3,6 +3,7 @@
 
 mod encoding;
 mod load;
+mod mend;
 mod node;
 mod print;
 mod resolve;
@@ -12,7 +13,7 @@ mod write;
 use serde_json::Value;
 
 pub use encoding::decode;
-pub use load::{Dialect, Document, MAX_DEPTH, load};
+pub use load::{Dialect, MAX_DEPTH, load, load_from};
 pub use node::{List, Map, Node, Scalar, Style, Tag};
 pub use print::{print, prints_plain};
 pub use restyle::{print_as_sops_does, print_as_written, rewrite_as_go_does};
@@ -50,7 +51,7 @@ pub enum Problem {
 /// The documents of a YAML or JSON text, bar the empty ones.
 pub fn parse(bytes: &[u8]) -> Result<Vec<Value>, Error> {
     let documents = load(&decode(bytes)?, Dialect::Manifest)?;
-    documents.into_iter().map(|document| document.root.into_json()).collect()
+    documents.into_iter().map(Node::into_json).collect()
 }
 
 #[cfg(test)]

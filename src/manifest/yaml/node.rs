@@ -70,8 +70,17 @@ impl Scalar {
         Self { style: super::write::style_for(&text), ..Self::new(text, Tag::String) }
     }
 
-    pub fn is_yaml_1_1_boolean(&self) -> bool {
-        resolve::boolean(&self.text).is_some()
+    /// Quotes a string that YAML 1.1 would take for a number, a boolean or null.
+    pub fn quote_if_ambiguous(&mut self) {
+        let is_bare_text =
+            self.style == Style::Plain && matches!(self.tag, Tag::String | Tag::Implied);
+        let is_other = |text: &str| {
+            resolve::boolean(text).is_some()
+                || !matches!(resolve::tag(text), Tag::String | Tag::Timestamp)
+        };
+        if is_bare_text && !self.text.is_empty() && is_other(&self.text) {
+            self.style = Style::Double;
+        }
     }
 
     /// The type that a reader finds once the scalar is written out: quotes make text of anything.

@@ -58,7 +58,7 @@ fn value(writer: &mut Writer, node: &Value, indent: usize) {
 }
 
 fn entry(writer: &mut Writer, key: &str, child: &Value, indent: usize) {
-    let style = style_for(key);
+    let style = if key == "<<" { Style::Double } else { style_for(key) };
     if key.len() > LONGEST_SIMPLE_KEY || (style != Style::Plain && key.contains('\n')) {
         writer.out.push_str("? ");
         writer.scalar(key, style, indent + 2);

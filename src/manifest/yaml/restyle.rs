@@ -26,23 +26,27 @@ fn rewrite(node: &mut Node, in_flow: bool) {
     }
 }
 
-/// go-yaml puts a blank line after each unindented line of a folded scalar, also where the next
-/// line is indented and so was not going to be folded.
+/// In a folded scalar, a line break between two unindented lines has to be written twice. go-yaml
+/// does so after every unindented line, or after none if the text starts with an indented one.
 fn refold(scalar: &mut Scalar) {
     let is_indented = |line: &str| line.starts_with([' ', '\t']);
     let text = scalar.text.as_str();
-    if fitting(Style::Folded, &text.replace('\t', "_")) != Style::Folded
-        || is_indented(text.trim_start_matches('\n'))
-    {
+    if fitting(Style::Folded, &text.replace('\t', "_")) != Style::Folded {
         return;
     }
+    let doubles = !is_indented(text.trim_start_matches('\n'));
     let (mut result, mut rest) = (String::new(), text);
     while let Some((line, after)) = rest.split_once('\n') {
         let next = after.trim_start_matches('\n');
-        let gains_line = !line.is_empty()
-            && !is_indented(line)
-            && (is_indented(next) || (next.is_empty() && !after.is_empty()));
-        result.extend([line, if gains_line { "\n\n" } else { "\n" }]);
+        let is_foldable = !next.is_empty() && !is_indented(next);
+        let ending = match (doubles, is_foldable) {
+            _ if line.is_empty() || is_indented(line) || after.is_empty() => "\n",
+            (true, false) => "\n\n",
+            (false, true) if next == after => " ",
+            (false, true) => "",
+            _ => "\n",
+        };
+        result.extend([line, ending]);
         rest = after;
     }
     scalar.text = (result + rest).into();

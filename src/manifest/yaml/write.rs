@@ -11,8 +11,7 @@ pub fn style_for(text: &str) -> Style {
     }
     let ambiguous = resolve::tag(text) != Tag::String
         || resolve::boolean(text).is_some()
-        || resolve::is_sexagesimal(text)
-        || text == "<<";
+        || resolve::is_sexagesimal(text);
     if ambiguous { Style::Double } else { fitting(Style::Plain, text) }
 }
 
@@ -173,15 +172,18 @@ impl Writer {
 }
 
 fn escape(text: &str) -> String {
+    // Go takes a leading byte order mark for a sign that nothing after it is printable.
+    let escapes_all = text.starts_with('\u{feff}');
     let mut out = String::with_capacity(text.len() + 16);
     for character in text.chars() {
         let letter = match character {
             '"' | '\\' => character,
-            _ if !needs_escape(character) => {
+            _ if !needs_escape(character) && !escapes_all => {
                 out.push(character);
                 continue;
             }
             '\0' => '0',
+            '\u{a0}' => '_',
             '\x07' => 'a',
             '\x08' => 'b',
             '\t' => 't',
