@@ -10,13 +10,25 @@ use super::error::invalid;
 use super::{Error, Result};
 use crate::manifest::yaml::{Node, Tag};
 
-/// Refuses unknown keys, and a number or a boolean where text must be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rigor {
+    /// Refuses unknown keys, and a number or a boolean where text must be.
+    Strict,
+    /// Refuses unknown keys.
+    Keys,
+    Lax,
+}
+
+pub fn read<T: DeserializeOwned>(node: &Node, rigor: Rigor) -> Result<T> {
+    T::deserialize(Reader { node, key: "the document", rigor })
+}
+
 pub fn strict<T: DeserializeOwned>(node: &Node) -> Result<T> {
-    T::deserialize(Reader { node, key: "the document", strict: true })
+    read(node, Rigor::Strict)
 }
 
 pub fn lax<T: DeserializeOwned>(node: &Node) -> Result<T> {
-    T::deserialize(Reader { node, key: "the document", strict: false })
+    read(node, Rigor::Lax)
 }
 
 impl de::Error for Error {
@@ -29,7 +41,7 @@ impl de::Error for Error {
 struct Reader<'a> {
     node: &'a Node,
     key: &'a str,
-    strict: bool,
+    rigor: Rigor,
 }
 
 impl<'a> Reader<'a> {
@@ -41,10 +53,11 @@ impl<'a> Reader<'a> {
         Ok(self.node.clone().into_json()?)
     }
 
-    fn text(self) -> Result<&'a str> {
+    fn text(self) -> Result<String> {
         match self.node {
-            _ if self.node.is_null() => Ok(""),
-            Node::Scalar(scalar) if !self.strict || scalar.tag == Tag::String => Ok(&scalar.text),
+            _ if self.node.is_null() => Ok(String::new()),
+            Node::Scalar(scalar) if scalar.tag == Tag::String => Ok(scalar.text.to_string()),
+            Node::Scalar(_) if self.rigor != Rigor::Strict => Ok(self.json()?.to_string()),
             Node::Scalar(_) => Err(self.mismatch("a string: put it in quotes")),
             _ => Err(self.mismatch("a string")),
         }
@@ -86,7 +99,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        visitor.visit_str(self.text()?)
+        visitor.visit_string(self.text()?)
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
@@ -112,7 +125,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         let mut known: Vec<(&str, Self)> = Vec::new();
         for (line, value) in self.entries()? {
             match fields.iter().find(|field| field.eq_ignore_ascii_case(value.key)) {
-                None if self.strict => {
+                None if self.rigor != Rigor::Lax => {
                     return Err(invalid!("unknown field {:?}", value.key).on_line(line));
                 }
                 Some(field) if !value.node.is_null() => {

@@ -20,7 +20,7 @@ use super::{Error, Result, crds, de, generate, transform};
 use crate::manifest::yaml::{Dialect, Node};
 
 const MAX_DEPTH: usize = 64;
-const MAX_INCLUDES: usize = 50_000;
+const MAX_INCLUDES: usize = 20_000;
 
 #[derive(Default)]
 pub struct Gathered {
@@ -190,7 +190,7 @@ impl<'a> Visit<'a> {
         } else if self.includes.get() > MAX_INCLUDES {
             return Err(Problem::Limit(MAX_INCLUDES, "kustomizations in one build").into());
         }
-        let layer = Layer::load(folder)?
+        let layer = Layer::load(folder, de::Rigor::Strict)?
             .ok_or_else(|| invalid!("{folder} is not a folder with a kustomization file"))?;
         layer.require_content()?;
         if layer.spec.kind != kind {

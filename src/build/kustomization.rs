@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::de::Rigor;
 use super::error::invalid;
 use super::files::Place;
 use super::finish::{SortOptions, Var};
@@ -103,9 +104,10 @@ impl<'a> Layer<'a> {
         Ok(found)
     }
 
-    pub fn load(folder: &Place<'a>) -> Result<Option<Box<Self>>> {
+    pub fn load(folder: &Place<'a>, rigor: Rigor) -> Result<Option<Box<Self>>> {
         let Some((file_name, file)) = Self::file_in(folder)? else { return Ok(None) };
-        let (spec, node) = file.load(|node| Ok((Kustomization::read(node)?, node.clone())))?;
+        let (spec, node) =
+            file.load(|node| Ok((Kustomization::read(node, rigor)?, node.clone())))?;
         Ok(Some(Box::new(Self {
             folder: folder.clone(),
             spec,
@@ -154,12 +156,12 @@ impl<'a> Layer<'a> {
 }
 
 impl Kustomization {
-    fn read(node: &Node) -> Result<Self> {
+    fn read(node: &Node, rigor: Rigor) -> Result<Self> {
         // A file cut short must not pass for the wish to have no objects.
         if node.is_empty() {
             return Err(invalid!("the kustomization is empty"));
         }
-        let spec: Self = de::strict(node)?;
+        let spec: Self = de::read(node, rigor)?;
         let expected = match spec.kind {
             Kind::Kustomization => "kustomize.config.k8s.io/v1beta1",
             Kind::Component => "kustomize.config.k8s.io/v1alpha1",

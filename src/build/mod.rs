@@ -79,3 +79,6 @@ pub fn kustomize(
 pub fn manifests(objects: Vec<Value>) -> Result<Vec<Manifest>> {
     objects.into_iter().map(recipe::manifest).collect()
 }
+
+#[cfg(test)]
+mod tests;

@@ -26,8 +26,7 @@ pub struct Recipe {
 impl Recipe {
     pub(super) fn run<'a>(&self, session: &'a Session<'a>) -> Result<Vec<Manifest>> {
         self.substitution.as_ref().map(Substitution::validate).transpose()?;
-        let path =
-            if session.is_confined() { self.path.trim_start_matches('/') } else { &self.path };
+        let path = self.path.trim_start_matches('/');
         let mut layer = root::open(session, path)?;
         edit(&mut layer, &self.settings)?;
         root::run(&layer)?.into_iter().map(|resource| self.post_build(session, resource)).collect()

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use super::de::Rigor;
 use super::error::{Problem, invalid};
 use super::files::{Place, Session};
 use super::gather::{Gathered, Visit};
@@ -23,7 +24,9 @@ pub fn open<'a>(session: &'a Session<'a>, path: &str) -> Result<Box<Layer<'a>>> 
     if !folder.is_folder() {
         return Err(invalid!("the path {path} is a file, where a folder must be"));
     }
-    match Layer::load(&folder)? {
+    // Flux rewrites the root file, which turns its numbers into the strings that they should be.
+    let rigor = if session.is_confined() { Rigor::Keys } else { Rigor::Strict };
+    match Layer::load(&folder, rigor)? {
         Some(layer) => Ok(layer),
         None => Ok(Box::new(Layer::made_up(folder.clone(), scan(&folder)?))),
     }

@@ -142,3 +142,6 @@ impl Outside for View<'_> {
         self.keys.as_deref().map(|keys| keys as &dyn Decryptor)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Cipher, Error, Keys, VALUE_PREFIX};
+use super::{Cipher, Error, Keys, VALUE_PREFIX, comments};
 use crate::manifest::yaml::{self, Dialect, Node};
 
 /// The plain form of a file, or `None` if SOPS did not encrypt it.
@@ -21,13 +21,11 @@ pub fn decrypt(keys: &Keys, name: &str, content: &[u8]) -> Result<Option<Vec<u8>
 }
 
 fn structured(keys: &Keys, name: &str, text: &str) -> Result<Option<Vec<u8>>, Error> {
+    let text = &comments::uncover(text);
     let mut documents = yaml::load(text, Dialect::Patch).unwrap_or_default();
-    let Some(first) = documents
-        .first_mut()
-        .filter(|first| first.get("sops").and_then(|sops| sops.get("mac")).is_some())
-    else {
-        return Ok(None);
-    };
+    let is_encrypted =
+        |first: &&mut Node| first.get("sops").and_then(|sops| sops.get("mac")).is_some();
+    let Some(first) = documents.first_mut().filter(is_encrypted) else { return Ok(None) };
     let cipher = Cipher::of_document(keys, first)?;
     let is_json = text.trim_start().starts_with('{');
     if is_json
@@ -45,10 +43,11 @@ fn structured(keys: &Keys, name: &str, text: &str) -> Result<Option<Vec<u8>>, Er
     for mut document in documents {
         document.as_map_mut().and_then(|map| map.remove("sops"));
         cipher.decrypt_tree(&mut document, "")?;
-        printed.push(if is_json {
-            json(document, 0)? + "\n"
-        } else {
-            yaml::print_as_sops_does(&document)
+        printed.push(match is_json {
+            true => yaml::go_json(&json(document, 0)?) + "\n",
+            false => {
+                yaml::print_as_sops_does(&document, &comments::decrypt(&cipher, text, &document))
+            }
         });
     }
     Ok(Some(printed.join("---\n").into()))

@@ -3,6 +3,7 @@
 //! Each value is authenticated together with its path. The MAC over a whole file is not checked,
 //! as in Flux: kustomize reorders and edits an object before it is decrypted.
 
+mod comments;
 mod formats;
 mod keys;
 mod shamir;
@@ -135,3 +136,6 @@ impl Cipher {
         }
     }
 }
+
+#[cfg(test)]
+pub mod tests;

@@ -7,6 +7,7 @@ use crate::build::error::invalid;
 use crate::build::resource::Resource;
 use crate::build::schema::Schema;
 use crate::manifest::Digest;
+use crate::manifest::yaml::go_json;
 
 pub fn add_hashes(resources: &mut [Resource], schema: &Schema) -> Result<()> {
     for resource in resources.iter_mut().filter(|resource| resource.history.needs_hash) {
@@ -41,18 +42,4 @@ fn hash(resource: &Resource) -> Result<String> {
     let letter =
         |digit| "013ae".find(digit).and_then(|at| "ghkmt".chars().nth(at)).unwrap_or(digit);
     Ok(Digest::of(go_json(&content.to_string())).hex().chars().take(10).map(letter).collect())
-}
-
-/// JSON with the further escapes that Go writes.
-pub fn go_json(json: &str) -> String {
-    let mut escaped = String::with_capacity(json.len());
-    for character in json.chars() {
-        match character {
-            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
-                escaped += &format!("\\u{:04x}", u32::from(character))
-            }
-            _ => escaped.push(character),
-        }
-    }
-    escaped
 }

@@ -144,19 +144,23 @@ fn substring(value: &str, start: &str, length: Option<&str>) -> Option<String> {
     Some(String::from_utf8_lossy(value.as_bytes().get(start..end).unwrap_or_default()).into_owned())
 }
 
-/// Removes the shortest or the longest start or end that matches a glob, if that is not empty.
+/// Removes the shortest or the longest start or end that matches a glob.
 fn trim<'v>(value: &'v str, operator: &str, glob: &str) -> &'v str {
-    let Some(glob) = glob_regex(glob) else { return value };
-    let cuts =
-        value.char_indices().map(|(at, _)| at).chain([value.len()]).map(|at| value.split_at(at));
-    let mut cuts = cuts
-        .map(|(start, end)| if operator.starts_with('#') { (start, end) } else { (end, start) });
-    let fits = |(removed, _): &(&str, &str)| !removed.is_empty() && glob.is_match(removed);
-    let found = if matches!(operator, "#" | "%%") { cuts.find(fits) } else { cuts.rfind(fits) };
-    found.map_or(value, |(_, kept)| kept)
+    let Some(glob) = glob_source(glob) else { return value };
+    // The group is what stays, and `U` makes every star of the glob take as little as it can.
+    let source = match operator {
+        "#" => format!("(?U:{glob})(.*)"),
+        "##" => format!("{glob}(.*)"),
+        "%" => format!("(.*){glob}"),
+        _ => format!("(.*?){glob}"),
+    };
+    let found = regex::Regex::new(&format!("(?s)^{source}$"))
+        .ok()
+        .and_then(|regex| regex.captures(value)?.get(1));
+    found.map_or(value, |kept| kept.as_str())
 }
 
-fn glob_regex(glob: &str) -> Option<regex::Regex> {
+fn glob_source(glob: &str) -> Option<String> {
     let (mut source, mut characters) = (String::new(), glob.chars());
     while let Some(character) = characters.next() {
         source += &match character {
@@ -169,7 +173,7 @@ fn glob_regex(glob: &str) -> Option<regex::Regex> {
             other => regex::escape(&other.to_string()),
         };
     }
-    regex::Regex::new(&format!("^(?s:{source})$")).ok()
+    Some(source)
 }
 
 #[cfg(test)]

@@ -1,9 +1,8 @@
 //! Edits a JSON or YAML document that a string holds, such as a file in a ConfigMap.
 
 use crate::build::files::Session;
-use crate::build::finish::go_json;
 use crate::build::{Error, Result};
-use crate::manifest::yaml::{self, Dialect, Node};
+use crate::manifest::yaml::{self, Dialect, Node, go_json};
 
 /// `edit` returns how many values it found, and so does this.
 pub fn edit(

@@ -29,7 +29,9 @@ pub fn mend(text: &str, error: &ScanError, in_flow: bool) -> Option<String> {
         ErrorKind::SimpleKeyExpected { .. } | ErrorKind::UnknownAnchor { .. } => {
             on_line(r"(^|[\s{,])(\*[\w-]+):(\s|$)", "$1$2 :$3")?
         }
-        ErrorKind::TabNotAllowed { .. } if in_flow || before.trim_end().ends_with(['[', '{']) => {
+        ErrorKind::TabNotAllowed { .. } | ErrorKind::TabInBlockIndentation { .. }
+            if in_flow || before.trim_end().ends_with(['[', '{']) =>
+        {
             let with_tabs = rest
                 .split_inclusive('\n')
                 .take_while(|line| line.trim_start_matches(' ').starts_with('\t'));

@@ -16,7 +16,7 @@ pub use encoding::decode;
 pub use load::{Dialect, MAX_DEPTH, load, load_from};
 pub use node::{List, Map, Node, Scalar, Style, Tag};
 pub use print::{print, prints_plain};
-pub use restyle::{print_as_sops_does, print_as_written, rewrite_as_go_does};
+pub use restyle::{go_json, print_as_sops_does, print_as_written, rewrite_as_go_does};
 
 /// A fault in a YAML text. It never quotes a value, which could be a secret.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -47,7 +47,7 @@ pub fn boolean(text: &str) -> Option<bool> {
 }
 
 fn without_underscores(text: &str) -> Cow<'_, str> {
-    if text.contains('_') && !text.starts_with('_') {
+    if text.contains('_') && !text.starts_with(['_', '.']) {
         text.replace('_', "").into()
     } else {
         text.into()

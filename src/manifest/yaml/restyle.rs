@@ -81,8 +81,9 @@ pub fn print_as_written(node: &Node, source: &str) -> String {
     print_with(node, source, Layout::Kustomize)
 }
 
-pub fn print_as_sops_does(node: &Node) -> String {
-    print_with(node, "", Layout::Sops)
+/// `comments` has each comment on its line of the file, and nothing else.
+pub fn print_as_sops_does(node: &Node, comments: &str) -> String {
+    print_with(node, comments, Layout::Sops)
 }
 
 #[derive(Clone, Copy)]
@@ -168,7 +169,9 @@ impl Printer<'_> {
             _ => self.flow(node),
         }
         match node {
-            Node::Scalar(Scalar { style: Style::Literal | Style::Folded, text, line, .. }) => {
+            Node::Scalar(Scalar { style: Style::Literal | Style::Folded, text, line, .. })
+                if matches!(self.layout, Layout::Kustomize) =>
+            {
                 self.done =
                     self.done.max((*line as usize).saturating_sub(1) + text.lines().count());
             }
@@ -227,4 +230,18 @@ impl Printer<'_> {
             self.done = line as usize;
         }
     }
+}
+
+/// JSON with the further escapes that Go writes.
+pub fn go_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character {
+            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
+                escaped += &format!("\\u{:04x}", u32::from(character))
+            }
+            _ => escaped.push(character),
+        }
+    }
+    escaped
 }
