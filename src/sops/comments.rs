@@ -5,13 +5,19 @@ use std::collections::BTreeMap;
 use super::{Cipher, VALUE_PREFIX};
 use crate::manifest::yaml::Node;
 
-/// SOPS writes a comment in a list as an item. This makes it a comment again.
+/// Gives each comment a line of its own. SOPS writes one as an item in a list, and may write one
+/// after a value.
 pub fn uncover(text: &str) -> String {
     let line = |line: &str| match line.trim_start().strip_prefix("- ") {
         Some(item) if item.starts_with(VALUE_PREFIX) && item.ends_with("type:comment]") => {
             format!("#{item}\n")
         }
-        _ => format!("{line}\n"),
+        _ => match line.split_once(&format!(" #{VALUE_PREFIX}")) {
+            Some((value, rest)) if !value.trim().is_empty() => {
+                format!("#{VALUE_PREFIX}{rest}\n{value}\n")
+            }
+            _ => format!("{line}\n"),
+        },
     };
     text.lines().map(line).collect()
 }

@@ -128,9 +128,8 @@ fn ini(keys: &Keys, text: &str) -> Result<String, Error> {
         (section, line)
     });
     let (metadata, content): (Vec<_>, Vec<_>) = lines.partition(|(section, _)| *section == "sops");
-    let pairs = metadata.iter().filter_map(|(_, line)| line.split_once('='));
-    let cipher =
-        Cipher::new(keys, &unflatten(pairs.map(|(key, value)| (key.trim(), value.trim()))))?;
+    let metadata: String = metadata.iter().skip(1).flat_map(|(_, line)| [line, "\n"]).collect();
+    let cipher = Cipher::new(keys, &unflatten(ini_pairs(&metadata)))?;
     let mut plain = String::new();
     for (index, &(section, line)) in content.iter().enumerate() {
         plain += &match (line.strip_prefix("; "), line.split_once("= ")) {
@@ -156,6 +155,19 @@ fn ini(keys: &Keys, text: &str) -> Result<String, Error> {
         plain.push('\n');
     }
     Ok(plain.trim_end_matches('\n').to_owned() + "\n")
+}
+
+/// A value of several lines stands between triple quotes.
+fn ini_pairs(mut rest: &str) -> impl Iterator<Item = (&str, &str)> {
+    std::iter::from_fn(move || {
+        let (key, after) = rest.split_once("= ")?;
+        let value;
+        (value, rest) = match after.strip_prefix("\"\"\"") {
+            Some(quoted) => quoted.split_once("\"\"\"")?,
+            None => after.split_once('\n')?,
+        };
+        Some((key.trim(), value))
+    })
 }
 
 fn ini_value(value: &str) -> String {

@@ -68,9 +68,11 @@ fn every_format_decrypts_to_what_sops_itself_gives() {
     let keys = workshop.keys(&["two.agekey", "one.agekey"]);
     let yaml = "z: text\nn: 1\nf: 1.5\nb: true\nempty: ''\nnone: null\nword: 'on'\nkept_unencrypted: a\n\
                 list:\n- a\n- {b: {c: [d]}}\nlines: |\n  a\n  b\n---\nsecond: 'a: b'\n";
+    let commented = "# top\na: |\n  b\n  c\n# next\nd:\n  # in\n  e: f # beside\n  g: # key\n  \
+                     - h # item\n  # again\n  - i: j\n# end\n---\n# second\nk: l\n";
     for (name, content) in [
         ("a.yaml", yaml.as_bytes()),
-        ("b.yaml", b"# top\na: |\n  b\n  c\n# next\nd:\n  # in\n  e: f # beside\n  g:\n  # item\n  - h\n  # again\n  - i: j\n---\n# second\nk: l\n"),
+        ("b.yaml", commented.as_bytes()),
         ("a.json", br#"{"z": "<a>\n", "list": [1, true, {"a": null}], "none": {}, "data": ""}"#),
         ("a.env", b"# a comment\nZ=a=b\nEMPTY=\nLINES=a\\nb\n"),
         ("a.ini", b"top = 1\n; about a\n[a]\n; about b\nb = c\nlonger = `d#e`\n[f]\ng = h\n"),

@@ -123,17 +123,16 @@ const TREE: &str = "-- one/objects.yaml\n@OBJECT\n---\n@OBJECT\n---\n@OBJECT\n--
 #[test]
 fn random_trees_build_as_in_kustomize_or_fail_in_both() {
     let seeds = std::env::var("BUILD_SEEDS").map_or(120, |count| count.parse().unwrap());
-    let mut built = 0;
+    let (mut built, mut failures) = (0, String::new());
     for seed in 0..seeds {
         let files = expand(TREE, &mut Rng::with_seed(seed));
         let folder = Folder::new(&files);
         let (ours, theirs) = (folder.holdfast("."), folder.kustomize("."));
-        assert!(
-            ours.as_ref().ok() == theirs.as_ref().ok(),
-            "seed {seed}:\n{files}\n{}",
-            difference(&theirs, &ours)
-        );
+        if ours.as_ref().ok() != theirs.as_ref().ok() {
+            failures += &format!("seed {seed}:\n{files}\n{}\n", difference(&theirs, &ours));
+        }
         built += u64::from(ours.is_ok());
     }
+    assert!(failures.is_empty(), "{failures}");
     assert!(built > seeds / 3, "only {built} trees were valid");
 }

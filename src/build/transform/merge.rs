@@ -213,14 +213,14 @@ type Identity = Vec<CompactString>;
 /// keys, only new ones do.
 struct KeyedMerge<'a> {
     own: Vec<Node>,
-    patch: &'a [&'a Node],
+    patch: Vec<Node>,
     /// The keys that some item has.
     keys: Vec<&'a str>,
     identities: Vec<Identity>,
 }
 
 impl<'a> KeyedMerge<'a> {
-    fn new(own: Vec<Node>, patch: &'a [&'a Node], keys: &'a [String]) -> Self {
+    fn new(own: Vec<Node>, patch: &[&Node], keys: &'a [String]) -> Self {
         let items = || patch.iter().copied().chain(&own);
         let mut keys: Vec<&str> = keys.iter().map(String::as_str).collect();
         let in_use = |key: &&str| items().any(|item| !item.text_of(key).is_empty());
@@ -234,7 +234,7 @@ impl<'a> KeyedMerge<'a> {
         if keys.len() > 1 {
             complete(&mut identities);
         }
-        Self { own, patch, keys, identities }
+        Self { own, patch: patch.iter().copied().cloned().collect(), keys, identities }
     }
 
     fn run(
@@ -281,16 +281,16 @@ impl<'a> KeyedMerge<'a> {
             let mut known = wanted.iter().filter(|(_, value)| anonymous || !value.is_empty());
             known.all(|(key, value)| item.get(key).is_some_and(|found| found.text() == *value))
         };
+        let patch = self.patch.iter_mut().find(|item| is_wanted(item));
         let change = match change {
-            Change::With(_) => self
-                .patch
-                .iter()
-                .find(|item| is_wanted(item))
-                .map_or(Change::Nothing, |item| Change::With(item)),
+            Change::With(_) => patch.as_deref().map_or(Change::Nothing, Change::With),
             other => other,
         };
         let mut own = self.own.iter_mut().find(|item| is_wanted(item));
-        Ok(match merger.merge(own.as_deref_mut(), change, shape)? {
+        let outcome = merger.merge(own.as_deref_mut(), change, shape)?;
+        // A directive acts once, though two identities may lead to its item.
+        patch.and_then(|item| item.as_map_mut()?.remove(DIRECTIVE));
+        Ok(match outcome {
             Outcome::Edited => own.cloned(),
             Outcome::Replaced(item) => Some(item),
             Outcome::Removed => None,
