@@ -13,6 +13,7 @@ mod crash;
 mod deletion;
 mod drift;
 mod fleets;
+mod flux;
 mod force;
 mod install;
 mod keep;
