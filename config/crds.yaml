@@ -1234,3 +1234,725 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  labels:
+    app.kubernetes.io/part-of: holdfast
+  name: plans.upgrade.cattle.io
+spec:
+  group: upgrade.cattle.io
+  names:
+    categories: []
+    kind: Plan
+    listKind: PlanList
+    plural: plans
+    shortNames: []
+    singular: plan
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.upgrade.image
+      name: Image
+      type: string
+    - jsonPath: .spec.channel
+      name: Channel
+      type: string
+    - jsonPath: .spec.version
+      name: Version
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Complete')].status
+      name: Complete
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Complete')].message
+      name: Message
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A custom resource that holdfast serves.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: A privileged Job to run on each selected node, once for each
+              version.
+            properties:
+              channel:
+                description: A URL that answers 302 with a Location whose last segment
+                  is the version.
+                type: string
+              concurrency:
+                description: How many nodes may be out of service at once. Zero starts
+                  none.
+                format: int64
+                type: integer
+              cordon:
+                description: Cordon the node for the time of its upgrade.
+                type: boolean
+              drain:
+                description: Cordon the node and evict its Pods.
+                properties:
+                  deleteEmptydirData:
+                    description: The default is true.
+                    type: boolean
+                  deleteLocalData:
+                    description: An older name of deleteEmptydirData.
+                    type: boolean
+                  disableEviction:
+                    description: Delete Pods without regard to PodDisruptionBudgets.
+                    type: boolean
+                  force:
+                    type: boolean
+                  gracePeriod:
+                    format: int32
+                    type: integer
+                  ignoreDaemonSets:
+                    description: The default is true.
+                    type: boolean
+                  podSelector:
+                    description: Selects by labels. An empty selector selects everything.
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist.
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  skipWaitForDeleteTimeout:
+                    format: int64
+                    type: integer
+                  timeout:
+                    description: A duration such as 5m, or a number of nanoseconds.
+                    x-kubernetes-int-or-string: true
+                type: object
+              exclusive:
+                description: Never share a node with another exclusive Plan.
+                type: boolean
+              imagePullSecrets:
+                description: The Secrets for pulling the Job's images.
+                items:
+                  properties:
+                    name:
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              jobActiveDeadlineSecs:
+                description: How many seconds one Job may take. The default is 900,
+                  and 0 means no limit.
+                format: int64
+                type: integer
+              nodeSelector:
+                description: The nodes to upgrade. Without it there are none.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              postCompleteDelay:
+                description: How long after a Job has ended its node still counts
+                  as being upgraded.
+                type: string
+              postCompleteLabels:
+                additionalProperties:
+                  type: string
+                description: Labels for a finished node. A value may hold $(LATEST_VERSION)
+                  and $(LATEST_HASH).
+                type: object
+              prepare:
+                description: Runs first, before the node is cordoned.
+                properties:
+                  args:
+                    items:
+                      type: string
+                    type: array
+                  command:
+                    items:
+                      type: string
+                    type: array
+                  envFrom:
+                    items:
+                      properties:
+                        configMapRef:
+                          properties:
+                            name:
+                              type: string
+                            optional:
+                              type: boolean
+                          required:
+                          - name
+                          type: object
+                        prefix:
+                          type: string
+                        secretRef:
+                          properties:
+                            name:
+                              type: string
+                            optional:
+                              type: boolean
+                          required:
+                          - name
+                          type: object
+                      type: object
+                    type: array
+                  envs:
+                    items:
+                      properties:
+                        name:
+                          type: string
+                        value:
+                          type: string
+                        valueFrom:
+                          properties:
+                            configMapKeyRef:
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                optional:
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                            fieldRef:
+                              properties:
+                                apiVersion:
+                                  type: string
+                                fieldPath:
+                                  type: string
+                              required:
+                              - fieldPath
+                              type: object
+                            fileKeyRef:
+                              properties:
+                                key:
+                                  type: string
+                                optional:
+                                  default: false
+                                  type: boolean
+                                path:
+                                  type: string
+                                volumeName:
+                                  type: string
+                              required:
+                              - key
+                              - path
+                              - volumeName
+                              type: object
+                            resourceFieldRef:
+                              properties:
+                                containerName:
+                                  type: string
+                                divisor:
+                                  x-kubernetes-int-or-string: true
+                                resource:
+                                  type: string
+                              required:
+                              - resource
+                              type: object
+                            secretKeyRef:
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                optional:
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  image:
+                    description: An image without a tag gets the version as its tag.
+                    type: string
+                  securityContext:
+                    properties:
+                      allowPrivilegeEscalation:
+                        type: boolean
+                      appArmorProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      capabilities:
+                        properties:
+                          add:
+                            items:
+                              type: string
+                            type: array
+                          drop:
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                      privileged:
+                        type: boolean
+                      procMount:
+                        type: string
+                      readOnlyRootFilesystem:
+                        type: boolean
+                      runAsGroup:
+                        format: int64
+                        type: integer
+                      runAsNonRoot:
+                        type: boolean
+                      runAsUser:
+                        format: int64
+                        type: integer
+                      seLinuxOptions:
+                        properties:
+                          level:
+                            type: string
+                          role:
+                            type: string
+                          type:
+                            type: string
+                          user:
+                            type: string
+                        type: object
+                      seccompProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      windowsOptions:
+                        properties:
+                          gmsaCredentialSpec:
+                            type: string
+                          gmsaCredentialSpecName:
+                            type: string
+                          hostProcess:
+                            type: boolean
+                          runAsUserName:
+                            type: string
+                        type: object
+                    type: object
+                  volumes:
+                    description: Paths of the host to mount.
+                    items:
+                      properties:
+                        destination:
+                          description: The path in the container.
+                          type: string
+                        name:
+                          type: string
+                        source:
+                          description: The path on the host.
+                          type: string
+                      required:
+                      - destination
+                      - name
+                      - source
+                      type: object
+                    type: array
+                required:
+                - image
+                type: object
+              priorityClassName:
+                description: The PriorityClass of the Job.
+                type: string
+              secrets:
+                description: Secrets to mount. A change to one upgrades every node
+                  again.
+                items:
+                  properties:
+                    defaultMode:
+                      description: The mode of its files.
+                      format: int32
+                      type: integer
+                    ignoreUpdates:
+                      description: The Secret may change, or be missing, to no effect.
+                      type: boolean
+                    name:
+                      type: string
+                    path:
+                      description: Where to mount it. A relative path begins at /run/system-upgrade/secrets.
+                      type: string
+                  required:
+                  - name
+                  - path
+                  type: object
+                type: array
+              serviceAccountName:
+                description: The ServiceAccount of the Job.
+                type: string
+              tolerations:
+                description: The taints that the Job tolerates besides a cordon.
+                items:
+                  properties:
+                    effect:
+                      type: string
+                    key:
+                      type: string
+                    operator:
+                      type: string
+                    tolerationSeconds:
+                      format: int64
+                      type: integer
+                    value:
+                      type: string
+                  type: object
+                type: array
+              upgrade:
+                description: Does the upgrade, with the host's root at /host.
+                properties:
+                  args:
+                    items:
+                      type: string
+                    type: array
+                  command:
+                    items:
+                      type: string
+                    type: array
+                  envFrom:
+                    items:
+                      properties:
+                        configMapRef:
+                          properties:
+                            name:
+                              type: string
+                            optional:
+                              type: boolean
+                          required:
+                          - name
+                          type: object
+                        prefix:
+                          type: string
+                        secretRef:
+                          properties:
+                            name:
+                              type: string
+                            optional:
+                              type: boolean
+                          required:
+                          - name
+                          type: object
+                      type: object
+                    type: array
+                  envs:
+                    items:
+                      properties:
+                        name:
+                          type: string
+                        value:
+                          type: string
+                        valueFrom:
+                          properties:
+                            configMapKeyRef:
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                optional:
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                            fieldRef:
+                              properties:
+                                apiVersion:
+                                  type: string
+                                fieldPath:
+                                  type: string
+                              required:
+                              - fieldPath
+                              type: object
+                            fileKeyRef:
+                              properties:
+                                key:
+                                  type: string
+                                optional:
+                                  default: false
+                                  type: boolean
+                                path:
+                                  type: string
+                                volumeName:
+                                  type: string
+                              required:
+                              - key
+                              - path
+                              - volumeName
+                              type: object
+                            resourceFieldRef:
+                              properties:
+                                containerName:
+                                  type: string
+                                divisor:
+                                  x-kubernetes-int-or-string: true
+                                resource:
+                                  type: string
+                              required:
+                              - resource
+                              type: object
+                            secretKeyRef:
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                optional:
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  image:
+                    description: An image without a tag gets the version as its tag.
+                    type: string
+                  securityContext:
+                    properties:
+                      allowPrivilegeEscalation:
+                        type: boolean
+                      appArmorProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      capabilities:
+                        properties:
+                          add:
+                            items:
+                              type: string
+                            type: array
+                          drop:
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                      privileged:
+                        type: boolean
+                      procMount:
+                        type: string
+                      readOnlyRootFilesystem:
+                        type: boolean
+                      runAsGroup:
+                        format: int64
+                        type: integer
+                      runAsNonRoot:
+                        type: boolean
+                      runAsUser:
+                        format: int64
+                        type: integer
+                      seLinuxOptions:
+                        properties:
+                          level:
+                            type: string
+                          role:
+                            type: string
+                          type:
+                            type: string
+                          user:
+                            type: string
+                        type: object
+                      seccompProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      windowsOptions:
+                        properties:
+                          gmsaCredentialSpec:
+                            type: string
+                          gmsaCredentialSpecName:
+                            type: string
+                          hostProcess:
+                            type: boolean
+                          runAsUserName:
+                            type: string
+                        type: object
+                    type: object
+                  volumes:
+                    description: Paths of the host to mount.
+                    items:
+                      properties:
+                        destination:
+                          description: The path in the container.
+                          type: string
+                        name:
+                          type: string
+                        source:
+                          description: The path on the host.
+                          type: string
+                      required:
+                      - destination
+                      - name
+                      - source
+                      type: object
+                    type: array
+                required:
+                - image
+                type: object
+              version:
+                description: The version to bring the nodes to. It wins over channel.
+                type: string
+              window:
+                description: When nodes may be started.
+                properties:
+                  days:
+                    items:
+                      enum:
+                      - "0"
+                      - su
+                      - sun
+                      - sunday
+                      - "1"
+                      - mo
+                      - mon
+                      - monday
+                      - "2"
+                      - tu
+                      - tue
+                      - tuesday
+                      - "3"
+                      - we
+                      - wed
+                      - wednesday
+                      - "4"
+                      - th
+                      - thu
+                      - thursday
+                      - "5"
+                      - fr
+                      - fri
+                      - friday
+                      - "6"
+                      - sa
+                      - sat
+                      - saturday
+                      type: string
+                    minItems: 1
+                    type: array
+                  endTime:
+                    description: It may be before startTime, for a window that spans
+                      midnight.
+                    type: string
+                  startTime:
+                    description: A time such as 22:00 or 10pm.
+                    type: string
+                  timeZone:
+                    description: A name such as Europe/Berlin. The default is UTC.
+                    type: string
+                type: object
+            required:
+            - upgrade
+            type: object
+          status:
+            description: How far the rollout has come.
+            properties:
+              applying:
+                description: The nodes that are being upgraded.
+                items:
+                  type: string
+                type: array
+              conditions:
+                description: Validated, LatestResolved and Complete.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      type: string
+                    lastUpdateTime:
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              latestHash:
+                description: The value of the Plan's label on a finished node.
+                type: string
+              latestVersion:
+                description: The version that is being rolled out, with a - for each
+                  +.
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -15,6 +15,8 @@ mod changeset;
 
 mod health;
 
+mod rollout;
+
 // Edges.
 mod api;
 

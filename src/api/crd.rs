@@ -6,11 +6,13 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
-use super::{CRD_SIGNATURE, GitRepository, Kind, Kustomization, KustomizationSet, SyncPolicy};
+use super::{
+    CRD_SIGNATURE, GitRepository, Kind, Kustomization, KustomizationSet, Plan, SyncPolicy,
+};
 use crate::manifest::yaml;
 
 fn all() -> Vec<Value> {
-    vec![git_repository(), kustomization(), kustomization_set(), sync_policy()]
+    vec![git_repository(), kustomization(), kustomization_set(), sync_policy(), plan()]
 }
 
 /// What a CRD says beyond its Rust types.
@@ -83,11 +85,54 @@ fn sync_policy() -> Value {
     define::<SyncPolicy>(Details { keywords, ..Details::default() })
 }
 
+fn plan() -> Value {
+    let condition = |test: &str, field: &str| format!(".status.conditions[?(@.{test})].{field}");
+    let columns = [
+        ("Image", ".spec.upgrade.image".into()),
+        ("Channel", ".spec.channel".into()),
+        ("Version", ".spec.version".into()),
+        ("Complete", condition("type=='Complete'", "status")),
+        ("Message", condition("type=='Complete'", "message")),
+    ];
+    let column = |(name, path)| json!({"name": name, "type": "string", "jsonPath": path});
+    let by_type = json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]});
+    let text = json!({"type": "string"});
+    let optional = json!({"type": "boolean", "default": false});
+    // What Kubernetes 1.34 takes for a variable, beyond the types of k8s-openapi.
+    let variable = json!({"properties": {
+        "resourceFieldRef": {"properties": {"divisor": {"type": null, "x-kubernetes-int-or-string": true}}},
+        "fileKeyRef": {
+            "type": "object",
+            "required": ["key", "path", "volumeName"],
+            "properties": {"key": text, "path": text, "volumeName": text, "optional": optional},
+        },
+    }});
+    let atomic = json!({"x-kubernetes-map-type": "atomic"});
+    let keywords = vec![
+        ("spec.drain.podSelector", atomic.clone()),
+        ("spec.nodeSelector", atomic),
+        ("spec.prepare.envs.valueFrom", variable.clone()),
+        ("spec.upgrade.envs.valueFrom", variable),
+        ("status.conditions", by_type),
+    ];
+    define_with_columns::<Plan>(
+        Details { keywords, ..Details::default() },
+        columns.map(column).into(),
+    )
+}
+
 fn rule(rule: &str, message: &str) -> Value {
     json!({"x-kubernetes-validations": [{"rule": rule, "message": message}]})
 }
 
-fn define<K: Kind>(details: Details) -> Value {
+/// A kind that reports `Ready`, as Flux's do.
+fn define<K: Kind>(mut details: Details) -> Value {
+    details.keywords.splice(..0, status_keywords());
+    let columns = columns(details.columns);
+    define_with_columns::<K>(details, columns)
+}
+
+fn define_with_columns<K: Kind>(details: Details, columns: Vec<Value>) -> Value {
     let mut schema = json!({
         "type": "object",
         "description": CRD_SIGNATURE,
@@ -99,7 +144,7 @@ fn define<K: Kind>(details: Details) -> Value {
             "status": structural_schema::<K::Status>(),
         },
     });
-    for (path, keywords) in status_keywords().into_iter().chain(details.keywords) {
+    for (path, keywords) in details.keywords {
         json_patch::merge(field(&mut schema, path), &keywords);
     }
     json!({
@@ -126,7 +171,7 @@ fn define<K: Kind>(details: Details) -> Value {
                 "served": true,
                 "storage": true,
                 "subresources": {"status": {}},
-                "additionalPrinterColumns": columns(details.columns),
+                "additionalPrinterColumns": columns,
                 "schema": {"openAPIV3Schema": schema},
             }],
         },

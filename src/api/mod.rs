@@ -8,6 +8,7 @@ pub mod git_repository;
 pub mod kustomization;
 pub mod kustomization_set;
 mod object;
+pub mod plan;
 mod selector;
 pub mod sync_policy;
 
@@ -17,6 +18,7 @@ pub use git_repository::GitRepository;
 pub use kustomization::Kustomization;
 pub use kustomization_set::KustomizationSet;
 pub use object::{Kind, LocalRef, Object};
+pub use plan::Plan;
 pub use selector::Selector;
 pub use sync_policy::SyncPolicy;
 

@@ -39,6 +39,7 @@ use crate::tree::Tree;
 use files::{Reach, Session};
 
 pub use error::Error;
+pub use finish::content_hash;
 pub use inputs::Inputs;
 pub use outside::{Decryptor, Outside, Remote, Render, Snapshot};
 pub use recipe::Recipe;

@@ -9,6 +9,7 @@ mod get;
 mod install;
 mod local;
 mod pause;
+mod plan;
 mod run;
 mod terminal;
 mod uninstall;
@@ -69,6 +70,7 @@ enum Command {
     Pause(pause::PauseArgs),
     Resume(pause::ResumeArgs),
     Approve(approve::Args),
+    Plan(plan::Args),
     Install(install::Args),
     Uninstall(uninstall::Args),
     Completions(completions::Args),
@@ -88,6 +90,7 @@ pub fn main() -> ExitCode {
         Command::Pause(args) => pause::pause(args, &target),
         Command::Resume(args) => pause::resume(args, &target),
         Command::Approve(args) => approve::run(args, &target),
+        Command::Plan(args) => plan::run(args, &target),
         Command::Uninstall(args) => uninstall::run(args, &target),
         Command::Install(args) => install::run(args, &target),
     };

@@ -6,6 +6,7 @@ mod kustomization_set;
 mod leadership;
 mod metrics;
 mod options;
+pub mod plan;
 mod probes;
 mod queue;
 mod references;
@@ -98,10 +99,11 @@ pub async fn run(
 
 /// Runs every controller until this fails or is dropped. Any instant is a safe one to drop it.
 async fn reconcile(context: Arc<Context>) -> anyhow::Result<()> {
+    let plans = plan::run(context.clone());
     let sources = Sources::new(context.clone());
     let kustomizations = kustomization::Controller::new(context.clone(), sources.clone());
     let sets = kustomization_set::run(context.clone(), kustomizations.store.clone());
-    tokio::try_join!(sources.run(), kustomizations.run(), sets).map(drop)
+    tokio::try_join!(sources.run(), kustomizations.run(), plans, sets).map(drop)
 }
 
 fn time_until(time: DateTime<Utc>) -> Duration {

@@ -52,4 +52,6 @@ pub struct Options {
     /// Render helmCharts with the helm program
     #[arg(long)]
     pub enable_helm: bool,
+    #[command(flatten)]
+    pub plans: super::plan::Options,
 }

@@ -22,6 +22,7 @@ mod operation;
 mod outages;
 mod ownership;
 mod pause;
+mod plans;
 mod secrets;
 mod source;
 mod sync;

@@ -38,8 +38,13 @@ fn hash(resource: &Resource) -> Result<String> {
     if object[optional].is_object() {
         content[optional] = object[optional].clone();
     }
+    Ok(content_hash(&content))
+}
+
+/// The ten characters that kustomize and kubectl derive from an object's content.
+pub fn content_hash(content: &Value) -> String {
     // Without vowels and their look-alike digits, a hash spells no word.
     let letter =
         |digit| "013ae".find(digit).and_then(|at| "ghkmt".chars().nth(at)).unwrap_or(digit);
-    Ok(Digest::of(go_json(&content.to_string())).hex().chars().take(10).map(letter).collect())
+    Digest::of(go_json(&content.to_string())).hex().chars().take(10).map(letter).collect()
 }

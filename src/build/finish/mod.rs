@@ -14,7 +14,7 @@ use super::resource::{self, Resource};
 use super::transform::set_pairs;
 use crate::manifest::yaml::Node;
 
-pub use hash::add_hashes;
+pub use hash::{add_hashes, content_hash};
 pub use sort::{KindOrder, SortOptions};
 pub use vars::Var;
 

@@ -1,3 +1,4 @@
+pub mod plans;
 mod sets;
 
 use std::process::ExitCode;
@@ -16,6 +17,7 @@ use crate::sync::record::{self, Note, NoteState, Stored};
 
 /// Show each Kustomization's revision and readiness, and what it holds, keeps or left behind
 #[derive(clap::Args)]
+#[command(disable_help_subcommand = true)]
 #[command(after_help = "Example:\n  holdfast get vsphere-releases -n flux-giantswarm")]
 pub struct Args {
     /// The Kustomization to show in full, or a KustomizationSet [default: a row for each]
@@ -26,6 +28,13 @@ pub struct Args {
     /// Print for a program instead of a person
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<terminal::Format>,
+    #[command(subcommand)]
+    other: Option<OtherKind>,
+}
+
+#[derive(clap::Subcommand)]
+enum OtherKind {
+    Plans(plans::Args),
 }
 
 #[derive(Default, Serialize)]
@@ -56,6 +65,11 @@ struct Remark {
 pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     block_on(async {
         let client = target.connect().await?;
+        if let Some(OtherKind::Plans(wanted)) = &args.other {
+            let namespace = target.namespace.as_deref();
+            terminal::say(&plans::show(&client, namespace, wanted, args.output).await?)?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let namespace = if args.all_namespaces { "" } else { target.namespace(&client) };
         let text = match &args.name {
             Some(name) => {

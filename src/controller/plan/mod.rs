@@ -1,0 +1,198 @@
+//! The Plan controller: what it watches, and what wakes a Plan.
+
+mod channel;
+mod job;
+mod reconcile;
+mod resolve;
+mod settings;
+mod status;
+
+use std::sync::{Arc, Weak};
+
+use channel::Channels;
+use futures::FutureExt;
+use serde_json::Value;
+pub use settings::rules;
+
+use super::Context;
+use super::queue::{Priority, Queue};
+use super::store::{Store, requested_at};
+use crate::api::Plan;
+use crate::cluster::lease::Rival;
+use crate::cluster::{Filter, Mirror, Resource};
+use crate::manifest::NamespacedName;
+use crate::rollout::{Job, Node, PLAN_LABEL, Pod, secret_hash};
+
+pub const NODE: Resource = Resource::cluster_scoped("", "v1", "Node", "nodes");
+pub const JOB: Resource = Resource::namespaced("batch", "v1", "Job", "jobs");
+pub const POD: Resource = Resource::namespaced("", "v1", "Pod", "pods");
+/// The Lease of the controller whose API this one serves.
+pub const RIVAL: &str = "system-upgrade-controller";
+const WORKERS: usize = 4;
+
+#[derive(Clone, clap::Args)]
+#[group(id = "plans")]
+pub struct Options {
+    /// Run the node upgrade Plans of this namespace; a Plan is root on the nodes it selects
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    plan_namespace: Option<String>,
+    /// The image with which a Plan cordons and drains
+    #[arg(long, value_name = "IMAGE", default_value = "rancher/kubectl:v1.30.3")]
+    plan_kubectl_image: String,
+    /// The same for Windows nodes
+    #[arg(long, value_name = "IMAGE")]
+    plan_windows_kubectl_image: Option<String>,
+}
+
+struct Controller {
+    context: Arc<Context>,
+    namespace: String,
+    /// Those of every namespace, so that one in the wrong place can be told so.
+    store: Store<Plan>,
+    nodes: Mirror<Watched>,
+    jobs: Mirror<Job>,
+    pods: Mirror<Pod>,
+    /// The hash of each Secret in the namespace.
+    secrets: Mirror<String>,
+    rival: Rival,
+    channels: Channels,
+    queue: Arc<Queue<NamespacedName>>,
+}
+
+struct Watched {
+    node: Node,
+    resource_version: String,
+}
+
+impl Watched {
+    fn parse(node: &Value) -> Option<Self> {
+        let resource_version = node["metadata"]["resourceVersion"].as_str()?.into();
+        Some(Self { node: Node::parse(node)?, resource_version })
+    }
+
+    fn nodes(all: &[Arc<Self>]) -> Vec<&Node> {
+        all.iter().map(|watched| &watched.node).collect()
+    }
+}
+
+/// Runs until it is dropped. Without `--plan-namespace` it does nothing, and watches nothing.
+pub(super) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
+    let Some(namespace) = context.options.plans.plan_namespace.clone() else { return Ok(()) };
+    let (client, upgrades) = (&context.client, Filter::labelled(PLAN_LABEL).within(&namespace));
+    let secrets = Filter::default().within(&namespace);
+    let controller = Arc::new(Controller {
+        store: Store::start(client, Filter::default()),
+        nodes: Mirror::start(client, &NODE, Filter::default(), Watched::parse),
+        jobs: Mirror::start(client, &JOB, upgrades.clone(), Job::parse),
+        pods: Mirror::start(client, &POD, upgrades, Pod::parse),
+        secrets: Mirror::start(client, &Resource::SECRET, secrets, |it| Some(secret_hash(it))),
+        rival: Rival::observe(client, RIVAL).await,
+        channels: Channels::default(),
+        queue: Arc::default(),
+        namespace,
+        context: context.clone(),
+    });
+    controller.wait_until_synced().await;
+    controller.follow_changes();
+    let work =
+        controller.queue.clone().run(WORKERS, |key| controller.clone().reconcile(key).boxed());
+    tokio::join!(work, controller.follow_rival());
+    Ok(())
+}
+
+impl Controller {
+    async fn wait_until_synced(&self) {
+        let (store, nodes, jobs) = (&self.store, &self.nodes, &self.jobs);
+        let health = tokio::try_join!(
+            store.health(),
+            nodes.health(),
+            jobs.health(),
+            self.pods.health(),
+            self.secrets.health()
+        );
+        if let Err(error) = health {
+            tracing::warn!(%error, "waiting until Plans, Nodes, Jobs, Pods and Secrets can be listed");
+        }
+        tokio::join!(
+            store.synced(),
+            nodes.synced(),
+            jobs.synced(),
+            self.pods.synced(),
+            self.secrets.synced()
+        );
+    }
+
+    /// Nothing is decided on a copy that may be behind.
+    fn sees_everything(&self) -> bool {
+        self.store.is_healthy()
+            && self.nodes.is_healthy()
+            && self.jobs.is_healthy()
+            && self.pods.is_healthy()
+            && self.secrets.is_healthy()
+    }
+
+    fn follow_changes(self: &Arc<Self>) {
+        self.follow(&self.store, |controller, key, old, new| {
+            let asked =
+                new.filter(|new| old.is_some_and(|old| requested_at(old) != requested_at(new)));
+            if let Some(Ok(spec)) = asked.map(|plan| &plan.spec) {
+                controller.channels.forget(&spec.channel);
+            }
+            controller.queue.wake(key, Priority::Urgent);
+            controller.wake_all();
+        });
+        self.follow(&self.nodes, |controller, _, old, new| {
+            if old.map(|it| &it.node) != new.map(|it| &it.node) {
+                // A mark can outlive its Plan.
+                new.iter()
+                    .flat_map(|it| it.node.marks.keys())
+                    .for_each(|plan| controller.wake(plan));
+                controller.wake_all();
+            }
+        });
+        self.follow(&self.jobs, |controller, _, old, new| {
+            new.or(old).into_iter().for_each(|job| controller.wake(&job.plan));
+        });
+        self.follow(&self.pods, |controller, _, _, _| controller.wake_all());
+        self.follow(&self.secrets, |controller, _, _, _| controller.wake_all());
+    }
+
+    fn follow<T: Send + Sync + 'static>(
+        self: &Arc<Self>,
+        mirror: &Mirror<T>,
+        listener: fn(&Self, &NamespacedName, Option<&T>, Option<&T>),
+    ) {
+        let controller: Weak<Self> = Arc::downgrade(self);
+        mirror.on_change(move |key, old, new| {
+            controller.upgrade().inspect(|controller| listener(controller, key, old, new));
+        });
+    }
+
+    async fn follow_rival(&self) {
+        let mut active = self.rival.subscribe();
+        while active.wait_for(|active| *active).await.is_ok() {
+            tracing::warn!("Plans wait while system-upgrade-controller holds its Lease");
+            if active.wait_for(|active| !active).await.is_ok() {
+                self.store
+                    .all()
+                    .iter()
+                    .for_each(|plan| self.queue.wake(&plan.meta.key(), Priority::Urgent));
+            }
+        }
+    }
+
+    fn wake(&self, plan: &str) {
+        self.queue.wake(&NamespacedName::new(&self.namespace, plan), Priority::Urgent);
+    }
+
+    /// Plans are few, and a run with nothing to do makes no request.
+    fn wake_all(&self) {
+        let plans = self.store.all();
+        let served = plans.iter().filter(|plan| plan.meta.namespace == self.namespace);
+        served.for_each(|plan| self.wake(&plan.meta.name));
+    }
+
+    fn with_nodes<T>(&self, read: impl FnOnce(&[&Node]) -> T) -> T {
+        read(&Watched::nodes(&self.nodes.all()))
+    }
+}
