@@ -120,11 +120,14 @@ const TREE: &str = "-- one/objects.yaml\n@OBJECT\n---\n@OBJECT\n---\n@OBJECT\n--
 -- object.yaml\n@OBJECT
 -- kustomization.yaml\n(@FIELDS resources: [one, <two,> <object.yaml>], <components: [part],> <<buildMetadata: [originAnnotations, transformerAnnotations]>>)";
 
+/// Trees that reach rare corners: a directive met twice, and annotations under `buildMetadata`.
+const RARE_SEEDS: [u64; 9] = [157, 241, 446, 452, 657, 685, 771, 830, 844];
+
 #[test]
 fn random_trees_build_as_in_kustomize_or_fail_in_both() {
     let seeds = std::env::var("BUILD_SEEDS").map_or(120, |count| count.parse().unwrap());
     let (mut built, mut failures) = (0, String::new());
-    for seed in 0..seeds {
+    for seed in (0..seeds).chain(RARE_SEEDS) {
         let files = expand(TREE, &mut Rng::with_seed(seed));
         let folder = Folder::new(&files);
         let (ours, theirs) = (folder.holdfast("."), folder.kustomize("."));

@@ -166,7 +166,11 @@ impl Runner<'_> {
 
 fn record(transformer: Option<Origin>, resources: &mut [Resource]) {
     let Some(transformer) = transformer.map(Rc::new) else { return };
-    for Resource { history, .. } in resources {
+    for resource in resources {
+        // kustomize notes the transformer by writing all the annotations anew.
+        resource.stringify("annotations");
+        resource.ensure_annotations();
+        let history = &mut resource.history;
         match history.origin {
             None => history.origin = Some(transformer.clone()),
             Some(_) => history.transformers.push(transformer.clone()),

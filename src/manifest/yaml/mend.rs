@@ -16,20 +16,20 @@ pub fn mend(text: &str, error: &ScanError, in_flow: bool) -> Option<String> {
         Some(regex.replace(line, replacement).into_owned() + after)
     };
     let mended = match error.kind() {
-        ErrorKind::CommentNotSeparated { .. } if end.starts_with('#') => format!("{start} {end}"),
-        ErrorKind::PlainScalarStartsWithDashFlowIndicator { .. } => {
+        ErrorKind::CommentNotSeparated if end.starts_with('#') => format!("{start} {end}"),
+        ErrorKind::PlainScalarStartsWithDashFlowIndicator => {
             format!("{start}'-'{}", end.strip_prefix('-')?)
         }
-        ErrorKind::UnknownQuotedScalarEscape { .. } => {
+        ErrorKind::UnknownQuotedScalarEscape => {
             let escaped_quote = Regex::new(r#"^("?(?:[^"\\]|\\[^'])*)\\'"#).ok()?;
             escaped_quote
                 .is_match(end)
                 .then(|| start.to_owned() + &escaped_quote.replace(end, "$1'"))?
         }
-        ErrorKind::SimpleKeyExpected { .. } | ErrorKind::UnknownAnchor { .. } => {
+        ErrorKind::SimpleKeyExpected | ErrorKind::UnknownAnchor => {
             on_line(r"(^|[\s{,])(\*[\w-]+):(\s|$)", "$1$2 :$3")?
         }
-        ErrorKind::TabNotAllowed { .. } | ErrorKind::TabInBlockIndentation { .. }
+        ErrorKind::TabNotAllowed | ErrorKind::TabInBlockIndentation
             if in_flow || before.trim_end().ends_with(['[', '{']) =>
         {
             let with_tabs = rest

@@ -99,7 +99,7 @@ pub fn is_sexagesimal(text: &str) -> bool {
 
 /// A date, or a date and a time, in the form of RFC 3339.
 pub fn timestamp(text: &str) -> Option<String> {
-    if text.as_bytes().get(4) != Some(&b'-') {
+    if text.find('-') != Some(4) {
         return None;
     }
     let (date, rest) = text.split_at(text.find(['T', 't', ' ']).unwrap_or(text.len()));
