@@ -88,20 +88,32 @@ impl Engine<'_> {
         if let Some(before) = &before {
             answer = self.with_fields_taken_over(item, before, answer).await;
         }
-        let as_written = body::labelled(&item.desired, &self.policy.owner);
         let forced =
             item.live.as_ref().is_some_and(|live| force::is_on(&item.desired, live, &self.policy));
         let after = match answer {
             Ok(after) => after,
-            Err(error) if ahead.lifts(item, &error) => overlaid(before.as_ref(), as_written),
+            Err(error) if ahead.lifts(item, &error) => self.estimate(item, before.as_ref()),
             Err(refused) if forced && refused.is_about_fields() => {
                 self.prove_replacement(item, refused).await?;
                 item.action = Action::Recreate;
-                as_written
+                self.estimate(item, before.as_ref())
             }
             Err(error) => return Err(error),
         };
         Ok((before, after))
+    }
+
+    /// The nearest thing to an apply where the server cannot be asked: the manifest in the place
+    /// of the fields that are ours or about to be.
+    fn estimate(&self, item: &Item, live: Option<&Value>) -> Value {
+        let written = body::labelled(&item.desired, &self.policy.owner);
+        let Some(live) = live else { return written };
+        let (chosen, left) = absorbed(item, self.ignored.paths(&item.desired));
+        let is_replaced =
+            |entry: managers::Entry| entry.is_ours() || (self.absorbs(item) && chosen(entry));
+        let mut merged = managers::without_absorbed(live, is_replaced, &left);
+        json_patch::merge(&mut merged, &written);
+        merged
     }
 
     /// Taking fields over is a write, so its effect is worked out here and then put to the server,
@@ -113,13 +125,14 @@ impl Engine<'_> {
         answer: Result<Value, Error>,
     ) -> Result<Value, Error> {
         let (chosen, left) = absorbed(item, self.ignored.paths(&item.desired));
-        let without = |object: &Value| managers::without_absorbed(object, &chosen, &left);
         let reveals_fields = managers::entries(before).next().is_none()
             && item.desired.rendered.markers.strategy == Strategy::Override;
         let wanted = match &answer {
-            Ok(after) if self.absorbs(item) || reveals_fields => without(after),
+            Ok(after) if self.absorbs(item) || reveals_fields => {
+                managers::without_absorbed(after, chosen, &left)
+            }
             Err(error) if self.absorbs(item) && error.is_about_fields() => {
-                overlaid(Some(&without(before)), body::labelled(&item.desired, &self.policy.owner))
+                self.estimate(item, Some(before))
             }
             _ => return answer,
         };
@@ -215,13 +228,6 @@ impl Ahead {
         (awaits_crd && !error.is_conflict() && !error.is_forbidden())
             || self.created.iter().any(is_wanted)
     }
-}
-
-/// The nearest thing to an apply where the server cannot be asked.
-fn overlaid(live: Option<&Value>, written: Value) -> Value {
-    let Some(mut merged) = live.cloned() else { return written };
-    json_patch::merge(&mut merged, &written);
-    merged
 }
 
 /// What of an object a manifest can say.

@@ -3,6 +3,7 @@ mod watch;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use anyhow::{Context as _, bail};
 use chrono::Utc;
@@ -51,6 +52,8 @@ struct Attended<'a> {
     build: &'a Build,
     progress: &'a Progress,
     saves: Option<&'a Saves>,
+    /// The record's Namespace, if it had to be created ahead of the sync.
+    home: OnceLock<Change>,
 }
 
 pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
@@ -109,7 +112,13 @@ impl Applier<'_> {
             return Ok(());
         }
         let progress = Progress::start(&session.books.owner);
-        let ledger = Attended { books: &session.books, build: &build, progress: &progress, saves };
+        let ledger = Attended {
+            books: &session.books,
+            build: &build,
+            progress: &progress,
+            saves,
+            home: OnceLock::new(),
+        };
         let peers = Neighbours::new(&session, &build);
         let (mut report, changes) = self.converge(&session, &ledger, &peers).await?;
         if self.args.wait && report.is_complete() {
@@ -139,7 +148,9 @@ impl Applier<'_> {
             let stored = session.books.commit(&report.state).await;
             // What kept the sync from storing its intent has been reported already.
             stored.or_else(|error| if report.failures.is_empty() { Err(error) } else { Ok(()) })?;
-            for Change { id, action } in report.changes.drain(..) {
+            for Change { id, action } in
+                ledger.home.get().cloned().into_iter().chain(report.changes.drain(..))
+            {
                 changes.entry(id).or_insert(action);
             }
             let Some(waiting) = &report.waiting else { return Ok((report, changes)) };
@@ -170,7 +181,9 @@ impl Attended<'_> {
             let mut body = body::labelled(&Desired { id: id.clone(), rendered }, owner);
             body::require(&mut body, None);
             client.apply(&address, &body, MANAGER, Mode::Write).await?;
-            self.witness(&Change { id, action: Action::Create(Cause::Revision) });
+            self.witness(
+                self.home.get_or_init(|| Change { id, action: Action::Create(Cause::Revision) }),
+            );
         }
         Ok(())
     }

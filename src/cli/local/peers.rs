@@ -19,9 +19,9 @@ use crate::changeset::{Desired, Inventory, body};
 use crate::cli::build::WorkingCopy;
 use crate::cluster::{Address, Error, Filter, Mode, Resource};
 use crate::manifest::{NamespacedName, ObjectId};
-use crate::sync::record::{self, Stored};
+use crate::sync::record::{self, NoteState, Stored};
 use crate::sync::references::source_name;
-use crate::sync::{Build, Peers, Wants, content};
+use crate::sync::{Build, Peers, State, Wants, content};
 
 pub struct Neighbours<'a> {
     session: &'a Session,
@@ -121,10 +121,16 @@ impl<'a> Neighbours<'a> {
             }
         };
         let nobody = || Peer::listing(key.clone(), Inventory::default());
-        Ok(Some(match books.kustomization() {
+        let State { inventory, record } = books.state()?;
+        let mut peer = match books.kustomization() {
             Some(live) => self.peer(&live).await.unwrap_or_else(nobody),
-            None => Peer::listing(key.clone(), books.state()?.inventory),
-        }))
+            None => Peer::listing(key.clone(), inventory),
+        };
+        // It lists what it is handing over only until someone takes it.
+        for note in record.notes_in(NoteState::Moving) {
+            peer.inventory.0.remove(&note.object);
+        }
+        Ok(Some(peer))
     }
 
     /// Those in the cluster, and the Kustomizations that the working copy is about to add.
