@@ -37,6 +37,8 @@ mod outside;
 
 mod sync;
 
+mod migrate;
+
 mod uninstall;
 
 // Fronts.

@@ -25,6 +25,8 @@ pub enum Claim {
     /// That Kustomization renders it with this digest. Without one, it lists it and does not build.
     Kustomization(NamespacedName, Option<Digest>),
     HelmRelease(NamespacedName),
+    /// A migration has retired its release, whatever its labels and annotations say by now.
+    Handover,
 }
 
 pub struct Facts<'a> {
@@ -89,7 +91,7 @@ fn ignored(facts: &Facts) -> Option<Skip> {
 fn owned_elsewhere(facts: &Facts) -> Option<Skip> {
     let rendered = &facts.desired.rendered;
     match facts.claim {
-        Claim::None => None,
+        Claim::None | Claim::Handover => None,
         Claim::Kustomization(owner, digest) if *digest == Some(rendered.digest) => {
             Some(Skip::Shared(owner.clone()))
         }

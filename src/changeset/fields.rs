@@ -59,14 +59,15 @@ pub fn holds(fields: &FieldSet, object: &Value, path: &[String]) -> bool {
     }
 }
 
-/// Removes from `object` what `set` holds and `others` do not, as an apply without it would.
+/// Removes from `object` what `set` holds and `others` do not, as an apply without it would:
+/// with all below it, such as the defaults that no one holds.
 pub fn strip(object: &mut Value, set: &FieldSet, others: &FieldSet) {
     let none = FieldSet::new();
     let stays = |key: &str, child: &mut Value| {
         let Some(Value::Object(below)) = set.get(key) else { return true };
         let shared = others.get(key).and_then(Value::as_object);
         strip(child, below, shared.unwrap_or(&none));
-        shared.is_some() || !(below.is_empty() || below.contains_key("."))
+        shared.is_some()
     };
     match object {
         Value::Object(map) => map.retain(|name, child| stays(&format!("f:{name}"), child)),

@@ -10,6 +10,7 @@ mod contention;
 mod desired;
 mod fields;
 pub mod force;
+pub mod handover;
 pub mod hooks;
 mod inventory;
 mod live;

@@ -26,6 +26,21 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Prune is on, and every other setting off.
+    pub fn new(owner: NamespacedName, now: DateTime<Utc>) -> Self {
+        Self {
+            owner,
+            prune: true,
+            force: false,
+            allow_empty: false,
+            max_deletions: None,
+            approval: None,
+            interval: Duration::ZERO,
+            home_namespace: String::new(),
+            now,
+        }
+    }
+
     /// It is applied after all else, since its change ends the process that applies it.
     pub fn is_own_deployment(&self, id: &ObjectId) -> bool {
         id.is("apps", "Deployment") && self.is_own_installation(id)

@@ -8,9 +8,10 @@ use crate::api::Kustomization;
 use crate::changeset::APPROVE_PRUNE;
 use crate::cluster::Resource;
 use crate::manifest::NamespacedName;
+use crate::migrate::APPROVE_MIGRATION;
 use crate::sync::record::{self, NoteState, Stored};
 
-/// Let the held deletions of a Kustomization go ahead: those that `get` shows now, and no others
+/// Let the held deletions or migration of a Kustomization go ahead: what `get` shows now, and no more
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast approve vsphere-releases -n flux-giantswarm")]
 pub struct Args {
@@ -29,6 +30,17 @@ pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
         } else {
             record::address(&key)
         };
+        if let Some(digest) = &record.migration_approval {
+            let patch = json!({"metadata": {"annotations": {APPROVE_MIGRATION: digest}}});
+            client.patch(&Resource::of::<Kustomization>().named(&key), &patch).await?;
+            terminal::say(&format!("Approved with {APPROVE_MIGRATION}: \"{digest}\""))?;
+            for note in record.notes_in(NoteState::Migrating) {
+                terminal::say(&format!("{}: {}", note.object, note.reason))?;
+            }
+            if record.approval.is_none() {
+                return Ok(ExitCode::SUCCESS);
+            }
+        }
         let held: Vec<_> = record
             .notes_in(NoteState::Held)
             .map(|note| format!("  {}: {}", note.object, note.reason))

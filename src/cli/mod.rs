@@ -8,6 +8,7 @@ mod diff;
 mod get;
 mod install;
 mod local;
+mod migrate;
 mod pause;
 mod plan;
 mod run;
@@ -71,6 +72,7 @@ enum Command {
     Resume(pause::ResumeArgs),
     Approve(approve::Args),
     Plan(plan::Args),
+    Migrate(migrate::Args),
     Install(install::Args),
     Uninstall(uninstall::Args),
     Completions(completions::Args),
@@ -89,6 +91,7 @@ pub fn main() -> ExitCode {
         Command::Get(args) => get::run(args, &target),
         Command::Pause(args) => pause::pause(args, &target),
         Command::Resume(args) => pause::resume(args, &target),
+        Command::Migrate(args) => migrate::run(args, &target),
         Command::Approve(args) => approve::run(args, &target),
         Command::Plan(args) => plan::run(args, &target),
         Command::Uninstall(args) => uninstall::run(args, &target),

@@ -111,6 +111,13 @@ impl Call {
     }
 }
 
+impl<'a> Preconditions<'a> {
+    pub fn of(metadata: &'a Value) -> Self {
+        let text = |field: &str| metadata[field].as_str().unwrap_or_default();
+        Self { uid: text("uid"), resource_version: text("resourceVersion") }
+    }
+}
+
 impl Filter {
     pub fn labelled(selector: impl Into<String>) -> Self {
         Self { labels: selector.into(), ..Self::default() }

@@ -20,6 +20,7 @@ use std::time::Duration;
 use anyhow::Context as _;
 use chrono::{DateTime, Utc};
 use futures::FutureExt;
+pub use kustomization::{Rendering, Standalone};
 use leadership::Replica;
 use metrics::Metrics;
 pub use options::Options;

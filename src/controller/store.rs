@@ -3,10 +3,11 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::api::{FINALIZER, Kind, Object};
 use crate::cluster::{Client, Error, Filter, Mirror, Resource};
+use crate::manifest::merge_patch;
 
 const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 const CONFLICT_RETRIES: usize = 5;
@@ -121,37 +122,4 @@ pub fn was_edited<K: Kind>(old: Option<&Object<K>>, new: Option<&Object<K>>) -> 
     };
     (&old.uid, old.generation, &old.labels, &old.annotations, old.deletion_timestamp)
         != (&new.uid, new.generation, &new.labels, &new.annotations, new.deletion_timestamp)
-}
-
-/// The merge patch from `old` to `new`, in which a null is the same as an absent field.
-fn merge_patch(old: &Value, new: Value) -> Value {
-    match new {
-        Value::Object(new) => {
-            let removed =
-                old.as_object().into_iter().flatten().filter(|(key, _)| !new.contains_key(*key));
-            let mut patch: Map<_, _> = removed.map(|(key, _)| (key.clone(), Value::Null)).collect();
-            let changed = new.into_iter().filter(|(key, value)| old[key] != *value);
-            patch.extend(changed.map(|(key, value)| (key.clone(), merge_patch(&old[key], value))));
-            Value::Object(patch)
-        }
-        Value::Array(items) => {
-            items.into_iter().map(|item| merge_patch(&Value::Null, item)).collect()
-        }
-        scalar => scalar,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_status_patch_holds_only_what_changed() {
-        let old = json!({"same": [1], "cleared": "x", "map": {"gone": 1, "kept": 2}, "list": []});
-        let new = json!({"same": [1], "cleared": null, "map": {"kept": 2}, "list": [{"a": 1, "unset": null}]});
-        assert_eq!(
-            merge_patch(&old, new),
-            json!({"cleared": null, "map": {"gone": null}, "list": [{"a": 1}]})
-        );
-    }
 }

@@ -1,3 +1,4 @@
-//! Helm: rendering charts.
+//! Helm: the records of its releases, and rendering charts.
 
+pub mod release;
 pub mod render;

@@ -22,6 +22,18 @@ impl Build {
             .for_each(|secret| redactor.add_secret(secret.value()));
         let objects: Vec<_> =
             manifests.into_iter().map(|manifest| Arc::new(Rendered::new(manifest))).collect();
+        Self::of(objects, redactor)
+    }
+
+    /// The chosen objects, and no hook.
+    pub fn only(&self, is_chosen: impl Fn(&Rendered) -> bool) -> Self {
+        Self::of(
+            self.objects.iter().filter(|one| is_chosen(one)).cloned().collect(),
+            self.redactor.clone(),
+        )
+    }
+
+    fn of(objects: Vec<Arc<Rendered>>, redactor: Redactor) -> Self {
         let digest = Digest::of_parts(
             objects.iter().flat_map(|one| [one.id.namespace.as_bytes(), one.digest.as_ref()]),
         );

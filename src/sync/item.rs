@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::tracker::KindWatch;
 use super::{Failure, Memory, Phase, Report, State};
 use crate::changeset::apply::{Applied, Claim};
-use crate::changeset::{Action, Change, Desired, Live, Policy, Protection, Skip};
+use crate::changeset::{Action, Change, Desired, Live, Policy, Protection, Skip, Strategy};
 use crate::cluster::{Address, Error, Resource};
 
 /// What the items of one kind share.
@@ -102,6 +102,12 @@ impl Item {
         if let Some(error) = self.error() {
             return report.failures.push(Failure::of(id, Phase::Apply, error));
         }
+        let is_ours = |live: &&Arc<Live>| {
+            live.is_owned_by(&policy.owner) && live.markers.strategy == Strategy::Override
+        };
+        report
+            .helm_releases
+            .extend(self.live.as_ref().filter(is_ours).and_then(|live| live.helm_release.clone()));
         match &self.action {
             Action::Skip(Skip::Unchanged) => return,
             Action::Skip(Skip::Postponed(until)) => report.due_at(Some(*until)),

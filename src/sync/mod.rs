@@ -3,6 +3,7 @@
 //! Any instant is a safe one to stop it: an object is in the stored inventory before it is
 //! created, and leaves it only after its deletion was accepted or it was released.
 
+mod adopt;
 mod build;
 mod builder;
 mod contents;
@@ -90,6 +91,11 @@ pub trait Peers: Send + Sync {
 
     /// Who wants the objects that we are about to delete.
     fn wants<'a>(&'a self, objects: &'a [Address]) -> BoxFuture<'a, Result<Wants, Error>>;
+
+    /// Whether the objects are those of a Helm release that a migration is taking over.
+    fn helm_hands_over(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Default)]
@@ -220,7 +226,7 @@ impl Run<'_> {
 }
 
 /// Runs `work` with a bounded number in flight, and gives the results in any order.
-fn concurrently<'a, T: Send + 'a>(
+pub fn concurrently<'a, T: Send + 'a>(
     work: impl IntoIterator<Item = impl Future<Output = T> + Send + 'a, IntoIter: Send + 'a>,
 ) -> BoxFuture<'a, Vec<T>> {
     stream::iter(work).buffer_unordered(IN_FLIGHT).collect().boxed()

@@ -9,7 +9,11 @@ use super::{Build, Engine, Phase, Run, concurrently};
 use crate::changeset::apply::{self, Claim, Facts};
 use crate::changeset::{Action, Desired, Inventory, Live, Rendered, Skip, Strategy, refusal};
 use crate::cluster::{Catalog, Error, Filter, Resource};
+use crate::helm::release::is_name;
 use crate::manifest::{NamespacedName, ObjectId};
+
+/// The states of a release, and of its migration, in which it has no hold on its objects.
+const OVER: &str = "uninstalled,superseded,adopted,finished,purging";
 
 impl Run<'_> {
     /// Gives each object the id that it has in this cluster, and the inventory's entries too.
@@ -163,7 +167,7 @@ impl Engine<'_> {
             // What we only merged into does not become ours when Git stops saying so.
             let stops_merging = live.markers.strategy == Strategy::Merge
                 && item.desired.rendered.markers.strategy != Strategy::Merge;
-            !live.is_owned_by(&self.policy.owner) || stops_merging
+            !live.is_owned_by(&self.policy.owner) || stops_merging || self.peers.helm_hands_over()
         })
     }
 
@@ -173,7 +177,9 @@ impl Engine<'_> {
             if let Some(owner) = live.owner.as_ref().filter(|owner| **owner != self.policy.owner) {
                 item.claim = self.peers.claim(owner, &item.desired.id).await?;
             }
-            if item.claim == Claim::None {
+            if item.claim == Claim::None && self.peers.helm_hands_over() {
+                item.claim = Claim::Handover;
+            } else if item.claim == Claim::None {
                 item.claim =
                     self.installed_release(&live).await?.map_or(Claim::None, Claim::HelmRelease);
             }
@@ -193,21 +199,19 @@ impl Engine<'_> {
         item.action = apply::decide(&facts, &self.policy);
     }
 
-    /// The release that Helm's annotations name, unless it is known to be gone.
+    /// The release that Helm's annotations name, unless it is known to be gone. A migration keeps
+    /// a record like Helm's own, which stands for the release until the objects are adopted.
     pub(super) async fn installed_release(
         &self,
         live: &Live,
     ) -> Result<Option<NamespacedName>, Error> {
-        let is_name = |name: &str| {
-            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
-        };
         let Some(release) =
             live.helm_release.as_ref().filter(|one| is_name(&one.name) && is_name(&one.namespace))
         else {
             return Ok(None);
         };
         let selector =
-            format!("owner=helm,name={},status notin (uninstalled,superseded)", release.name);
+            format!("owner in (helm,holdfast),name={},status notin ({OVER})", release.name);
         let filter = Filter::labelled(selector).within(&release.namespace).metadata();
         for storage in [Resource::SECRET, Resource::CONFIG_MAP] {
             match self.target.client.list(&storage, &filter).await {

@@ -1,19 +1,16 @@
 //! The record: what upstream's status has no room for, kept in a Secret beside the Kustomization.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use compact_str::CompactString;
-use flate2::Compression;
-use flate2::read::{GzDecoder, GzEncoder};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::ClusterId;
 use crate::changeset::hooks::Pass;
 use crate::changeset::{Inventory, Protection};
-use crate::cluster::secret::secret_data;
+use crate::cluster::secret::{pack, secret_data, unpack};
 use crate::cluster::{Address, Client, Error, Mode, Preconditions, Resource};
 use crate::manifest::{NamespacedName, ObjectId};
 
@@ -27,7 +24,6 @@ pub const FORMAT_HISTORY: &[(u32, &str)] = &[(1, "0.1.0")];
 
 const PREFIX: &str = "holdfast-record-";
 const KEY: &str = "record.json.gz";
-const SIZE_LIMIT: u64 = 64 << 20;
 
 /// An empty record is not stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +38,9 @@ pub struct Record {
     pub approval: Option<String>,
     /// The UIDs whose deletion was approved.
     pub approved: BTreeSet<CompactString>,
+    /// The value that approves the fields which a migration would remove.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub migration_approval: Option<String>,
     pub notes: Vec<Note>,
     /// Only for a build that has hooks.
     pub hooks: Option<Pass>,
@@ -67,6 +66,7 @@ pub enum NoteState {
     HookFailed,
     HookRunning,
     Held,
+    Migrating,
     OwnedElsewhere,
     Contested,
     Paused,
@@ -145,11 +145,10 @@ impl Stored {
             }
         }
         let packed = secret_data(secret).remove(KEY).unwrap_or_default();
-        let json = std::io::BufReader::new(GzDecoder::new(packed.as_slice()).take(SIZE_LIMIT));
         let damaged =
-            |_| refuse("is damaged: restore it, or delete it to go on without what it remembered");
+            || refuse("is damaged: restore it, or delete it to go on without what it remembered");
         Ok(Self {
-            record: serde_json::from_reader(json).map_err(damaged)?,
+            record: unpack(&packed).ok_or_else(damaged)?,
             version: Some((text("uid"), text("resourceVersion"))),
         })
     }
@@ -173,11 +172,6 @@ impl Stored {
             }
             return Ok(None);
         }
-        let mut packed = Vec::new();
-        let json = serde_json::to_vec(record)?;
-        GzEncoder::new(json.as_slice(), Compression::default())
-            .read_to_end(&mut packed)
-            .map_err(|error| Error::invalid(error.to_string()))?;
         // It has no owner reference: the garbage collector must not take it before the finalizer has run.
         let secret = json!({
             "apiVersion": "v1", "kind": "Secret", "type": LABEL,
@@ -185,7 +179,7 @@ impl Stored {
                 "name": address.name, "labels": {LABEL: FORMAT.to_string()},
                 "resourceVersion": self.version.as_ref().map(|version| &version.1),
             },
-            "data": {KEY: BASE64_STANDARD.encode(packed)},
+            "data": {KEY: BASE64_STANDARD.encode(pack(record)?)},
         });
         match self.version {
             Some(_) => client.replace(&address, &secret).await.map(Some),

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -7,7 +8,7 @@ use super::{State, Waiting};
 use crate::api::Interval;
 use crate::changeset::{Action, Change, Hold, Release};
 use crate::cluster::Error;
-use crate::manifest::{ObjectId, Redactor, without_admission_verdict};
+use crate::manifest::{NamespacedName, ObjectId, Redactor, without_admission_verdict};
 
 /// What one sync did, and what it left undone.
 pub struct Report {
@@ -17,6 +18,8 @@ pub struct Report {
     pub changes: Vec<Change>,
     pub failures: Vec<Failure>,
     pub warnings: Vec<String>,
+    /// The releases whose annotations are still on objects that we own, as after a takeover by hand.
+    pub helm_releases: BTreeSet<NamespacedName>,
     /// A line for each hook that ended.
     pub hooks: Vec<String>,
     /// What the sync has to be taken up again for, at `due`.
@@ -52,6 +55,7 @@ impl Report {
             changes: Vec::new(),
             failures: Vec::new(),
             warnings: Vec::new(),
+            helm_releases: BTreeSet::new(),
             hooks: Vec::new(),
             waiting: None,
             due: None,
@@ -89,7 +93,7 @@ impl Report {
         })
     }
 
-    pub(super) fn due_at(&mut self, time: Option<DateTime<Utc>>) {
+    pub fn due_at(&mut self, time: Option<DateTime<Utc>>) {
         self.due = self.due.into_iter().chain(time).min();
     }
 

@@ -213,7 +213,7 @@ pub(super) fn absorbed(
 
 /// Whether the object is being adopted from a Helm release that is gone.
 fn follows_helm(item: &Item) -> bool {
-    item.action == Action::Adopt
-        && item.claim == Claim::None
-        && item.live.as_ref().is_some_and(|live| live.helm_release.is_some())
+    let was_helms = item.live.as_ref().is_some_and(|live| live.helm_release.is_some());
+    item.claim == Claim::Handover
+        || (item.action == Action::Adopt && item.claim == Claim::None && was_helms)
 }

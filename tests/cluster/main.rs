@@ -17,6 +17,7 @@ mod flux;
 mod force;
 mod install;
 mod keep;
+mod migrate;
 mod moves;
 mod operation;
 mod outages;

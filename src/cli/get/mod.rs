@@ -1,3 +1,4 @@
+mod migrations;
 pub mod plans;
 mod sets;
 
@@ -5,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use chrono::Utc;
+use migrations::Migrations;
 use serde::Serialize;
 
 use super::{Target, block_on, terminal};
@@ -118,7 +120,8 @@ async fn one(client: &Client, key: &NamespacedName) -> anyhow::Result<Summary> {
     let object = kustomization(client, key).await?;
     let stored =
         Stored::read(client, key).await.inspect_err(warn_of_unread_records).unwrap_or_default();
-    Ok(summarize(client, &object, stored.record.notes).await)
+    let notes = Migrations::read(client).await.refresh(&object, stored.record.notes);
+    Ok(summarize(client, &object, notes).await)
 }
 
 async fn all(client: &Client, namespace: &str) -> anyhow::Result<Vec<Summary>> {
@@ -128,7 +131,7 @@ async fn all(client: &Client, namespace: &str) -> anyhow::Result<Vec<Summary>> {
     let records =
         client.list(&Resource::SECRET, &Filter::labelled(record::LABEL).within(namespace)).await;
     let records = records.inspect_err(warn_of_unread_records).unwrap_or_default();
-    let mut summaries = Vec::new();
+    let (migrations, mut summaries) = (Migrations::read(client).await, Vec::new());
     for object in &objects {
         let object = Object::decode(object)?;
         let address = record::address(&object.meta.key());
@@ -138,7 +141,8 @@ async fn all(client: &Client, namespace: &str) -> anyhow::Result<Vec<Summary>> {
         });
         let stored = secret
             .and_then(|secret| Stored::decode(secret).inspect_err(warn_of_unread_records).ok());
-        summaries.push(summarize(client, &object, stored.unwrap_or_default().record.notes).await);
+        let notes = migrations.refresh(&object, stored.unwrap_or_default().record.notes);
+        summaries.push(summarize(client, &object, notes).await);
     }
     for set in sets::list(client, &Filter::default().within(namespace)).await {
         sets::complete(&mut summaries, &set);

@@ -168,15 +168,9 @@ impl Session {
 /// Prune is on, and all else is as by default.
 pub fn policy(owner: NamespacedName) -> Policy {
     Policy {
-        owner,
-        prune: true,
-        force: false,
-        allow_empty: false,
-        max_deletions: None,
-        approval: None,
         interval: DEFAULT_TIMEOUT,
         home_namespace: crate::install::NAMESPACE.into(),
-        now: Utc::now(),
+        ..Policy::new(owner, Utc::now())
     }
 }
 

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::Controller;
+use super::migration_watch::MigrationWatch;
 use super::order::problem;
 use super::status::Problem;
 use crate::api::kustomization::Spec;
@@ -27,6 +28,7 @@ pub struct Clusters {
 struct Cluster {
     client: Client,
     tracker: Arc<Tracker>,
+    migrations: MigrationWatch,
     id: OnceCell<ClusterId>,
 }
 
@@ -42,7 +44,7 @@ pub struct Connection {
 impl Clusters {
     pub fn new(client: &Client, queue: Arc<Queue<NamespacedName>>) -> Self {
         Self {
-            local: Cluster::new(client.clone(), tracker(client, &queue)),
+            local: Cluster::new(client.clone(), tracker(client, &queue), &queue),
             queue,
             remote: Mutex::default(),
         }
@@ -50,6 +52,10 @@ impl Clusters {
 
     pub async fn local_id(&self) -> Result<&ClusterId, Error> {
         self.local.id().await
+    }
+
+    pub fn local_migrations(&self) -> &MigrationWatch {
+        &self.local.migrations
     }
 
     async fn remote(&self, kubeconfig: &[u8]) -> Result<Arc<Cluster>, String> {
@@ -61,7 +67,11 @@ impl Clusters {
         let mut remote = self.remote.lock();
         remote.retain(|_, cluster| cluster.strong_count() > 0);
         let cluster = remote.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            Cluster::new(client.clone(), tracker(&client, &self.queue).waking_on_outage())
+            Cluster::new(
+                client.clone(),
+                tracker(&client, &self.queue).waking_on_outage(),
+                &self.queue,
+            )
         });
         remote.insert(key, Arc::downgrade(&cluster));
         Ok(cluster)
@@ -74,8 +84,9 @@ fn tracker(client: &Client, queue: &Arc<Queue<NamespacedName>>) -> Tracker {
 }
 
 impl Cluster {
-    fn new(client: Client, tracker: Tracker) -> Arc<Self> {
-        Arc::new(Self { client, tracker: Arc::new(tracker), id: OnceCell::new() })
+    fn new(client: Client, tracker: Tracker, queue: &Arc<Queue<NamespacedName>>) -> Arc<Self> {
+        let migrations = MigrationWatch::start(&client, queue.clone());
+        Arc::new(Self { client, tracker: Arc::new(tracker), migrations, id: OnceCell::new() })
     }
 
     async fn id(&self) -> Result<&ClusterId, Error> {
@@ -91,6 +102,10 @@ impl Connection {
     /// The cluster's client, with no ServiceAccount impersonated.
     pub fn own_client(&self) -> &Client {
         &self.cluster.client
+    }
+
+    pub fn migrations(&self) -> &MigrationWatch {
+        &self.cluster.migrations
     }
 
     pub fn is_same(&self, other: &Self) -> bool {

@@ -5,6 +5,8 @@ mod clusters;
 mod dependencies;
 mod journal;
 mod lookout;
+mod migration;
+mod migration_watch;
 mod order;
 mod peers;
 mod readings;
@@ -12,6 +14,7 @@ mod reconcile;
 mod removal;
 mod session;
 mod settings;
+mod standalone;
 mod standby;
 mod status;
 
@@ -22,6 +25,7 @@ use clusters::Clusters;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use session::{Baseline, Session};
+pub use standalone::{Rendering, Standalone};
 use standby::Standby;
 
 use super::Context;

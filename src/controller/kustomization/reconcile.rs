@@ -9,6 +9,7 @@ use super::Controller;
 use super::checks::Applied;
 use super::dependencies::Gate;
 use super::journal::Journal;
+use super::migration::Migrations;
 use super::peers::Neighbourhood;
 use super::session::{Baseline, Session};
 use super::settings::Settings;
@@ -125,6 +126,17 @@ impl Controller {
         };
         let mut report =
             engine.sync(&build, state, session.memory(&connection, &settings.spec.ignore)).await;
+        let migrations = Migrations {
+            controller: self,
+            settings,
+            connection: &connection,
+            build: &build,
+            journal,
+        };
+        while migrations.advance(&mut report, &mut session.absent_releases).await {
+            let memory = session.memory(&connection, &settings.spec.ignore);
+            report = engine.sync(&build, report.state, memory).await;
+        }
         if left_behind > 0 {
             report.warnings.push(format!(
                 "the target cluster changed: {left_behind} objects stay behind in the old one"

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,7 @@ use super::clusters::Connection;
 use crate::api::kustomization::IgnoreRule;
 use crate::controller::source::Snapshot;
 use crate::manifest::Digest;
+use crate::manifest::NamespacedName;
 use crate::sync::{Memory, Slot};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -20,6 +22,8 @@ pub struct Session {
     pub slot: Option<Arc<Slot>>,
     /// The last revision at which it had nothing left to delete.
     pub settled: Option<Baseline>,
+    /// The Helm releases that it would take over, and that do not exist.
+    pub absent_releases: HashSet<NamespacedName>,
     pub removal_began: Option<Instant>,
     pub awaits_dependency_since: Option<Instant>,
     pub checks: Checks,

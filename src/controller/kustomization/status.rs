@@ -108,7 +108,10 @@ impl Problem {
     }
 
     fn of(report: &Report) -> Option<Self> {
-        let owned = report.state.record.notes_in(NoteState::OwnedElsewhere).map(advise);
+        let record = &report.state.record;
+        let is_blocked = record.notes_in(NoteState::OwnedElsewhere).next().is_some();
+        let migrating = record.notes_in(NoteState::Migrating).filter(|_| is_blocked);
+        let owned = migrating.chain(record.notes_in(NoteState::OwnedElsewhere)).map(advise);
         let mut all: Vec<_> = report.failures.iter().map(ToString::to_string).collect();
         all.sort();
         all.extend(owned);

@@ -19,7 +19,7 @@ use crate::cluster::{Filter, Mirror, Resource};
 use crate::controller::queue::Priority;
 use crate::git::Deadline;
 
-const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(60);
+pub const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(60);
 /// How often a source is read while its kind cannot be watched, as when its CRD is yet to come.
 const UNWATCHED_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -33,7 +33,7 @@ pub fn resource(kind: SourceKind) -> Resource {
     Resource::namespaced(GitRepository::GROUP, GitRepository::VERSION, kind, plural)
 }
 
-fn announced(source: &Value) -> Option<Artifact> {
+pub fn announced(source: &Value) -> Option<Artifact> {
     Artifact::deserialize(&source["status"]["artifact"]).ok()
 }
 

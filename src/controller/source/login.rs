@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::fault::{Cause, Fault};
+use crate::cluster::Error;
 use crate::cluster::secret::Data;
 use crate::git::{Access, Credentials, GitHubApp, Installation, Keyring, Proxy, Remote, Tls};
+use crate::manifest::NamespacedName;
 
 #[derive(Clone, PartialEq)]
 pub struct Secret {
@@ -13,6 +15,19 @@ pub struct Secret {
 }
 
 impl Secret {
+    /// The outcome of reading the Secret at `place`. Without it, the fault has `cause`.
+    pub fn found(
+        place: &NamespacedName,
+        read: Result<Option<Arc<Data>>, Error>,
+        cause: Cause,
+    ) -> Result<Self, Fault> {
+        match read {
+            Ok(Some(data)) => Ok(Self { name: place.name.to_string(), data }),
+            Ok(None) => Err(cause.because(format!("Secret {place} does not exist"))),
+            Err(error) => Err(cause.because(format!("cannot read Secret {place}: {error}"))),
+        }
+    }
+
     /// A value as it was meant, whatever editor saved it.
     pub fn text(&self, key: &str) -> Option<String> {
         let text = String::from_utf8_lossy(self.data.get(key)?).replace("\r\n", "\n");

@@ -271,11 +271,8 @@ impl Sources {
         let (queue, key) = (self.queue.clone(), SourceKey::git(repository.meta.key()));
         let wake = Box::new(move || queue.wake(&key, Priority::Urgent));
         let place = NamespacedName::new(&repository.meta.namespace, name);
-        match self.context.secrets.read(&place, &repository.id(), wake).await {
-            Ok(Some(data)) => Ok(Some(Secret { name: name.clone(), data })),
-            Ok(None) => Err(cause.because(format!("Secret {place} does not exist"))),
-            Err(error) => Err(cause.because(format!("cannot read Secret {place}: {error}"))),
-        }
+        let read = self.context.secrets.read(&place, &repository.id(), wake).await;
+        Secret::found(&place, read, cause).map(Some)
     }
 }
 

@@ -41,7 +41,7 @@ pub struct HealthWait {
 }
 
 impl Waiting {
-    pub(super) fn precedes_the_apply(&self) -> bool {
+    pub fn precedes_the_apply(&self) -> bool {
         match &self.subject {
             Subject::Hook(attempt) => attempt.event.moment() == Moment::Before,
             Subject::Health(_) => false,
