@@ -63,7 +63,7 @@ pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
         let namespace = target.namespace(&home);
         let session = Session::open(&args, &home, namespace).await?;
         match &args.subject {
-            Some(name) => drop(session.handle(session.find(name, namespace).await?).await?),
+            Some(name) => _ = session.handle(session.find(name, namespace).await?).await?,
             None => session.handle_all(namespace).await?,
         }
         Ok(ExitCode::SUCCESS)

@@ -93,7 +93,9 @@ impl MigrationWatch {
             let _ = tokio::time::timeout(LISTING_PATIENCE, mirror.health()).await;
             let waiters = self.waiters.clone();
             mirror.on_change(move |_, old, new| {
-                (old != new).then(|| waiters.wake_all()).unwrap_or(())
+                if old != new {
+                    waiters.wake_all();
+                }
             });
             mirror
         };

@@ -3,6 +3,7 @@
 
 mod annotations;
 mod command;
+mod interrupted;
 mod platform;
 mod refused;
 

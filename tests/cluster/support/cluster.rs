@@ -34,7 +34,7 @@ impl Cluster {
         cluster
     }
 
-    /// A control plane with nothing installed. `flags` may be `["--scheduler"]`.
+    /// A control plane with nothing installed. `flags` are those of `scripts/control-plane`.
     pub fn bare(flags: &[&str]) -> Arc<Self> {
         let dir = scratch_dir();
         let flags: Vec<String> = flags.iter().map(|&flag| flag.into()).collect();
