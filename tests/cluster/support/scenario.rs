@@ -166,6 +166,13 @@ impl Scenario {
         self.tool(env!("CARGO_BIN_EXE_holdfast"), arguments)
     }
 
+    /// `holdfast diff` or `holdfast apply` of the working copy's folder `app`, under the name `app`.
+    pub fn local(&self, command: &str, flags: &[&str]) -> Command {
+        let mut holdfast = self.cli(&[command, "--name=app"]);
+        holdfast.arg(self.repo.dir.join("app")).args(flags);
+        holdfast
+    }
+
     /// A command of `flux`, `kubectl` or `helm`, as the admin and in the namespace.
     pub fn tool(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = self.cluster.tool(program);
