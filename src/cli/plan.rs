@@ -18,6 +18,7 @@ const SERVERS: &str = "server-plan";
 
 /// Write node upgrade Plans
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  holdfast plan nodes --version v1.34.3+k3s1 > plans.yaml")]
 pub struct Args {
     #[command(subcommand)]
     command: Command,
