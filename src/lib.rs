@@ -17,6 +17,8 @@ mod health;
 
 mod rollout;
 
+mod schedule;
+
 // Edges.
 mod api;
 

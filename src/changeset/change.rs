@@ -4,7 +4,7 @@ use std::fmt;
 
 use chrono::{DateTime, Utc};
 
-use super::Pause;
+use super::{Drift, Pause};
 use crate::manifest::{NamespacedName, ObjectId};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +52,8 @@ pub enum Skip {
     Terminating,
     /// Its drift is corrected at that time.
     Postponed(DateTime<Utc>),
+    /// Its drift is only reported.
+    Drifted(Drift),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -177,6 +179,7 @@ impl fmt::Display for Skip {
             Self::Terminating => {
                 f.write_str("it is being deleted, and is created again when it is gone")
             }
+            Self::Drifted(drift) => drift.fmt(f),
             Self::Postponed(_) => f.write_str("its drift is corrected later"),
         }
     }

@@ -35,7 +35,7 @@ pub fn rank(id: &ObjectId) -> Rank {
         _ if id.is_crd() => Rank::Definition,
         ("", "Namespace") | (RBAC, "ClusterRole") => Rank::Definition,
         (_, kind) if kind.ends_with("Class") => Rank::Class,
-        ("", "ResourceQuota" | "LimitRange") => Rank::Limit,
+        ("", "ResourceQuota" | "LimitRange") | ("holdfast.dev", "SyncPolicy") => Rank::Limit,
         ("", "ServiceAccount") | (RBAC, "Role") => Rank::Account,
         (RBAC, _) => Rank::Binding,
         ("", "ConfigMap" | "Secret" | "PersistentVolume" | "PersistentVolumeClaim") => {

@@ -94,6 +94,7 @@ impl World {
             force: random.bool(),
             allow_empty: random.bool(),
             max_deletions: random.bool().then(|| random.usize(..4)),
+            upkeep: Default::default(),
             approval: None,
             interval: Duration::from_secs(60),
             home_namespace: "holdfast-system".into(),

@@ -88,6 +88,14 @@ impl<T: Send + Sync + 'static> Mirror<T> {
         self.shared.state.lock().entries.values().map(|entry| entry.value.clone()).collect()
     }
 
+    /// Ordered by name.
+    pub fn within(&self, namespace: &str) -> Vec<Arc<T>> {
+        let state = self.shared.state.lock();
+        let from_first = state.entries.range(NamespacedName::new(namespace, "")..);
+        let entries = from_first.take_while(|(key, _)| key.namespace == namespace);
+        entries.map(|(_, entry)| entry.value.clone()).collect()
+    }
+
     fn entries(&self) -> Vec<(NamespacedName, Arc<T>)> {
         self.shared
             .state

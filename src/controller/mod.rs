@@ -12,6 +12,7 @@ mod queue;
 mod references;
 mod source;
 mod store;
+mod sync_policy;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -103,8 +104,13 @@ async fn reconcile(context: Arc<Context>) -> anyhow::Result<()> {
     let plans = plan::run(context.clone());
     let sources = Sources::new(context.clone());
     let kustomizations = kustomization::Controller::new(context.clone(), sources.clone());
+    let policies = sync_policy::run(
+        context.clone(),
+        kustomizations.policies.clone(),
+        kustomizations.store.clone(),
+    );
     let sets = kustomization_set::run(context.clone(), kustomizations.store.clone());
-    tokio::try_join!(sources.run(), kustomizations.run(), plans, sets).map(drop)
+    tokio::try_join!(sources.run(), kustomizations.run(), plans, sets, policies).map(drop)
 }
 
 fn time_until(time: DateTime<Utc>) -> Duration {

@@ -21,6 +21,7 @@ mod report;
 mod stages;
 mod target;
 mod tracker;
+mod upkeep;
 mod write;
 
 use std::collections::{BTreeMap, HashMap};
@@ -65,6 +66,7 @@ pub struct Memory {
     applied: HashMap<ObjectId, Applied>,
     /// The UIDs of objects that we read with our own identity, and did not write.
     seen: HashMap<ObjectId, CompactString>,
+    compared: HashMap<ObjectId, upkeep::Comparison>,
     health_wait: Option<HealthWait>,
 }
 
@@ -167,6 +169,7 @@ impl Run<'_> {
         let first_apply = self.report.state.inventory.0.is_empty();
         self.resolve(build).await?;
         self.observe().await;
+        self.revise().await;
         let stored = self.report.state.record.hooks.clone();
         if self.plan_pass(build).await == Flow::Halt {
             return Ok(());
@@ -186,6 +189,7 @@ impl Run<'_> {
     /// pass is stored with them: once there is an inventory, nothing else tells an install.
     async fn record_intent(&mut self, stored_pass: Option<Pass>) -> Result<(), Error> {
         let mut intent = self.report.state.clone();
+        intent.record.applied = self.marks();
         self.items.iter().for_each(|item| item.enter(&mut intent));
         let stored = &self.report.state;
         let announces_objects = intent.inventory.0.keys().any(|id| !stored.inventory.contains(id));
@@ -219,6 +223,7 @@ impl Run<'_> {
         self.memory.applied.retain(|id, _| inventory.contains(id));
         self.report.state.record.remembered.retain(|id, _| inventory.contains(id));
         if self.report.phase > Phase::Observe {
+            self.report.state.record.applied = self.marks();
             notes::update(&mut self.report, &self.items, &self.engine.policy);
         }
         self.report

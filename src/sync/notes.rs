@@ -58,6 +58,11 @@ fn about_change(Change { id, action }: &Change, owner: &NamespacedName) -> Optio
             why.to_string(),
             "remove that marker from Git and from the object".into(),
         ),
+        Action::Skip(why @ Skip::Drifted(_)) => (
+            NoteState::Drifted,
+            why.to_string(),
+            "undo the change, bring it into Git, or set drift: Correct in the SyncPolicy".into(),
+        ),
         Action::Skip(why @ Skip::Shared(_)) => (
             NoteState::Shared,
             why.to_string(),

@@ -118,7 +118,7 @@ impl Engine<'_> {
 
     /// Taking fields over is a write, so its effect is worked out here and then put to the server,
     /// which fills in the defaults again.
-    async fn with_fields_taken_over(
+    pub(super) async fn with_fields_taken_over(
         &self,
         item: &Item,
         before: &Value,

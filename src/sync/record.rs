@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::ClusterId;
+use super::upkeep::Marks;
 use crate::changeset::hooks::Pass;
 use crate::changeset::{Inventory, Protection};
 use crate::cluster::secret::{pack, secret_data, unpack};
@@ -41,6 +42,9 @@ pub struct Record {
     /// The value that approves the fields which a migration would remove.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub migration_approval: Option<String>,
+    /// The manifests that the server has accepted, where drift is to be left alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied: Option<Marks>,
     pub notes: Vec<Note>,
     /// Only for a build that has hooks.
     pub hooks: Option<Pass>,
@@ -69,6 +73,7 @@ pub enum NoteState {
     Migrating,
     OwnedElsewhere,
     Contested,
+    Drifted,
     Paused,
     Moving,
     Shared,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::item::{Item, Progress, Served};
 use super::{Engine, Run, concurrently};
 use crate::changeset::{Action, order, refusal};
-use crate::cluster::{Error, Mode};
+use crate::cluster::{Error, Mode, is_established};
 use crate::manifest::ObjectId;
 
 /// How long a new CRD may take to be served.
@@ -85,13 +85,7 @@ impl Engine<'_> {
     }
 
     async fn await_established(&self, crd: &mut Item) {
-        let established = |object: Option<&serde_json::Value>| {
-            let conditions = object.and_then(|crd| crd["status"]["conditions"].as_array());
-            conditions
-                .into_iter()
-                .flatten()
-                .any(|one| one["type"] == "Established" && one["status"] == "True")
-        };
+        let established = |crd: Option<&serde_json::Value>| crd.is_some_and(is_established);
         let waited = match crd.address() {
             Ok(address) => {
                 tokio::time::timeout(

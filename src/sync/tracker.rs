@@ -3,8 +3,8 @@
 //! It only triggers work or saves it: whatever is written is written with a Kustomization's own
 //! identity, on condition that the object is still as the watch showed it.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -34,6 +34,8 @@ pub struct Tracker {
     aggregated: Mutex<HashMap<CompactString, bool>>,
     followers: Arc<Mutex<Followers>>,
     wakes_on_outage: bool,
+    /// The UIDs whose next change wakes their owner, whatever it is.
+    followed: Arc<Mutex<HashSet<CompactString>>>,
 }
 
 impl Tracker {
@@ -46,12 +48,18 @@ impl Tracker {
             aggregated: Mutex::default(),
             followers: Arc::default(),
             wakes_on_outage: false,
+            followed: Arc::default(),
         }
     }
 
     /// Also wakes the owners when a watch breaks, so that they find out if the cluster is away.
     pub fn waking_on_outage(self) -> Self {
         Self { wakes_on_outage: true, ..self }
+    }
+
+    /// Makes the object's next change wake its owner, even one that leaves our fields alone.
+    pub(super) fn wake_on_any_change(&self, live: &Live) {
+        self.followed.lock().insert(live.uid.clone());
     }
 
     /// The watch of a kind, started if need be. It may not be healthy.
@@ -81,9 +89,10 @@ impl Tracker {
         let filter = Filter::labelled(OWNER_NAME).metadata();
         let watch =
             Mirror::start(&self.client, resource, filter, |object| Some(Live::parse(object)));
-        let wake = self.wake.clone();
+        let (wake, followed) = (self.wake.clone(), self.followed.clone());
         watch.on_change(move |_, old, new| {
-            if !old.zip(new).is_some_and(|(old, new)| old.is_like(new)) {
+            let is_followed = old.is_some_and(|old| followed.lock().remove(&old.uid));
+            if is_followed || !old.zip(new).is_some_and(|(old, new)| old.is_like(new)) {
                 [old, new]
                     .into_iter()
                     .filter_map(|live| live?.owner.as_ref())

@@ -251,3 +251,18 @@ fn a_cluster_that_is_away_during_a_rollout_is_reported_and_catches_up() {
     t.object("Kustomization", "apps-west").wait_gone();
     in_west.assert_survives();
 }
+
+#[test]
+fn the_examples_are_valid() {
+    let t = Scenario::new();
+    for folder in ["fleet", "policy"] {
+        let path = format!("{}/examples/{folder}", env!("CARGO_MANIFEST_DIR"));
+        t.tool("kubectl", &["apply", "-f", &path]).ok();
+    }
+    join(&t, "berlin", "vsphere", &kubeconfig(&t.cluster));
+    t.object("Kustomization", "releases-aws").wait_field("/spec/path", "./aws");
+    t.object("Kustomization", "production-berlin").wait_field("/spec/path", "./vsphere");
+    let policy = t.object(&format!("{API_VERSION}/SyncPolicy"), "production");
+    policy.wait_field("/status/selected", json!(["production-berlin"]));
+    policy.wait_ready();
+}

@@ -26,6 +26,7 @@ mod outages;
 mod ownership;
 mod pause;
 mod plans;
+mod policies;
 mod secrets;
 mod source;
 mod sync;

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::{Target, block_on, terminal};
 use crate::api::kustomization_set::{TARGET, set_of};
+use crate::api::sync_policy::WAITING;
 use crate::api::{Conditions, Kustomization, Object};
 use crate::changeset::Live;
 use crate::cluster::{Client, Filter, Resource};
@@ -53,6 +54,8 @@ struct Summary {
     paused: bool,
     /// Until when and why.
     pause: Option<String>,
+    /// Which revision waits for a window, and until when.
+    waiting: Option<String>,
     objects: Vec<Remark>,
 }
 
@@ -181,6 +184,7 @@ async fn summarize(client: &Client, object: &Object<Kustomization>, notes: Vec<N
         revision: object.status.last_applied_revision.clone(),
         paused: pause.is_some(),
         pause: pause.map(|pause| pause.to_string()),
+        waiting: object.status.conditions.get(WAITING).map(|waiting| waiting.message.clone()),
         objects,
     }
 }
@@ -198,10 +202,12 @@ fn columns(summary: &Summary) -> [String; 5] {
     summary.objects.iter().for_each(|remark| *counts.entry(remark.state).or_default() += 1);
     let counts = counts.iter().map(|(state, count)| format!("{count} {state}"));
     let trouble = summary.message.lines().next().filter(|_| !summary.ready).map(String::from);
+    let waiting = summary.waiting.as_ref().filter(|waiting| trouble.as_ref() != Some(waiting));
+    let waiting = waiting.and_then(|waiting| waiting.split(';').next()).map(String::from);
     let is_childless = summary.set.as_ref() == Some(&summary.name);
     let target =
         summary.target.as_ref().filter(|_| is_childless).map(|name| format!("target {name}"));
-    let notes: Vec<_> = [target, summary.pause.clone()]
+    let notes: Vec<_> = [target, summary.pause.clone(), waiting]
         .into_iter()
         .flatten()
         .chain(counts)
@@ -234,6 +240,7 @@ fn describe(summary: &Summary) -> String {
         format!("Message:   {}", summary.message.replace('\n', "\n           ")),
     ];
     lines.extend(summary.pause.as_ref().map(|pause| format!("State:     {pause}")));
+    lines.extend(summary.waiting.as_ref().map(|waiting| format!("Waiting:   {waiting}")));
     for Remark { object, state, reason, advice } in &summary.objects {
         lines.push(format!("\n{object}: {state}\n  Why:     {reason}\n  To do:   {advice}"));
     }

@@ -33,6 +33,10 @@ impl Controller {
         session: &mut Session,
     ) -> Result<Gate, Problem> {
         let waiting_since = session.awaits_dependency_since.take();
+        // Outside a window only the revision in force is synced, and that one has passed them.
+        if settings.is_closed {
+            return Ok(Gate::Open);
+        }
         let Some(obstacle) = self.first_obstacle(settings, revision)? else {
             return Ok(Gate::Open);
         };

@@ -9,6 +9,7 @@ mod migration;
 mod migration_watch;
 mod order;
 mod peers;
+mod policy;
 mod readings;
 mod reconcile;
 mod removal;
@@ -33,7 +34,7 @@ use super::queue::{Priority, Queue};
 use super::references::Waker;
 use super::source::{Snapshot, SourceKey, Sources};
 use super::store::{Store, was_edited};
-use crate::api::{Kustomization, Object};
+use crate::api::{Kustomization, Object, SyncPolicy};
 use crate::cluster::{Error, Filter, Mirror, Resource};
 use crate::manifest::NamespacedName;
 use crate::outside::{self, World};
@@ -45,6 +46,7 @@ pub struct Controller {
     sources: Arc<Sources>,
     /// Those of every shard: another shard's Kustomization is a peer like any other.
     pub store: Arc<Store<Kustomization>>,
+    pub policies: Arc<Store<SyncPolicy>>,
     records: Mirror<Result<record::Stored, Error>>,
     queue: Arc<Queue<NamespacedName>>,
     builder: Builder,
@@ -67,6 +69,7 @@ impl Controller {
         let decode = |secret: &serde_json::Value| Some(record::Stored::decode(secret));
         Arc::new(Self {
             store: Arc::new(Store::start(client, Filter::default())),
+            policies: Arc::new(Store::start(client, Filter::default())),
             records: Mirror::start(
                 client,
                 &Resource::SECRET,
@@ -93,6 +96,7 @@ impl Controller {
         self.follow_kustomizations();
         self.follow_sources();
         self.context.metrics.measure(&self);
+        self.follow_policies();
         let workers = self.context.options.concurrency.get().into();
         let standby = Standby::observe(&self.context).await;
         let work = self.queue.clone().run(workers, |key| match standby.may_work() {

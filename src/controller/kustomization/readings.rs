@@ -34,7 +34,10 @@ impl Controller {
         Tally {
             managed: object.status.inventory.as_ref().map_or(0, |it| it.entries.len()),
             held: record.notes_in(NoteState::Held).count(),
-            drifted: record.notes_in(NoteState::Contested).count(),
+            drifted: record
+                .notes_in(NoteState::Contested)
+                .chain(record.notes_in(NoteState::Drifted))
+                .count(),
         }
     }
 

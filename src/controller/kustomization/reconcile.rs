@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use chrono::{DateTime, Utc};
+use chrono::Utc;
 
 use super::Controller;
 use super::checks::Applied;
@@ -15,11 +15,12 @@ use super::session::{Baseline, Session};
 use super::settings::Settings;
 use super::status::{self, Outcome, Problem, Retry, Synced};
 use crate::api::{Kustomization, Object};
-use crate::changeset::{Brake, Hold};
+use crate::changeset::{Brake, Hold, Policy};
 use crate::cluster::Error;
 use crate::controller::queue::Priority;
 use crate::controller::source::{Snapshot, Unavailable};
 use crate::controller::store::requested_at;
+use crate::controller::time_until;
 use crate::manifest::NamespacedName;
 use crate::sync::record::NoteState;
 use crate::sync::{Build, Engine, Freshness, Record, Report};
@@ -68,14 +69,14 @@ impl Controller {
     ) -> Result<Option<Duration>, Error> {
         let object = self.store.add_finalizer(object).await?;
         let journal = Journal::new(self, object.clone());
-        let settings = Settings::read(&object, &self.context);
+        let settings = self.governed_settings(&object).await;
         let outcome = match &settings {
             Ok(settings) => match self.sources.snapshot(&settings.source).await {
                 Ok(snapshot) => match self.pass_dependencies(settings, &snapshot.revision, session)
                 {
                     Ok(Gate::Open) => {
                         let result = self.sync(settings, &snapshot, &journal, session).await;
-                        Outcome { snapshot: Some(snapshot), result }
+                        session.timetable.outcome(snapshot, result)
                     }
                     Ok(Gate::Closed(patience)) => return Ok(Some(patience)),
                     Err(problem) => problem.into(),
@@ -87,7 +88,10 @@ impl Controller {
         };
         self.count(&object, &outcome);
         self.publish(&object, &journal, &outcome).await?;
-        Ok(settings.ok().and_then(|settings| next_run(&outcome, &settings, session)))
+        Ok(match settings {
+            Ok(settings) => next_run(&outcome, &settings, session),
+            Err(problem) => problem.is_transient().then(|| session.back_off(TRANSIENT_RETRY)),
+        })
     }
 
     async fn sync(
@@ -103,6 +107,10 @@ impl Controller {
         let build = self.build(settings, snapshot, session).await?;
         let connection = self.connect(object, settings.spec).await?;
         let left_behind = journal.retarget(&mut state, &connection).await?;
+        let offered = (snapshot.clone(), build);
+        let (ref snapshot, build) =
+            session.timetable.admit(offered, settings, &journal.object().status)?;
+        let upkeep = session.timetable.begin_sync(&settings.rules);
 
         let peers = Neighbourhood {
             controller: self,
@@ -115,7 +123,7 @@ impl Controller {
         };
         let engine = Engine {
             target: &connection.target,
-            policy: settings.policy(&self.context),
+            policy: Policy { upkeep, ..settings.policy(&self.context) },
             ignored: &settings.ignored,
             default_namespace: None,
             build_was_applied: status::was_applied(&journal.object().status, build.digest()),
@@ -246,9 +254,9 @@ fn next_run(outcome: &Outcome, settings: &Settings, session: &mut Session) -> Op
         }
     };
     let due = outcome.report().and_then(|report| report.due).map(time_until);
-    [Some(delay), due, outcome.health().and_then(|health| health.due)].into_iter().flatten().min()
-}
-
-fn time_until(time: DateTime<Utc>) -> Duration {
-    (time - Utc::now()).to_std().unwrap_or_default()
+    let by_policy = session.timetable.next_event(&settings.rules, outcome);
+    [Some(delay), due, by_policy, outcome.health().and_then(|health| health.due)]
+        .into_iter()
+        .flatten()
+        .min()
 }

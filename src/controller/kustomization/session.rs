@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 
 use super::checks::Checks;
 use super::clusters::Connection;
+use super::policy::Timetable;
 use crate::api::kustomization::IgnoreRule;
 use crate::controller::source::Snapshot;
 use crate::manifest::Digest;
@@ -24,6 +25,7 @@ pub struct Session {
     pub settled: Option<Baseline>,
     /// The Helm releases that it would take over, and that do not exist.
     pub absent_releases: HashSet<NamespacedName>,
+    pub timetable: Timetable,
     pub removal_began: Option<Instant>,
     pub awaits_dependency_since: Option<Instant>,
     pub checks: Checks,

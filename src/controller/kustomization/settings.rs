@@ -9,10 +9,10 @@ use super::source_of;
 use super::status::Problem;
 use crate::api::kustomization::Spec;
 use crate::api::{Interval, Kustomization, Object};
-use crate::changeset::{APPROVE_PRUNE, Policy};
-use crate::controller::Context;
+use crate::changeset::{APPROVE_PRUNE, Policy, Upkeep};
 use crate::controller::source::SourceKey;
 use crate::controller::store::requested_at;
+use crate::controller::{Context, sync_policy};
 use crate::health::Rules;
 use crate::sync::{IgnoredFields, Pacing};
 
@@ -26,6 +26,10 @@ pub struct Settings<'a> {
     pub retry_interval: Duration,
     pub timeout: Duration,
     pub ignored: IgnoredFields,
+    /// Those of its SyncPolicy, once that has been looked up.
+    pub rules: sync_policy::Rules,
+    /// Its windows were closed when the run began, so the run applies nothing new.
+    pub is_closed: bool,
     pub health: Arc<Rules>,
 }
 
@@ -67,6 +71,8 @@ impl<'a> Settings<'a> {
             retry_interval: or(&spec.retry_interval, "spec.retryInterval", interval)?,
             timeout: or(&spec.timeout, "spec.timeout", default_timeout)?,
             ignored: IgnoredFields::compile(&spec.ignore)?,
+            rules: sync_policy::Rules::default(),
+            is_closed: false,
             health: Arc::new(health),
         })
     }
@@ -88,8 +94,9 @@ impl<'a> Settings<'a> {
             owner: self.object.meta.key(),
             prune: self.spec.prune,
             force: self.spec.force,
-            allow_empty: false,
-            max_deletions: None,
+            allow_empty: self.rules.allow_empty,
+            max_deletions: self.rules.max_deletions,
+            upkeep: Upkeep::default(),
             approval: self.object.meta.annotation(APPROVE_PRUNE).map(String::from),
             interval: self.interval,
             home_namespace: context.home_namespace.clone(),

@@ -8,8 +8,10 @@ use std::time::Duration;
 use chrono::{SubsecRound, Utc};
 
 use super::checks::{Checked, Verdict};
+use super::policy::Wait;
 use crate::api::ConditionStatus::{False, True, Unknown};
 use crate::api::kustomization::{self, PRUNE_HELD, Status};
+use crate::api::sync_policy::{DRIFTED, WAITING};
 use crate::api::{Conditions, Interval, Kustomization, Object};
 use crate::changeset::{APPROVE_PRUNE, Action, Hold};
 use crate::cluster::Error;
@@ -26,6 +28,7 @@ const FAILED: &str = "ReconciliationFailed";
 const PROGRESSING: &str = "Progressing";
 const UNHEALTHY: &str = "HealthCheckFailed";
 const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
+const WINDOW_CLOSED: &str = "WindowClosed";
 const HISTORY_LENGTH: usize = 5;
 /// How many objects a message names before it only counts them.
 const MOST_LINES: usize = 20;
@@ -34,6 +37,8 @@ pub struct Outcome {
     /// The revision that was attempted.
     pub snapshot: Option<Arc<Snapshot>>,
     pub result: Result<Synced, Problem>,
+    /// A newer revision, which a window holds back.
+    pub wait: Option<Wait>,
 }
 
 pub struct Synced {
@@ -88,6 +93,10 @@ impl Problem {
 
     pub fn expression(message: String) -> Self {
         Self { reason: "InvalidCELExpression", ..Self::invalid(message) }
+    }
+
+    pub fn outside_window(message: String) -> Self {
+        Self { reason: WINDOW_CLOSED, ..Self::failed(message) }
     }
 
     pub fn about(self, subject: impl Display) -> Self {
@@ -148,7 +157,7 @@ impl From<Error> for Problem {
 
 impl From<Problem> for Outcome {
     fn from(problem: Problem) -> Self {
-        Self { snapshot: None, result: Err(problem) }
+        Self { snapshot: None, result: Err(problem), wait: None }
     }
 }
 
@@ -198,11 +207,26 @@ pub fn was_applied(status: &Status, build: Digest) -> bool {
     })
 }
 
+/// Whether all of the build was applied, and no other since. It may have failed in other ways.
+pub fn is_latest_applied(status: &Status, build: Digest) -> bool {
+    let digest = build.to_string();
+    let mut latest = status.history.iter().flatten().take_while(|entry| entry.digest == digest);
+    latest.any(|entry| [SUCCEEDED, UNHEALTHY].contains(&entry.last_reconciled_status.as_str()))
+}
+
 /// The status after a run. A run that found nothing new leaves it as it was.
 pub fn conclude(object: &Object<Kustomization>, status: Status, outcome: &Outcome) -> Status {
     let (mut status, generation, problem) =
         (acknowledged(object, status), object.meta.generation, outcome.problem());
     status.last_attempted_revision = outcome.revision().or(status.last_attempted_revision);
+    set_waiting(&mut status.conditions, outcome.wait.as_ref(), generation);
+    // A revision that waits takes nothing from the readiness of the one in force.
+    if outcome.wait.is_some()
+        && outcome.result.is_err()
+        && status.conditions.is_true(Conditions::READY)
+    {
+        return status;
+    }
     set_readiness(&mut status.conditions, problem.as_ref(), generation);
     let (Ok(synced), Some(snapshot)) = (&outcome.result, &outcome.snapshot) else { return status };
     let record = &synced.report.state.record;
@@ -216,6 +240,7 @@ pub fn conclude(object: &Object<Kustomization>, status: Status, outcome: &Outcom
         status.last_applied_origin_revision.clone_from(&snapshot.origin_revision);
     }
     set_prune_held(&mut status.conditions, record, generation);
+    set_drifted(&mut status.conditions, record, generation);
     set_healthy(&mut status.conditions, outcome.health(), generation);
     let reason = problem.map_or(SUCCEEDED, |problem| problem.reason);
     if reason != PROGRESSING {
@@ -265,6 +290,20 @@ fn set_healthy(conditions: &mut Conditions, health: Option<&Checked>, generation
         Verdict::Failed => (False, UNHEALTHY),
     };
     conditions.set(Conditions::HEALTHY, status, reason, &health.message, generation);
+}
+
+fn set_waiting(conditions: &mut Conditions, wait: Option<&Wait>, generation: i64) {
+    match wait {
+        Some(wait) => conditions.set(WAITING, True, WINDOW_CLOSED, &wait.to_string(), generation),
+        None => conditions.remove(WAITING),
+    }
+}
+
+fn set_drifted(conditions: &mut Conditions, record: &Record, generation: i64) {
+    match lines(record.notes_in(NoteState::Drifted).map(explain)) {
+        drifted if drifted.is_empty() => conditions.remove(DRIFTED),
+        drifted => conditions.set(DRIFTED, True, "DriftDetected", &drifted, generation),
+    }
 }
 
 fn set_prune_held(conditions: &mut Conditions, record: &Record, generation: i64) {
@@ -345,7 +384,9 @@ pub fn events(
         message(after).filter(|now| message(before).as_ref() != Some(now)).unwrap_or_default()
     };
     let written = lines(outcome.report().into_iter().flat_map(Report::writes));
+    add(Severity::Normal, WINDOW_CLOSED, news(WAITING));
     match outcome.problem() {
+        Some(problem) if problem.reason == WINDOW_CLOSED => {}
         // Each Pod that comes up changes the message, which is no news.
         Some(problem) if problem.retry == Retry::WhenDue && outcome.health().is_some() => {
             add(Severity::Normal, PROGRESSING, written)
@@ -376,6 +417,7 @@ pub fn events(
         add(Severity::Normal, "HookEnded", lines(&report.hooks));
         add(Severity::Normal, RELEASED, lines(report.released()));
         add(Severity::Warning, PRUNE_HELD, news(PRUNE_HELD));
+        add(Severity::Warning, DRIFTED, news(DRIFTED));
         add(Severity::Warning, "Contested", lines(contested.map(advise)));
         add(Severity::Warning, "AppliedWithWarnings", lines(&report.warnings));
     }

@@ -17,7 +17,7 @@ pub type Child = Arc<Object<Kustomization>>;
 impl Controller {
     /// The Kustomizations that name the set as their owner.
     pub(super) fn children(&self, set: &NamespacedName) -> Vec<Child> {
-        let mut all = self.kustomizations.all();
+        let mut all = self.kustomizations.within(&set.namespace);
         all.retain(|one| set_of(&one.meta).as_ref() == Some(set) && !one.meta.is_terminating());
         all
     }

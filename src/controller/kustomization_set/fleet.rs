@@ -53,7 +53,7 @@ impl Fleet {
         let mut secrets = Vec::new();
         for mirror in [&self.labelled, &self.capi_secrets] {
             mirror.health().await?;
-            secrets.extend(mirror.all().into_iter().filter(|one| one.namespace == namespace));
+            secrets.extend(mirror.within(namespace));
         }
         secrets.sort_by(|a, b| a.name.cmp(&b.name));
         secrets.dedup_by(|a, b| a.name == b.name);
