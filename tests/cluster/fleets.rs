@@ -86,6 +86,29 @@ fn a_target_that_is_dropped_keeps_its_objects_unless_the_policy_is_delete() {
 }
 
 #[test]
+fn objects_survive_the_commit_that_replaces_their_kustomization_with_a_set() {
+    let t = Scenario::new();
+    release(&t, &["aws"], "1");
+    t.repo.put("parent/child.yaml", [t.kustomization("aws", json!({}))]);
+    t.sync("parent", json!({}));
+    let (old, aws) = (t.object("Kustomization", "aws"), t.object("ConfigMap", "aws"));
+    old.wait_ready();
+    let aws = aws.pin();
+
+    // No holdfast serves the set at first, so its member comes too late to speak for itself.
+    let apps = set(&t, providers(&["aws"]));
+    let unserved = json!({"metadata": {"labels": {"test.holdfast.dev/shard": "none"}}});
+    t.repo.put("parent/child.yaml", [merged(apps.clone(), unserved)]);
+    t.push();
+    old.wait_gone();
+    t.repo.put("parent/child.yaml", [apps]);
+    t.push();
+    t.object("Kustomization", "apps-aws").wait_ready();
+    aws.assert_survives();
+    assert_eq!(aws.owner(), "apps-aws");
+}
+
+#[test]
 fn a_member_follows_its_template_and_may_be_suspended_by_hand() {
     let t = Scenario::new();
     release(&t, &["aws"], "1");

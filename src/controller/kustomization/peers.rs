@@ -16,6 +16,7 @@ use crate::api::{ConditionStatus, Conditions, Kustomization, Object};
 use crate::changeset::apply::Claim;
 use crate::changeset::{Desired, Inventory, OWNER_NAME, OWNER_NAMESPACE};
 use crate::cluster::{Address, Error};
+use crate::controller::kustomization_set::{is_set, local_members};
 use crate::controller::source::{Snapshot, Unavailable};
 use crate::manifest::{Digest, NamespacedName, ObjectId};
 use crate::sync::{Build, Built, Freshness, Peers, Wants};
@@ -171,12 +172,15 @@ impl Neighbourhood<'_> {
     /// The Kustomizations in `build` that the cluster does not have yet, or not in that form.
     fn unborn(&self, build: &Build, met: &mut HashSet<(ObjectId, Digest)>) -> Vec<Peer> {
         let us = self.settings.object;
-        let rendered = build.objects().iter().filter(|one| one.id.is_kustomization());
+        let rendered =
+            build.objects().iter().filter(|one| one.id.is_kustomization() || is_set(&one.id));
         let unmet = rendered
             .filter(|one| met.len() < MOST_UNBORN && met.insert((one.id.clone(), one.digest)));
-        let decoded = unmet.filter_map(|one| {
-            Object::decode(&Desired { id: one.id.clone(), rendered: one.clone() }.value()).ok()
+        let manifests = unmet.flat_map(|one| {
+            let manifest = Desired { id: one.id.clone(), rendered: one.clone() }.value();
+            if is_set(&one.id) { local_members(&manifest) } else { vec![manifest] }
         });
+        let decoded = manifests.filter_map(|manifest| Object::decode(&manifest).ok());
         let is_new = |child: &Object<Kustomization>| {
             let existing = self.controller.store.get(&child.meta.key());
             existing.is_none_or(|existing| {

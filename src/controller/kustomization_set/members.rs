@@ -8,7 +8,7 @@ use crate::api::kustomization_set::{DeletionPolicy, SET_LABEL, Spec, TARGET, Tar
 use crate::api::{Kind, Kustomization, KustomizationSet, Object};
 use crate::build::{Substitution, expand};
 use crate::changeset::body;
-use crate::manifest::{Digest, Meta};
+use crate::manifest::{Digest, Meta, ObjectId};
 
 /// The digest of the rest of a member's manifest. It shows that a field has left the template.
 const TEMPLATE_DIGEST: &str = "holdfast.dev/template";
@@ -53,6 +53,19 @@ pub fn members(set: &Meta, spec: &Spec, clusters: &[Cluster]) -> Result<Vec<Memb
         }
     }
     Ok(members.into_values().collect())
+}
+
+pub fn is_set(id: &ObjectId) -> bool {
+    id.is(KustomizationSet::GROUP, KustomizationSet::KIND)
+}
+
+/// The Kustomizations that the manifest of a set will bring about for this cluster.
+pub fn local_members(manifest: &Value) -> Vec<Value> {
+    let Ok(Object::<KustomizationSet> { meta, spec: Ok(spec), .. }) = Object::decode(manifest)
+    else {
+        return Vec::new();
+    };
+    members(&meta, &spec, &[]).into_iter().flatten().flat_map(|member| member.manifest).collect()
 }
 
 /// The name of each place that a target stands for, and its cluster unless that is this one.

@@ -12,6 +12,7 @@ use chrono::Utc;
 use fleet::Fleet;
 use futures::{FutureExt, StreamExt, stream};
 use members::{Member, members};
+pub use members::{is_set, local_members};
 
 use super::Context;
 use super::metrics::{Measured, Reading};
