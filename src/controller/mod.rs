@@ -27,6 +27,7 @@ use metrics::Metrics;
 pub use options::Options;
 use references::References;
 use source::Sources;
+pub use sync_policy::{Rules as PolicyRules, look_up_rules};
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::Client;

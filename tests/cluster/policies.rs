@@ -269,6 +269,10 @@ fn a_policy_sets_the_brakes_on_deletions() {
     let [a, b, c] = ["a", "b", "c"].map(|name| t.object("ConfigMap", name).pin());
 
     put(&t, &[("c", "1")]);
+    let mut diff = t.cli(&["diff", "app", "--name", "app"]);
+    let diff = diff.current_dir(&t.repo.dir).output().unwrap();
+    let printed = String::from_utf8([diff.stdout, diff.stderr].concat()).unwrap();
+    assert_contains(&printed, &["2 deletions are more than the 1"]);
     app.wait_applied(&t.push());
     wait_message(&app, "PruneHeld", &["2 deletions are more than the 1"]);
     a.assert_survives();

@@ -19,6 +19,7 @@ use crate::api::kustomization::Spec;
 use crate::api::{Kustomization, Object};
 use crate::changeset::Policy;
 use crate::cluster::Client;
+use crate::controller::{PolicyRules, look_up_rules};
 use crate::health::Rules;
 use crate::manifest::{NamespacedName, Redactor};
 use crate::sync::references::References;
@@ -55,6 +56,7 @@ pub struct Session {
     timeout: Duration,
     ignored: IgnoredFields,
     health: Rules,
+    sync_policy: PolicyRules,
     began: DateTime<Utc>,
 }
 
@@ -88,6 +90,7 @@ impl Session {
                 .unwrap_or(DEFAULT_TIMEOUT),
             ignored: IgnoredFields::compile(&spec.ignore).map_err(anyhow::Error::msg)?,
             health: Rules::compile(&spec.health_check_exprs).map_err(anyhow::Error::msg)?,
+            sync_policy: sync_policy(&books).await,
             options: options.clone(),
             began: Utc::now(),
             books,
@@ -144,6 +147,8 @@ impl Session {
             policy: Policy {
                 prune: self.options.prune || self.spec.prune,
                 force: self.options.force || self.spec.force,
+                allow_empty: self.sync_policy.allow_empty,
+                max_deletions: self.sync_policy.max_deletions,
                 approval: self.books.approval.clone(),
                 ..policy(owner.clone())
             },
@@ -163,6 +168,15 @@ impl Session {
             peers,
         }
     }
+}
+
+/// Only a policy's brakes count here. Without them the built-in ones still hold.
+async fn sync_policy(books: &Books) -> PolicyRules {
+    let Some(kustomization) = books.kustomization() else { return PolicyRules::default() };
+    look_up_rules(&books.client, &kustomization.meta).await.unwrap_or_else(|error| {
+        super::terminal::warn(&format!("warning: no SyncPolicy is taken into account: {error}"));
+        PolicyRules::default()
+    })
 }
 
 /// Prune is on, and all else is as by default.

@@ -61,8 +61,9 @@ impl Migrations<'_> {
         let begun = known.iter().filter(|it| it.to == meta.key()).map(|it| &it.subject.release);
         let unchecked =
             named.iter().chain(&report.helm_releases).filter(|it| !absent.contains(*it));
-        let releases: BTreeSet<_> =
-            unchecked.chain(begun).chain(blocking.keys()).cloned().collect();
+        // Outside a window no migration begins, and one that has begun is seen through.
+        let unbegun = unchecked.chain(blocking.keys()).filter(|_| !self.settings.is_closed);
+        let releases: BTreeSet<_> = unbegun.chain(begun).cloned().collect();
 
         let (mut adopted, mut approvals) = (false, Vec::new());
         for release in releases {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Rules;
 use crate::api::{Kind, Object, SyncPolicy};
 use crate::cluster::{Client, Error, Filter, Resource};
 use crate::controller::store::Store;
@@ -32,6 +33,13 @@ pub async fn governing(
         _ => store.within(&kustomization.namespace),
     };
     Ok(winner(&policies, kustomization).cloned())
+}
+
+/// The rules of a Kustomization, for a command that watches nothing.
+pub async fn look_up_rules(client: &Client, kustomization: &Meta) -> Result<Rules, Error> {
+    let policies = list(client, &kustomization.namespace).await?;
+    let Some(policy) = winner(&policies, kustomization) else { return Ok(Rules::default()) };
+    Rules::read(policy).map_err(|why| Error::invalid(format!("{}: {why}", policy.id())))
 }
 
 async fn list(client: &Client, namespace: &str) -> Result<Vec<Policy>, Error> {

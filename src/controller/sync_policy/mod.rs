@@ -6,8 +6,8 @@ mod rules;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use choice::governing;
 use choice::{Policy, selects, winner};
+pub use choice::{governing, look_up_rules};
 use futures::FutureExt;
 pub use rules::Rules;
 
