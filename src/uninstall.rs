@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::api::{FINALIZER, GitRepository, Kind, Kustomization};
 use crate::changeset::Markers;
-use crate::cluster::lease::{HOLDER_PREFIX, LEASE, Rival};
+use crate::cluster::lease::{HOLDER_PREFIX, KUSTOMIZE_CONTROLLER, LEASE, Rival, SOURCE_CONTROLLER};
 use crate::cluster::{Address, Catalog, Client, Error, Filter, Preconditions, Resource};
 use crate::install::{NAME, PART_OF, VERSION_MARK, is_foreign};
 use crate::manifest::{Manifest, Meta, ObjectId, some_of};
@@ -65,7 +65,7 @@ pub async fn survey(
     for crd in containers.iter().filter(|id| id.is_crd()) {
         survey.finalizers(catalog.find_by_name(&crd.name)).await?;
     }
-    for (group, hook) in [("batch", "Job"), ("", "Pod")] {
+    for (group, hook) in [("batch", "Job"), ("", "Pod"), ("argoproj.io", "Workflow")] {
         survey.finalizers(catalog.find(group, hook, None).ok()).await?;
     }
     for kind in ["ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy"] {
@@ -120,8 +120,8 @@ impl Survey<'_> {
     /// Flux's finalizer has the same name as ours.
     async fn flux_serves(&self, resource: &Resource) -> bool {
         let lease = match resource.kind.as_str() {
-            GitRepository::KIND => "source-controller-leader-election",
-            Kustomization::KIND => "kustomize-controller-leader-election",
+            GitRepository::KIND => SOURCE_CONTROLLER,
+            Kustomization::KIND => KUSTOMIZE_CONTROLLER,
             _ => return false,
         };
         Rival::observe(self.client, lease).await.is_active()

@@ -2,6 +2,7 @@
 
 mod apply;
 mod approve;
+mod bootstrap;
 mod build;
 mod completions;
 mod diff;
@@ -74,6 +75,7 @@ enum Command {
     Plan(plan::Args),
     Migrate(migrate::Args),
     Install(install::Args),
+    Bootstrap(bootstrap::Args),
     Uninstall(uninstall::Args),
     Completions(completions::Args),
 }
@@ -94,6 +96,7 @@ pub fn main() -> ExitCode {
         Command::Migrate(args) => migrate::run(args, &target),
         Command::Approve(args) => approve::run(args, &target),
         Command::Plan(args) => plan::run(args, &target),
+        Command::Bootstrap(args) => bootstrap::run(args, &target),
         Command::Uninstall(args) => uninstall::run(args, &target),
         Command::Install(args) => install::run(args, &target),
     };

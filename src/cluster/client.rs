@@ -32,6 +32,7 @@ pub struct Client {
     http: kube::Client,
     server: Arc<str>,
     impersonated: Option<Arc<str>>,
+    fenced: bool,
     pub(super) discovery: Arc<Discovery>,
 }
 
@@ -152,13 +153,24 @@ impl Filter {
 
 impl Client {
     pub(super) fn new(http: kube::Client, server: String) -> Self {
-        Self { http, server: server.into(), impersonated: None, discovery: Arc::default() }
+        Self {
+            http,
+            server: server.into(),
+            impersonated: None,
+            fenced: true,
+            discovery: Arc::default(),
+        }
     }
 
     /// The same cluster, with the rights of a ServiceAccount.
     pub fn as_service_account(&self, namespace: &str, name: &str) -> Self {
         let user = format!("system:serviceaccount:{namespace}:{name}");
         Self { impersonated: Some(user.into()), ..self.clone() }
+    }
+
+    /// For the election itself, which writes when this process does not lead.
+    pub fn unfenced(&self) -> Self {
+        Self { fenced: false, ..self.clone() }
     }
 
     pub fn is_impersonating(&self) -> bool {
@@ -320,6 +332,9 @@ impl Client {
     pub(super) async fn open(&self, call: &Call) -> Result<Response<Body>, Error> {
         let mut retries = 0;
         loop {
+            if self.fenced {
+                super::fence::admit(&call.method)?;
+            }
             let response = self.http.send(self.request(call)?).await;
             super::traffic::count(&call.method, response.as_ref().ok().map(Response::status));
             let response = response.map_err(|error| Error::unreachable(&error))?;

@@ -10,6 +10,7 @@ use super::{Client, Filter, Mirror, Resource, Task};
 
 pub const LEASE: Resource = Resource::namespaced("coordination.k8s.io", "v1", "Lease", "leases");
 
+pub const SOURCE_CONTROLLER: &str = "source-controller-leader-election";
 pub const KUSTOMIZE_CONTROLLER: &str = "kustomize-controller-leader-election";
 
 /// Begins the identity of every Lease that holdfast holds.

@@ -7,6 +7,7 @@ mod config;
 mod discovery;
 mod error;
 pub mod events;
+pub mod fence;
 pub mod lease;
 mod mirror;
 mod resource;

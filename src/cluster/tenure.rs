@@ -106,10 +106,16 @@ impl Tenure {
     /// Renews the Lease for as long as this is polled. If that fails, it returns while a third
     /// of the duration is left to stop in.
     pub async fn keep(&mut self) -> Loss {
+        self.keep_and_tell(|_| ()).await
+    }
+
+    /// The same, and tells after each renewal until when it is safe to work.
+    pub async fn keep_and_tell(&mut self, safe_until: impl Fn(Instant)) -> Loss {
         let mut due = self.renewed + self.duration / 4;
         let mut failure = Error::Timeout(self.duration * 2 / 3);
         loop {
             let deadline = self.renewed + self.duration * 2 / 3;
+            safe_until(deadline);
             sleep_until(due.min(deadline)).await;
             let sent = Instant::now();
             if sent >= deadline {

@@ -15,7 +15,7 @@ use vitals::Vitals;
 use super::Options;
 use crate::cluster::lease::LEASE;
 use crate::cluster::tenure::{IDENTITY, Loss, Tenure};
-use crate::cluster::{Client, Error, Mode, Resource};
+use crate::cluster::{Client, Error, Mode, Resource, fence};
 use crate::install::{NAME, PART_OF};
 use crate::manifest::{Digest, LabelSelector, NamespacedName};
 
@@ -50,7 +50,7 @@ impl Replica {
     pub fn new(client: &Client, options: &Options, home_namespace: &str) -> Arc<Self> {
         let name = lease_name(options.watch_label_selector.as_ref());
         Arc::new(Self {
-            client: client.clone(),
+            client: client.unfenced(),
             home_namespace: home_namespace.into(),
             lease: options.leader_elect.then(|| NamespacedName::new(home_namespace, &name)),
             role: Mutex::new(Role::Unfit("it is starting".into())),
@@ -77,12 +77,15 @@ impl Replica {
             let end = tokio::select! {
                 biased;
                 () = stop.cancelled() => End::Finished(Ok(())),
-                Some(loss) = async { Some(tenure.as_mut()?.keep().await) } => End::Lost(loss),
+                loss = keep(tenure.as_mut()) => End::Lost(loss),
                 end = self.lead(&work) => end,
             };
             *self.role.lock() = Role::Standby;
-            if let Some(tenure) = tenure.filter(|_| !matches!(end, End::Lost(_))) {
-                tenure.release().await;
+            if let Some(tenure) = tenure {
+                fence::close();
+                if !matches!(end, End::Lost(_)) {
+                    tenure.release().await;
+                }
             }
             match end {
                 End::Finished(result) => return result,
@@ -156,6 +159,13 @@ impl Replica {
         let seen = self.client.get(&LEASE.named(lease)).await.ok()??;
         vitals?.confirm_death(seen["spec"]["holderIdentity"].as_str()?).then_some(())?;
         Tenure::take(&self.client, lease, Some(&seen), LEASE_DURATION).await.ok()
+    }
+}
+
+async fn keep(tenure: Option<&mut Tenure>) -> Loss {
+    match tenure {
+        Some(tenure) => tenure.keep_and_tell(fence::open_until).await,
+        None => std::future::pending().await,
     }
 }
 

@@ -24,7 +24,7 @@ use std::time::Duration;
 use answers::Answers;
 use chrono::{DateTime, Utc};
 use futures::FutureExt;
-pub use once::fetch;
+pub use once::{fetch, fetch_unborn};
 use parking_lot::Mutex;
 use server::Shelf;
 use tokio::sync::{OnceCell, oneshot};
@@ -38,13 +38,12 @@ use crate::api::git_repository::Artifact;
 use crate::api::kustomization::SourceKind;
 use crate::api::{GitRepository, Object};
 use crate::changeset::Pause;
-use crate::cluster::lease::Rival;
+use crate::cluster::lease::{Rival, SOURCE_CONTROLLER};
 use crate::cluster::{Filter, Mirror};
 use crate::git::Files;
 use crate::manifest::NamespacedName;
 use crate::tree::Tree;
 
-const RIVAL_LEASE: &str = "source-controller-leader-election";
 /// Polls wait on the network, and the queue lets a slow one go on without its worker.
 const WORKERS: usize = 64;
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -160,8 +159,10 @@ impl Sources {
         }
         let _artifacts = self.shelf.serve(&self.context.options).await?;
         let _webhook = self.take_webhooks().await?;
-        let rival =
-            self.rival.get_or_init(|| Rival::observe(&self.context.client, RIVAL_LEASE)).await;
+        let rival = self
+            .rival
+            .get_or_init(|| Rival::observe(&self.context.client, SOURCE_CONTROLLER))
+            .await;
         self.repositories.synced().await;
         worker::sweep(
             &self.context.cache_dir,

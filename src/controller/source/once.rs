@@ -38,6 +38,15 @@ pub async fn fetch(
     fetched.map_err(|fault| format!("{}: {}", describe(key), fault.message))
 }
 
+/// What a GitRepository would fetch, which need not exist in the cluster.
+pub async fn fetch_unborn(
+    client: &Client,
+    source: &Value,
+    folder: &Path,
+) -> Result<Arc<Snapshot>, String> {
+    Fetch { client, folder }.repository(source, 0).await.map_err(|fault| fault.message)
+}
+
 struct Fetch<'a> {
     client: &'a Client,
     folder: &'a Path,

@@ -88,6 +88,26 @@ fn leader_that_cannot_renew_stops_before_another_begins_and_can_lead_again() {
 }
 
 #[test]
+fn leader_that_wakes_from_a_freeze_longer_than_its_lease_writes_nothing() {
+    let t = Scenario::sharded();
+    let proxy = Proxy::start(&t.cluster);
+    let first = Holdfast::spawn(replica(&t, proxy.url()));
+    t.repo.put("app/a.yaml", [t.config_map("a", "1")]);
+    let app = t.sync("app", json!({"interval": "1s"}));
+    let second = Holdfast::spawn(replica(&t, &t.cluster.server));
+    first.signal("STOP");
+    // To the frozen one, this is drift from the revision that it knows.
+    assert_applies(&t, &app, "2");
+    second.wait_log(LEADING);
+    proxy.take_calls();
+    first.signal("CONT");
+    first.wait_log("stopped writing: the Lease is lost");
+    assert_applies(&t, &app, "3");
+    let late = writes(&proxy);
+    assert!(late.is_empty(), "{late:?}");
+}
+
+#[test]
 fn process_restarted_after_a_kill_does_not_wait_for_its_own_lease() {
     let t = Scenario::sharded();
     let mut command = replica(&t, &t.cluster.server);

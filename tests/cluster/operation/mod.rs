@@ -1,7 +1,10 @@
 //! Running holdfast in production: replicas, monitoring, upgrades and removal.
 
+mod bootstrap;
 mod chart;
+mod kubelet;
 mod leadership;
 mod monitoring;
+mod upgrade;
 
 const CONFIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/config");

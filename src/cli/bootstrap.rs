@@ -1,0 +1,246 @@
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use clap::builder::NonEmptyStringValueParser;
+use serde_json::{Value, json};
+
+use super::install::{home, report};
+use super::{Target, block_on, terminal};
+use crate::api::{Conditions, GitRepository, Interval, Kind, Kustomization, Object};
+use crate::changeset::{Desired, Live};
+use crate::cluster::{Client, Resource};
+use crate::controller::Standalone;
+use crate::install::{self, DEPLOYMENT, Existing, NAME, NAMESPACE, Shape};
+use crate::manifest::{Manifest, NamespacedName};
+use crate::migrate::ADOPT_FROM;
+use crate::sync::Build;
+
+const POLL: Duration = Duration::from_millis(250);
+
+/// Install holdfast, and hand the installation to Git
+///
+/// The path holds what `holdfast install --export` prints, and may hold anything else. An earlier
+/// installation is inherited in place. From then on an upgrade is a commit that changes the image.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  holdfast bootstrap --url https://git.example.com/fleet --branch main --path clusters/prod"
+)]
+pub struct Args {
+    /// The Git repository
+    #[arg(long)]
+    url: String,
+    /// The branch to follow
+    #[arg(long, default_value = "main")]
+    branch: String,
+    /// Follow the newest tag in this range, and no branch
+    #[arg(long, value_name = "RANGE", conflicts_with = "branch")]
+    semver: Option<String>,
+    /// The folder to apply
+    #[arg(long)]
+    path: String,
+    /// The Secret in holdfast's namespace that has the repository's credentials
+    #[arg(long, value_name = "NAME")]
+    secret_ref: Option<String>,
+    /// How often to look for a new commit
+    #[arg(long, value_name = "DURATION", default_value = "1m")]
+    interval: String,
+    /// The image to run for as long as the path names none
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    image: Option<String>,
+    /// Return at once, even where the path cannot be read yet or lacks holdfast's manifests
+    #[arg(long)]
+    no_wait: bool,
+    /// How long to wait until the path is applied
+    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    timeout: String,
+}
+
+pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
+    let duration =
+        |text: &str, flag| Interval(text.into()).positive(flag).map_err(anyhow::Error::msg);
+    duration(&args.interval, "--interval")?;
+    let (timeout, asked) = (duration(&args.timeout, "--timeout")?, home(target)?);
+    block_on(async {
+        let client = target.connect().await?;
+        let home = install::home(&client, asked).await?;
+        let (source, mut kustomization) = (args.source(&home), args.kustomization(&home));
+        let mut manifests =
+            Shape { image: args.image.clone(), ..Shape::default() }.manifests(&home)?;
+        match args.read_git(&client, &home).await {
+            Ok(build) => {
+                warn_of_foreign_crds(&client, &build).await?;
+                manifests = as_git_has_them(manifests, &build, &home)?;
+                if let Some(release) = helm_release(&client, &home).await? {
+                    kustomization["metadata"]["annotations"] =
+                        json!({ADOPT_FROM: format!("helm/{release}")});
+                }
+            }
+            Err(error) if args.no_wait => terminal::warn(&format!("warning: {error:#}")),
+            Err(error) => return Err(error),
+        }
+        install::install(&client, &manifests, Existing::Leave, report).await?;
+        let owners = [Manifest::new(source)?, Manifest::new(kustomization)?];
+        install::install(&client, &owners, Existing::Update, report).await?;
+        if !args.no_wait {
+            let revision = wait(&client, &NamespacedName::new(&home, NAME), timeout).await?;
+            terminal::say(&format!("holdfast manages itself from {} at {revision}", args.path))?;
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+impl Args {
+    fn source(&self, home: &str) -> Value {
+        let reference = match &self.semver {
+            Some(range) => json!({"semver": range}),
+            None => json!({"branch": self.branch}),
+        };
+        let mut spec = json!({"url": self.url, "ref": reference, "interval": self.interval});
+        if let Some(name) = &self.secret_ref {
+            spec["secretRef"] = json!({"name": name});
+        }
+        own::<GitRepository>(home, spec)
+    }
+
+    fn kustomization(&self, home: &str) -> Value {
+        let source = json!({"kind": GitRepository::KIND, "name": NAME});
+        own::<Kustomization>(
+            home,
+            json!({"sourceRef": source, "path": self.path, "prune": true, "interval": self.interval}),
+        )
+    }
+
+    /// What the path builds to, if holdfast is part of it. It changes nothing in the cluster.
+    async fn read_git(&self, client: &Client, home: &str) -> anyhow::Result<Arc<Build>> {
+        let kustomization = Object::decode(&self.kustomization(home))?;
+        let build = Standalone { client }.try_out(&self.source(home), &kustomization).await?;
+        let deployment = DEPLOYMENT.at(home, NAME).id();
+        build.filter(|build| build.find(&deployment).is_some()).ok_or_else(|| {
+            let path = self.path.trim_matches('/');
+            let file = quoted(if path.is_empty() {
+                "holdfast.yaml".into()
+            } else {
+                format!("{path}/holdfast.yaml")
+            });
+            let image = self.image.clone().map_or("IMAGE".into(), quoted);
+            let namespace = if home == NAMESPACE { String::new() } else { format!(" -n {home}") };
+            anyhow!(
+                "the path {} lacks holdfast's manifests: it has no {deployment}. Commit and push \
+                 this file, and list it in the folder's kustomization.yaml if there is one:\n  \
+                 holdfast install --export{namespace} --image {image} > {file}\n\
+                 Then run holdfast bootstrap again.",
+                self.path
+            )
+        })
+    }
+}
+
+fn own<K: Kind>(home: &str, spec: Value) -> Value {
+    let metadata = json!({"name": NAME, "namespace": home});
+    json!({"apiVersion": K::api_version(), "kind": K::KIND, "metadata": metadata, "spec": spec})
+}
+
+fn quoted(word: String) -> String {
+    match word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c)) {
+        true => word,
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
+
+/// The first Pod is Git's already, with what it may mount, so the first sync restarts nothing.
+fn as_git_has_them(
+    built_in: Vec<Manifest>,
+    build: &Build,
+    home: &str,
+) -> anyhow::Result<Vec<Manifest>> {
+    let mounted = build.objects().iter().filter(|one| {
+        one.id.namespace == home
+            && (one.id.is_secret() || one.id.is("", "ConfigMap"))
+            && one.flaw.is_none()
+    });
+    let mut manifests = Vec::new();
+    for manifest in built_in {
+        let id = manifest.id();
+        let Some(rendered) = build.find(&id).cloned() else {
+            manifests.push(manifest);
+            continue;
+        };
+        if id.kind == DEPLOYMENT.kind {
+            for one in mounted.clone() {
+                manifests.push(Manifest::new(
+                    Desired { id: one.id.clone(), rendered: one.clone() }.value(),
+                )?);
+            }
+        }
+        manifests.push(Manifest::new(Desired { id, rendered }.value())?);
+    }
+    Ok(manifests)
+}
+
+async fn warn_of_foreign_crds(client: &Client, build: &Build) -> anyhow::Result<()> {
+    let ours = |one: &Value| !install::is_foreign_crd(one);
+    for crd in build.objects().iter().filter(|one| one.id.is_crd() && ours(&one.value())) {
+        let resource = client.resource(&crd.id.group, &crd.id.kind, None).await?;
+        if client.get(&resource.at("", &crd.id.name)).await?.is_some_and(|live| !ours(&live)) {
+            terminal::warn(&format!(
+                "warning: someone else installed {}, and the path replaces it with holdfast's: \
+                 remove it from the path to keep theirs",
+                crd.id
+            ));
+        }
+    }
+    Ok(())
+}
+
+async fn helm_release(client: &Client, home: &str) -> anyhow::Result<Option<NamespacedName>> {
+    let deployment = client.get_metadata(&DEPLOYMENT.at(home, NAME)).await?;
+    Ok(deployment.and_then(|live| Live::parse(&live).helm_release))
+}
+
+/// Returns the revision that was applied, and shows what stands in the way meanwhile.
+async fn wait(client: &Client, key: &NamespacedName, timeout: Duration) -> anyhow::Result<String> {
+    let (began, mut shown) = (tokio::time::Instant::now(), String::new());
+    loop {
+        let obstacle = match progress(client, key).await {
+            Ok(revision) => return Ok(revision),
+            Err(obstacle) => format!("{obstacle:#}"),
+        };
+        if began.elapsed() >= timeout {
+            bail!("the path was not applied within --timeout: {obstacle}");
+        }
+        if obstacle != shown {
+            terminal::warn(&format!("waiting: {obstacle}"));
+            shown = obstacle;
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+async fn progress(client: &Client, key: &NamespacedName) -> anyhow::Result<String> {
+    let source = ready::<GitRepository>(client, key, |status| &status.conditions).await?;
+    let applied = ready::<Kustomization>(client, key, |status| &status.conditions).await?;
+    let fetched = source.artifact.map(|artifact| artifact.revision);
+    let applied = applied.last_applied_revision.filter(|it| Some(it) == fetched.as_ref());
+    applied.context("the latest revision is being applied")
+}
+
+async fn ready<K: Kind>(
+    client: &Client,
+    key: &NamespacedName,
+    conditions: fn(&K::Status) -> &Conditions,
+) -> anyhow::Result<K::Status> {
+    let found = client.get(&Resource::of::<K>().named(key)).await?;
+    let object =
+        Object::<K>::decode(&found.with_context(|| format!("{} {key} is gone", K::KIND))?)?;
+    let (id, conditions) = (object.id(), conditions(&object.status));
+    match conditions
+        .get(Conditions::READY)
+        .filter(|it| it.observed_generation == object.meta.generation)
+    {
+        None => bail!("holdfast has yet to report on {id}; is its Pod running?"),
+        Some(ready) if !conditions.is_true(Conditions::READY) => bail!("{id}: {}", ready.message),
+        Some(_) => Ok(object.status),
+    }
+}

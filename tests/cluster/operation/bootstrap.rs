@@ -1,0 +1,89 @@
+//! `holdfast bootstrap` on an empty cluster, and on what kubectl or Helm installed.
+
+use std::process::Command;
+
+use super::CONFIG;
+use super::kubelet::Kubelet;
+use crate::support::*;
+
+/// They share a control plane, and each leaves it without holdfast.
+#[test]
+fn bootstrap_owns_an_installation_of_any_origin() {
+    let cluster = Cluster::bare(&[]);
+    from_nothing_and_following_releases(&Scenario::on(&cluster));
+    from_kubectl(&Scenario::on(&cluster));
+    from_helm(&Scenario::on(&cluster));
+}
+
+fn bootstrap(t: &Scenario, flags: &[&str]) -> Command {
+    let mut command = t.cli(&["bootstrap", "--url", &t.git.url("repo"), "--path", "./cluster"]);
+    command.args(flags);
+    command
+}
+
+fn commit(t: &Scenario, image: &str) -> String {
+    t.repo.write("cluster/holdfast.yaml", t.cli(&["install", "--export", "--image", image]).ok());
+    t.repo.commit()
+}
+
+fn from_nothing_and_following_releases(t: &Scenario) {
+    let advice =
+        format!("holdfast install --export -n {} --image IMAGE > ./cluster/holdfast.yaml", t.ns);
+    for file in ["elsewhere/a.yaml", "cluster/a.yaml"] {
+        t.repo.put(file, [t.config_map("a", "1")]).commit();
+        assert_contains(&bootstrap(t, &["--branch=master"]).fails(), &[&advice]);
+    }
+    assert_contains(&bootstrap(t, &["--branch=typo"]).fails(), &["typo"]);
+    assert_eq!(t.api.list("CustomResourceDefinition", "").len(), 0);
+
+    commit(t, "holdfast:1");
+    t.repo.git(&["tag", "v1.0.0"]);
+    bootstrap(t, &["--semver=1.x", "--interval=1s", "--no-wait"]).ok();
+    let mut kubelet = Kubelet::new(&t.cluster, &t.ns);
+    kubelet.expect(&[("holdfast:1", "leading")]);
+    commit(t, "holdfast:2");
+    t.repo.git(&["tag", "v1.1.0"]);
+    kubelet.expect(&[("holdfast:2", "leading")]);
+
+    let elsewhere = t.cluster.holdfast().args(["install", "-n", "other"]).fails();
+    assert_contains(&elsewhere, &["installed in the namespace", &t.ns]);
+    let managed = t.object("ConfigMap", "a").pin();
+    t.cluster.holdfast().args(["uninstall", "--yes"]).ok();
+    // Without their finalizers these go at once, and then nothing needs the CRDs.
+    t.tool("kubectl", &["delete", "kustomization,gitrepository", "holdfast"]).ok();
+    t.cli(&["uninstall", "--yes"]).ok();
+    managed.assert_survives();
+    eventually("the CRDs to go", || match t.api.list("CustomResourceDefinition", "").len() {
+        0 => Ok(()),
+        left => Err(left.to_string()),
+    });
+}
+
+fn from_kubectl(t: &Scenario) {
+    commit(t, "holdfast:1");
+    t.tool("kubectl", &["apply", "-f"]).arg(t.repo.dir.join("cluster/holdfast.yaml")).ok();
+    assert_inherited_in_place(t);
+    t.cli(&["uninstall", "--yes"]).ok();
+    t.tool("kubectl", &["delete", "kustomization,gitrepository", "holdfast"]).ok();
+}
+
+fn from_helm(t: &Scenario) {
+    commit(t, "holdfast:1");
+    t.tool("helm", &["install", "gitops", &format!("{CONFIG}/chart"), "--set=image=holdfast:1"])
+        .ok();
+    let _running = assert_inherited_in_place(t);
+    assert_eq!(t.tool("helm", &["list", "--short"]).ok(), "");
+}
+
+fn assert_inherited_in_place(t: &Scenario) -> Kubelet {
+    let mut kubelet = Kubelet::new(&t.cluster, &t.ns);
+    kubelet.expect(&[("holdfast:1", "leading")]);
+    let deployment = t.object("Deployment", "holdfast").pin();
+    let before = deployment.get()["spec"].take();
+    bootstrap(t, &["--branch=master", "--timeout=90s"]).ok();
+    assert_eq!(
+        (deployment.owner().as_str(), &deployment.assert_survives()["spec"]),
+        ("holdfast", &before)
+    );
+    kubelet
+}
