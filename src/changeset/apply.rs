@@ -1,6 +1,7 @@
 //! What to do with an object that Git has.
 
 use chrono::{DateTime, TimeDelta, Utc};
+use compact_str::CompactString;
 
 use super::live::Fingerprint;
 use super::{
@@ -15,6 +16,27 @@ pub struct Applied {
     pub fingerprint: Fingerprint,
     pub at: DateTime<Utc>,
     pub contention: Option<Box<Contention>>,
+    /// The entries of the other managers, as [`Live::editors`] hashes them.
+    pub others: Vec<u64>,
+}
+
+impl Applied {
+    /// `live` is what the server made of `desired`.
+    pub fn new(desired: &Desired, live: &Live, at: DateTime<Utc>) -> Self {
+        Self {
+            digest: desired.rendered.digest,
+            fingerprint: live.fingerprint,
+            at,
+            contention: None,
+            others: live.editors.iter().map(|(_, entry)| *entry).collect(),
+        }
+    }
+
+    /// Who has written since. Whoever only removes a field leaves no name.
+    pub fn editor<'a>(&self, live: Option<&'a Live>) -> Option<&'a CompactString> {
+        let since = live?.editors.iter().filter(|(_, entry)| !self.others.contains(entry));
+        since.map(|(manager, _)| manager).max_by_key(|manager| manager.starts_with("kubectl"))
+    }
 }
 
 /// What those whom an object's labels and annotations name have to say about it.
@@ -40,7 +62,7 @@ pub struct Facts<'a> {
 
 pub fn decide(facts: &Facts, policy: &Policy) -> Action {
     let skip = paused(facts, policy).or_else(|| ignored(facts)).or_else(|| owned_elsewhere(facts));
-    if let Some(skip) = skip.or_else(|| left_as_it_is(facts)) {
+    if let Some(skip) = skip.or_else(|| left_as_it_is(facts, policy)) {
         return Action::Skip(skip);
     }
     let cause = match facts.applied {
@@ -106,11 +128,15 @@ fn owned_elsewhere(facts: &Facts) -> Option<Skip> {
     }
 }
 
-fn left_as_it_is(facts: &Facts) -> Option<Skip> {
-    if facts.live?.terminating {
+fn left_as_it_is(facts: &Facts, policy: &Policy) -> Option<Skip> {
+    let live = facts.live?;
+    if live.terminating {
         return Some(Skip::Terminating);
     }
-    (facts.desired.rendered.markers.strategy == Strategy::IfNotPresent).then_some(Skip::Present)
+    // What its owner has let go of needs our labels, or nobody would ever prune it.
+    let is_handed_over = live.owner.as_ref().is_some_and(|owner| *owner != policy.owner);
+    let only_created = facts.desired.rendered.markers.strategy == Strategy::IfNotPresent;
+    (only_created && !is_handed_over).then_some(Skip::Present)
 }
 
 /// Why an object whose manifest we have applied needs no write now.
@@ -127,8 +153,8 @@ fn drift_waits(facts: &Facts, applied: &Applied, policy: &Policy) -> Option<Skip
             applied.at.checked_add_signed(TimeDelta::from_std(policy.interval).ok()?)?
         }
         _ => {
-            let by = facts.live.and_then(|live| live.last_editor.as_ref());
-            let by_hand = by.is_some_and(|name| name.starts_with("kubectl"));
+            let by_hand =
+                applied.editor(facts.live).is_some_and(|name| name.starts_with("kubectl"));
             applied.contention.as_ref().filter(|_| !by_hand)?.next_correction()
         }
     };

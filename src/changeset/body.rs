@@ -1,6 +1,6 @@
 //! The body of an apply.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::markers::is_protective;
 use super::{Cause, Desired, Live, OWNER_NAME, OWNER_NAMESPACE, fields, managers};
@@ -15,6 +15,14 @@ pub fn labelled(desired: &Desired, owner: &NamespacedName) -> Value {
     set(&mut body, &["metadata", "labels", OWNER_NAME], owner.name.as_str().into());
     set(&mut body, &["metadata", "labels", OWNER_NAMESPACE], owner.namespace.as_str().into());
     body
+}
+
+/// The merge patch that changes an object's owner and nothing else.
+pub fn relabel(live: &Live, owner: &NamespacedName) -> Value {
+    let labels = json!({OWNER_NAME: owner.name, OWNER_NAMESPACE: owner.namespace});
+    let mut patch = json!({"metadata": {"labels": labels}});
+    require(&mut patch, Some(live));
+    patch
 }
 
 /// Makes the apply conflict unless the object is still as it was when we decided. A version alone

@@ -39,7 +39,8 @@ pub fn pull<'a>(
     facts: &Facts,
     policy: &Policy,
 ) -> BTreeMap<&'a str, Brake> {
-    let going: BTreeSet<&str> = candidates.iter().map(|one| one.uid()).collect();
+    let unbraked = candidates.iter().filter(|one| volume(one).is_none());
+    let going: BTreeSet<&str> = unbraked.map(|one| one.uid()).collect();
     let brake = |one: &Departed| {
         let costly = contents(one, &going, facts, policy).or_else(|| volume(one));
         let costly = costly
@@ -84,14 +85,17 @@ fn contents(
     policy: &Policy,
 ) -> Option<Brake> {
     let occupants = &departed.contents.occupants;
-    // Controllers copy labels and annotations to what they make, so a marker there says nothing.
+    let doomed = doomed(occupants, going);
+    // What goes with its owners anyway may only have copied their markers.
     let is_protected = |one: &&Occupant| {
         one.protection.protects_at(policy.now)
             && !one.terminating
-            && (one.owners.is_empty() || is_volume(&one.id))
+            && (!doomed.contains(one.uid.as_str()) || is_volume(&one.id))
     };
-    if let Some(protected) =
-        occupants.iter().filter(is_protected).min_by_key(|one| is_furniture(&one.id))
+    if let Some(protected) = occupants
+        .iter()
+        .filter(is_protected)
+        .min_by_key(|one| (is_furniture(&one.id), one.owners.len()))
     {
         return Some(Brake::Protects(protected.id.clone()));
     }

@@ -19,13 +19,15 @@ pub struct Live {
     pub owner: Option<NamespacedName>,
     /// The release that Helm's annotations name, which may be long gone.
     pub helm_release: Option<NamespacedName>,
+    /// A HelmRelease made it, whose records can be in any namespace.
+    pub from_helm_controller: bool,
     pub markers: Markers,
     pub foreign_markers: Vec<ForeignMarker>,
     pub terminating: bool,
     /// kubectl holds fields that an apply should take over first.
     pub hand_edited: bool,
-    /// The other manager that wrote last.
-    pub last_editor: Option<CompactString>,
+    /// Each other manager, with a hash of its entry.
+    pub editors: Vec<(CompactString, u64)>,
     pub fingerprint: Fingerprint,
 }
 
@@ -101,13 +103,12 @@ impl Live {
                 "meta.helm.sh/release-namespace",
                 "meta.helm.sh/release-name",
             ),
+            from_helm_controller: metadata["labels"]["helm.toolkit.fluxcd.io/name"].is_string(),
             markers: Markers::parse(metadata),
             foreign_markers: foreign.collect(),
             terminating: !metadata["deletionTimestamp"].is_null(),
             hand_edited: others().any(|entry| entry.is_manual() && !entry.split(&[]).0.is_empty()),
-            last_editor: others()
-                .max_by_key(|entry| entry.0["time"].as_str())
-                .map(|entry| entry.manager().into()),
+            editors: others().map(|entry| (entry.manager().into(), hash(entry.0))).collect(),
             fingerprint: Fingerprint::of(object),
         }
     }

@@ -185,13 +185,7 @@ impl World {
                     .filter(|_| object.live.is_some())
                     .or(object.in_git.unwrap().1);
                 let live = json!({"metadata": metadata(id, marker, Some("us"))});
-                let fingerprint = Live::parse(&live).fingerprint;
-                object.applied = Some(Applied {
-                    digest: desired.rendered.digest,
-                    fingerprint,
-                    at: self.policy.now,
-                    contention: None,
-                });
+                object.applied = Some(Applied::new(&desired, &Live::parse(&live), self.policy.now));
                 (object.live, object.live_marker, object.owner, object.listed) =
                     (Some(live), marker, Some("us"), true);
             }

@@ -19,6 +19,7 @@ mod recreate;
 pub mod references;
 mod report;
 mod stages;
+mod standstill;
 mod target;
 mod tracker;
 mod upkeep;
@@ -68,6 +69,7 @@ pub struct Memory {
     seen: HashMap<ObjectId, CompactString>,
     compared: HashMap<ObjectId, upkeep::Comparison>,
     health_wait: Option<HealthWait>,
+    standstill: Option<standstill::Standstill>,
 }
 
 /// Where a [`State`] is kept.

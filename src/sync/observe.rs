@@ -212,7 +212,8 @@ impl Engine<'_> {
         };
         let selector =
             format!("owner in (helm,holdfast),name={},status notin ({OVER})", release.name);
-        let filter = Filter::labelled(selector).within(&release.namespace).metadata();
+        let namespace = if live.from_helm_controller { "" } else { release.namespace.as_str() };
+        let filter = Filter::labelled(selector).within(namespace).metadata();
         for storage in [Resource::SECRET, Resource::CONFIG_MAP] {
             match self.target.client.list(&storage, &filter).await {
                 Ok(records) if records.is_empty() => {}

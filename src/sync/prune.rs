@@ -6,6 +6,7 @@ use std::sync::Arc;
 use compact_str::CompactString;
 
 use super::observe::rescope;
+use super::standstill::Standstill;
 use super::write::ATTEMPTS;
 use super::{Engine, Failure, Phase, Run, concurrently};
 use crate::changeset::order::{self, Rank};
@@ -19,8 +20,16 @@ type Uids = BTreeSet<CompactString>;
 impl Run<'_> {
     pub(super) async fn prune(&mut self, occasion: Occasion) -> Result<(), Error> {
         self.report.phase = Phase::Prune;
+        let circumstances = self.circumstances(occasion).await;
+        if self.stands_still(circumstances) {
+            return Ok(());
+        }
+        self.memory.standstill = None;
         let Some((facts, catalog)) = self.survey(occasion).await? else { return Ok(()) };
         let pruning = prune::decide(&facts, &self.engine.policy);
+        if self.report.failures.is_empty() {
+            self.memory.standstill = Standstill::of(circumstances, &pruning);
+        }
 
         let record = &mut self.report.state.record;
         let newly_approved = !pruning.approved_uids.is_subset(&record.approved);
@@ -55,7 +64,7 @@ impl Run<'_> {
         Ok(Some((self.gather(occasion, &catalog).await?, catalog)))
     }
 
-    fn departed_ids(&self) -> Vec<ObjectId> {
+    pub(super) fn departed_ids(&self) -> Vec<ObjectId> {
         let wanted: HashSet<_> = self.items.iter().map(|item| &item.desired.id).collect();
         self.report.state.inventory.0.keys().filter(|id| !wanted.contains(id)).cloned().collect()
     }
@@ -96,6 +105,12 @@ impl Run<'_> {
             one.wanted_by = wants.wanted_by.remove(&one.id);
             if is_unguarded(one) {
                 one.contents = super::contents(&engine.target.client, &one.id, catalog).await?;
+            }
+            for occupant in &mut one.contents.occupants {
+                let remembered = record.remembered.get(&occupant.id);
+                if let Some(in_git) = remembered.filter(|it| it.protects_at(engine.policy.now)) {
+                    occupant.protection = in_git.clone();
+                }
             }
         }
         let approved_uids = record.approved.clone();

@@ -102,7 +102,7 @@ impl Report {
         let reasons =
             notes.filter(|note| note.state == NoteState::HookFailed).map(|note| &mut note.reason);
         let messages = self.failures.iter_mut().map(|failure| &mut failure.message);
-        for text in messages.chain(reasons).chain(&mut self.hooks) {
+        for text in messages.chain(reasons).chain(&mut self.hooks).chain(&mut self.warnings) {
             *text = redactor.redact(text);
         }
     }

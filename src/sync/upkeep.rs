@@ -160,9 +160,7 @@ impl Engine<'_> {
         let drift = Drift::between(&content(whole.clone()), &wanted, &whole);
         if let Some(live) = item.live.as_ref().filter(|_| holds_all && drift.is_none()) {
             // It is as an apply would leave it, so the watch can vouch for it from here on.
-            let (digest, fingerprint) = (item.desired.rendered.digest, live.fingerprint);
-            item.applied =
-                Some(Applied { digest, fingerprint, at: self.policy.now, contention: None });
+            item.applied = Some(Applied::new(&item.desired, live, self.policy.now));
             (item.action, item.progress) = (Action::Skip(Skip::Unchanged), Progress::Written);
         }
         Ok(drift)

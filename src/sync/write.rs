@@ -133,6 +133,13 @@ impl Engine<'_> {
     ) -> Result<Value, Error> {
         let mut body = body::labelled(&item.desired, &self.policy.owner);
         if let Some(live) = &item.live {
+            if item.desired.rendered.markers.strategy == Strategy::IfNotPresent {
+                let (address, patch) = (item.address()?, body::relabel(live, &self.policy.owner));
+                return match mode {
+                    Mode::Write => self.target.client.patch(&address, &patch).await,
+                    Mode::DryRun => self.target.client.try_patch(&address, &patch).await,
+                };
+            }
             let cause =
                 if let Action::Update(cause) = item.action { cause } else { Cause::Revision };
             body::leave_foreign_markers(&mut body, live, cause);
@@ -172,11 +179,11 @@ impl Engine<'_> {
             watch.note(answer);
         }
         let (live, now) = (Live::parse(answer), self.policy.now);
+        let editor = item.applied.as_ref().and_then(|applied| applied.editor(before)).cloned();
         let mut contention = item.applied.take().and_then(|applied| applied.contention);
         if before.is_some_and(|before| before.resource_version == live.resource_version) {
             item.action = Action::Skip(Skip::Unchanged);
         } else if item.action.undoes_drift() {
-            let editor = before.and_then(|before| before.last_editor.clone());
             contention = Contention::after_correction(
                 contention.as_deref(),
                 editor,
@@ -185,12 +192,7 @@ impl Engine<'_> {
             )
             .map(Box::new);
         }
-        item.applied = Some(Applied {
-            digest: item.desired.rendered.digest,
-            fingerprint: live.fingerprint,
-            at: now,
-            contention,
-        });
+        item.applied = Some(Applied { contention, ..Applied::new(&item.desired, &live, now) });
         item.live = Some(Arc::new(live));
         item.progress = Progress::Written;
         if item.action.is_write() {

@@ -276,3 +276,36 @@ fn namespace_follows_the_objects_that_another_kustomization_prunes_from_it() {
     wait_nothing_held(&app);
     objects[0].assert_deleted();
 }
+
+#[test]
+fn no_approval_deletes_a_namespace_around_an_object_that_only_git_pauses() {
+    let t = Scenario::new();
+    let map = inside(&t, t.config_map("paused", "1"));
+    let (app, pinned) = sync_with(&t, &[namespace(&inner(&t)), map.clone()]);
+    leave_only(&t, &app, &[annotated(map, PAUSED, "true")]);
+    assert_held(&app, &pinned[0]);
+    assert_contains(&t.cli(&["approve", "app"]).fails(), &["kept or paused"]);
+}
+
+#[test]
+fn no_approval_deletes_a_namespace_around_a_kept_object_that_has_an_owner() {
+    let t = Scenario::new();
+    let (app, pinned) = sync_with(&t, &[namespace(&inner(&t))]);
+    let owner = t.api.apply(&inside(&t, t.config_map("owner", "1"))).get();
+    let owners = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]}]);
+    let kept = annotated(inside(&t, t.config_map("kept", "1")), KEEP, "keep");
+    t.api.apply(&merged(kept, json!({"metadata": {"ownerReferences": owners}})));
+    leave_only(&t, &app, &[]);
+    assert_held(&app, &pinned[0]);
+    assert_contains(&t.cli(&["approve", "app"]).fails(), &["kept or paused"]);
+}
+
+#[test]
+fn namespace_is_held_for_an_object_that_is_itself_held() {
+    let t = Scenario::new();
+    let policy = json!({"spec": {"replicas": 0, "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}});
+    let set = merged(t.workload("StatefulSet", "db", json!({})), policy);
+    let (app, pinned) = sync_with(&t, &[namespace(&inner(&t)), inside(&t, set)]);
+    leave_only(&t, &app, &[]);
+    pinned.iter().for_each(|object| assert_held(&app, object));
+}

@@ -183,3 +183,15 @@ fn changed_files_go_before_a_mere_new_revision() {
     });
     assert!(first.unwrap().path.ends_with("/configmaps/z"), "{calls:#?}");
 }
+
+#[test]
+fn a_held_deletion_costs_no_request_while_it_waits() {
+    let (metered, apps) = Metered::synced(json!({"interval": "100ms"}));
+    metered.t.repo.remove("apps").put("apps/none.yaml", []);
+    apps.wait_applied(&metered.t.push());
+    apps.wait_event("Warning", &["held"]);
+    apps.reconcile();
+    metered.spent();
+    apps.reconcile();
+    assert_eq!(metered.spent(), Spent { kustomizations: 1, ..Spent::default() });
+}

@@ -141,3 +141,16 @@ fn a_silent_cluster_holds_no_worker() {
     synced_app(&t, json!({}));
     assert!(condition(&remote.get(), "Ready").is_null(), "its first request has ended already");
 }
+
+#[test]
+fn a_controller_that_keeps_removing_a_field_is_backed_off_from_despite_an_old_kubectl_entry() {
+    let t = Scenario::new();
+    let app = synced_app(&t, json!({}));
+    let map = t.object("ConfigMap", "settings");
+    map.annotate(KEEP, "keep");
+    for _ in 0..12 {
+        map.patch_as("meddler", json!({"data": {"value": null}}));
+        map.wait_field("/data/value", "git");
+    }
+    app.wait_event("Warning", &["settings", "growing delays"]);
+}

@@ -273,3 +273,46 @@ fn whole_path_with_a_namespace_a_crd_and_a_claim_moves_with_nothing_held() {
         assert_eq!(object.owner(), "b");
     }
 }
+
+#[test]
+fn object_on_its_way_to_a_peer_survives_when_that_peer_breaks() {
+    let t = Scenario::new();
+    let (a, b, moving) = two_paths(&t);
+    set_shard(&b, "nobody".into());
+    a.wait_applied(&move_to_b(&t));
+    t.repo.write("b/typo.yaml", "{");
+    a.wait_applied(&t.push());
+    assert_contains(&a.wait_condition("PruneHeld", "True"), &["moving"]);
+    moving.assert_survives();
+}
+
+#[test]
+fn object_moved_to_a_peer_whose_variables_are_missing_survives() {
+    let t = Scenario::new();
+    let (a, b, moving) = two_paths(&t);
+    b.patch(
+        json!({"spec": {"postBuild": {"substituteFrom": [{"kind": "ConfigMap", "name": "late"}]}}}),
+    );
+    b.wait_failed("BuildFailed");
+    t.repo.remove("a/moving.yaml").put("b/moving.yaml", [t.config_map("${value}", "2")]);
+    a.wait_applied(&t.push());
+    moving.assert_survives();
+    t.api.apply(&t.config_map("late", "moving"));
+    moving.wait_field(OWNER, "b");
+    moving.assert_survives();
+}
+
+#[test]
+fn object_that_is_only_created_changes_hands_and_is_pruned_later() {
+    let t = Scenario::new();
+    let (a, _, moving) = two_paths(&t);
+    let once =
+        annotated(t.config_map("moving", "2"), "kustomize.toolkit.fluxcd.io/ssa", "IfNotPresent");
+    t.repo.remove("a/moving.yaml").put("b/moving.yaml", [once]);
+    a.wait_applied(&t.push());
+    moving.wait_field(OWNER, "b");
+    assert_eq!(moving.assert_survives()["data"]["value"], "1");
+    t.repo.remove("b/moving.yaml");
+    t.push();
+    moving.wait_gone();
+}

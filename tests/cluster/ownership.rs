@@ -211,3 +211,25 @@ fn terminating_object_is_waited_for_and_then_created() {
     app.wait_applied(&revision);
     assert_eq!(dying.assert_recreated()["data"]["value"], "new");
 }
+
+#[test]
+fn release_whose_records_are_in_another_namespace_still_owns_its_objects() {
+    let (t, elsewhere) = (Scenario::new(), Scenario::new());
+    let name = format!("{}-chart", t.ns);
+    let labels = json!({"owner": "helm", "name": name, "status": "deployed"});
+    t.api.apply(&elsewhere.manifest(
+        "v1",
+        "Secret",
+        "record",
+        json!({"metadata": {"labels": labels}}),
+    ));
+    let metadata = json!({
+        "labels": {"helm.toolkit.fluxcd.io/name": "chart"},
+        "annotations": {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": t.ns},
+    });
+    let map = t.api.apply(&merged(t.config_map("theirs", "helm"), json!({"metadata": metadata})));
+    t.repo.put("app/map.yaml", [t.config_map("theirs", "git")]);
+    t.push();
+    t.create("app", json!({})).wait_failed("OwnedElsewhere");
+    assert_eq!(map.get()["data"]["value"], "helm");
+}

@@ -3,6 +3,7 @@
 mod checks;
 mod clusters;
 mod dependencies;
+mod doubt;
 mod journal;
 mod lookout;
 mod migration;
@@ -25,7 +26,7 @@ use std::sync::Arc;
 use clusters::Clusters;
 use futures::FutureExt;
 use parking_lot::Mutex;
-use session::{Baseline, Session};
+use session::Session;
 pub use standalone::{Rendering, Standalone};
 use standby::Standby;
 
@@ -164,10 +165,10 @@ impl Controller {
             return false;
         };
         // Its turn may be long in coming, and its baseline would keep an old revision in memory.
-        if let Some(Session { settled: Some(baseline), .. }) = self.sessions.lock().get_mut(key)
-            && baseline.build == Some(build)
+        if let Some(session) = self.sessions.lock().get_mut(key)
+            && session.settled.as_ref().is_some_and(|baseline| baseline.build == Some(build))
         {
-            *baseline = Baseline::now(snapshot, Some(build));
+            session.settle(snapshot, Some(build));
         }
         true
     }

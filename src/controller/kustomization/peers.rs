@@ -22,8 +22,6 @@ use crate::manifest::{Digest, NamespacedName, ObjectId};
 use crate::sync::{Build, Built, Freshness, Peers, Wants};
 use crate::tree;
 
-/// A peer that broke this shortly before a parent deleted us may have broken in the same commit.
-const SAME_COMMIT: TimeDelta = TimeDelta::minutes(10);
 /// How long a peer's cluster may take to say which one it is.
 const IDENTIFY_TIMEOUT: Duration = Duration::from_secs(3);
 /// Ends the search where Kustomizations render each other under ever new names.
@@ -49,12 +47,18 @@ pub struct Owner {
     inventory: Inventory,
 }
 
-enum Output {
+pub(super) enum Output {
     Renders(Arc<Build>),
     Broken(Arc<Built>),
     /// Its source has yet to be fetched.
     Pending,
     Unknown,
+}
+
+impl Output {
+    pub(super) fn lacks_its_path(&self) -> bool {
+        matches!(self, Self::Broken(built) if built.result.as_ref().is_err_and(|failure| failure.missing_path))
+    }
 }
 
 impl Peers for Neighbourhood<'_> {
@@ -76,11 +80,7 @@ impl Peers for Neighbourhood<'_> {
                 Output::Renders(build) => {
                     build.find(id).map_or(Claim::None, |rendered| claim(Some(rendered.digest)))
                 }
-                Output::Broken(built)
-                    if built.result.as_ref().is_err_and(|failure| failure.missing_path) =>
-                {
-                    Claim::None
-                }
+                _ if output.lacks_its_path() => Claim::None,
                 _ if !inventory.contains(id) => Claim::None,
                 Output::Pending => {
                     return Err(Error::conflict(format!(
@@ -213,42 +213,18 @@ impl Neighbourhood<'_> {
             Err(problem) if problem.is_transient() => return Err(Error::conflict(problem.message)),
             Err(_) => return Ok(Output::Unknown),
         };
-        Ok(built.result.clone().map_or(Output::Broken(built), Output::Renders))
-    }
-
-    /// Whether a peer whose output is not known may have gained objects since we last had them all.
-    fn may_have_gained(&self, peer: &Peer, output: &Output, same_source: bool) -> bool {
-        if matches!(output, Output::Renders(_)) {
-            return false;
-        }
-        let us = &self.settings.object.meta;
-        let is_unborn = peer.meta.uid.is_empty();
-        let never_applied = peer.status.last_applied_revision.is_none();
-        let is_new_child = never_applied && peer.meta.label(OWNER_NAME).is_some();
-        // A parent's commit deletes us while our own path stays the same, so only time can tell.
-        if let Some(deleted) = us.deletion_timestamp.filter(|_| us.label(OWNER_NAME).is_some()) {
-            let failing = peer
-                .status
-                .conditions
-                .get(Conditions::READY)
-                .filter(|ready| ready.status == ConditionStatus::False);
-            let broke_lately =
-                failing.is_none_or(|ready| ready.last_transition_time > deleted - SAME_COMMIT);
-            return broke_lately && (same_source || is_unborn || is_new_child);
-        }
-        let (Some(snapshot), true) = (self.snapshot, same_source) else { return false };
-        let missing_path = matches!(output, Output::Broken(built) if built.result.as_ref().is_err_and(|failure| failure.missing_path));
-        let Some(Baseline { snapshot: before, at, .. }) = &self.baseline else {
-            return is_unborn || is_new_child || !(never_applied && missing_path);
+        let has_unset_name = |build: &Build| {
+            build
+                .objects()
+                .iter()
+                .any(|one| one.id.name.contains("${") || one.id.namespace.contains("${"))
         };
-        let path =
-            peer.spec.as_ref().ok().and_then(|spec| spec.path.as_deref()).unwrap_or_default();
-        is_unborn
-            || (is_new_child && peer.meta.creation_timestamp.is_none_or(|created| created + TimeDelta::seconds(1) >= *at))
-            || (before.revision != snapshot.revision && peer.status.last_applied_revision.as_ref() == Some(&before.revision))
-            // A failed build stops early, so it has not read all that may have changed.
-            || !tree::compare::same_files(&*before.tree, &*snapshot.tree, path)
-            || matches!(output, Output::Broken(built) if !self.controller.builder.holds_for(built, &*before.tree))
+        Ok(built
+            .result
+            .clone()
+            .ok()
+            .filter(|build| !has_unset_name(build))
+            .map_or(Output::Broken(built), Output::Renders))
     }
 
     async fn shares_cluster(&self, peer: &Peer) -> Result<bool, Error> {

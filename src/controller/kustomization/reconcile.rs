@@ -150,10 +150,9 @@ impl Controller {
                 "the target cluster changed: {left_behind} objects stay behind in the old one"
             ));
         }
-        if report.is_complete() && report.holds().all(|hold| !matches!(hold, Hold::Braked(_))) {
-            session.settled = Some(Baseline::now(snapshot, Some(build.digest())));
+        if report.is_complete() && report.holds().next().is_none() {
+            session.settle(snapshot, Some(build.digest()));
         }
-        self.wake_heirs(&report, object);
         let applied = Applied {
             settings,
             connection: &connection,
@@ -184,17 +183,6 @@ impl Controller {
             true => Problem::artifact(failure.message),
             false => Problem::build(failure.message),
         })
-    }
-
-    /// Wakes those who are to take objects over from us.
-    pub(super) fn wake_heirs(&self, report: &Report, object: &Object<Kustomization>) {
-        for hold in report.holds() {
-            if let Hold::HandingOver(heir) = hold
-                && *heir != object.meta.key()
-            {
-                self.queue.wake(heir, Priority::Urgent);
-            }
-        }
     }
 
     async fn publish(
@@ -229,9 +217,11 @@ pub fn baseline(
     session: &mut Session,
 ) -> Option<Baseline> {
     let was_settled = object.status.last_applied_revision.as_ref() == Some(&snapshot.revision)
-        && record.notes_in(NoteState::Held).next().is_none();
+        && [NoteState::Held, NoteState::Moving, NoteState::Paused]
+            .into_iter()
+            .all(|state| record.notes_in(state).next().is_none());
     if session.settled.is_none() && was_settled {
-        session.settled = Some(Baseline::now(snapshot, None));
+        session.settle(snapshot, None);
     }
     session.settled.clone()
 }

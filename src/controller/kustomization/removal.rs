@@ -67,7 +67,6 @@ impl Controller {
             Ok(Pass::Pruned(report))
                 if !time_left.is_zero() && is_unfinished(&report, object, waited) =>
             {
-                self.wake_heirs(&report, object);
                 self.publish_all(object, status::deletion_event(&report, false)).await;
                 journal.write_record(&noted(journal.record(), &report)).await?;
                 journal.write_status(&status::while_deleting(object, &report)).await?;

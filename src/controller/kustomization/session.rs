@@ -42,15 +42,21 @@ pub struct Baseline {
     /// What the revision built to, where that is known.
     pub build: Option<Digest>,
     pub at: DateTime<Utc>,
-}
-
-impl Baseline {
-    pub fn now(snapshot: &Arc<Snapshot>, build: Option<Digest>) -> Self {
-        Self { snapshot: snapshot.clone(), build, at: Utc::now() }
-    }
+    /// The baseline before this one, and when it was left.
+    pub before: Option<(Arc<Snapshot>, DateTime<Utc>)>,
 }
 
 impl Session {
+    pub fn settle(&mut self, snapshot: &Arc<Snapshot>, build: Option<Digest>) {
+        let at = Utc::now();
+        let before =
+            self.settled.take().and_then(|old| match old.snapshot.revision == snapshot.revision {
+                true => old.before,
+                false => Some((old.snapshot, at)),
+            });
+        self.settled = Some(Baseline { snapshot: snapshot.clone(), build, at, before });
+    }
+
     /// What was applied elsewhere, or under other rules, says nothing about what to apply now.
     pub fn memory(&mut self, connection: &Connection, ignore: &[IgnoreRule]) -> &mut Memory {
         if !self.connection.as_ref().is_some_and(|earlier| earlier.is_same(connection))
