@@ -2,7 +2,6 @@
 //!
 //! The product is the `holdfast` binary, and [`main`] is the library's only public item.
 //! A module imports only from the modules declared before it; `docs/architecture.md` has the map.
-#![allow(dead_code, unused_imports)]
 
 // Pure: no I/O, no async, no clock.
 mod manifest;

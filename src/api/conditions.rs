@@ -51,10 +51,6 @@ impl Conditions {
         self.is_true(kind) && self.get(kind).is_some_and(|it| it.observed_generation == generation)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Condition> {
-        self.0.iter()
-    }
-
     /// Setting what is already there changes nothing, so an unchanged status compares equal.
     pub fn set(
         &mut self,

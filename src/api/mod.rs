@@ -12,7 +12,7 @@ pub mod plan;
 mod selector;
 pub mod sync_policy;
 
-pub use conditions::{Condition, ConditionStatus, Conditions, shorten};
+pub use conditions::{ConditionStatus, Conditions, shorten};
 pub use duration::Interval;
 pub use git_repository::GitRepository;
 pub use kustomization::Kustomization;

@@ -10,10 +10,10 @@ use serde_json::Value;
 
 use super::{Target, terminal};
 use crate::api::kustomization::{PostBuild, SubstituteStrategy};
-use crate::build::{self, Outside, Recipe, Settings, Substitution};
+use crate::build::{self, Recipe, Settings, Substitution};
 use crate::manifest::{Manifest, yaml};
 use crate::outside::{Options, World};
-use crate::tree::{Disk, Tree, ignore};
+use crate::tree::{Disk, ignore};
 
 /// For all the fetching and rendering of one build.
 const DEADLINE: Duration = Duration::from_secs(300);

@@ -11,8 +11,8 @@ pub mod yaml;
 
 pub use digest::Digest;
 pub use id::{NamespacedName, ObjectId, some_of, split_api_version};
-pub use meta::{Meta, OwnerReference};
+pub use meta::Meta;
 pub use object::{InvalidManifest, Manifest};
 pub use patch::merge_patch;
 pub use redact::{Redactor, without_admission_verdict};
-pub use selector::{InvalidSelector, LabelSelector};
+pub use selector::LabelSelector;

@@ -13,7 +13,7 @@ mod turn;
 mod version;
 mod window;
 
-pub use decide::{Decision, Hold, Progress, Rules, Target, decide};
+pub use decide::{Decision, Hold, Rules, Target, decide};
 pub use hash::{plan_hash, secret_hash};
 pub use job::{Job, NODE_LABEL, PLAN_LABEL, Pod, VERSION_LABEL, jobs_with_pods};
 pub use node::{Mark, Node, plan_label};

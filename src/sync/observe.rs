@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use super::item::{Item, Progress, Served};
-use super::{Build, Engine, Phase, Run, concurrently};
+use super::{Build, Engine, Run, concurrently};
 use crate::changeset::apply::{self, Claim, Facts};
 use crate::changeset::{Action, Desired, Inventory, Live, Rendered, Skip, Strategy, refusal};
 use crate::cluster::{Catalog, Error, Filter, Resource};

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::{TimeDelta, Utc};
+use chrono::Utc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
@@ -12,7 +12,7 @@ use super::clusters::Connection;
 use super::session::Baseline;
 use super::settings::Settings;
 use super::{Controller, source_of};
-use crate::api::{ConditionStatus, Conditions, Kustomization, Object};
+use crate::api::{Kustomization, Object};
 use crate::changeset::apply::Claim;
 use crate::changeset::{Desired, Inventory, OWNER_NAME, OWNER_NAMESPACE};
 use crate::cluster::{Address, Error};
@@ -20,7 +20,6 @@ use crate::controller::kustomization_set::{is_set, local_members};
 use crate::controller::source::{Snapshot, Unavailable};
 use crate::manifest::{Digest, NamespacedName, ObjectId};
 use crate::sync::{Build, Built, Freshness, Peers, Wants};
-use crate::tree;
 
 /// How long a peer's cluster may take to say which one it is.
 const IDENTIFY_TIMEOUT: Duration = Duration::from_secs(3);

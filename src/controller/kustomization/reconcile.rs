@@ -17,7 +17,6 @@ use super::status::{self, Outcome, Problem, Retry, Synced};
 use crate::api::{Kustomization, Object};
 use crate::changeset::{Brake, Hold, Policy};
 use crate::cluster::Error;
-use crate::controller::queue::Priority;
 use crate::controller::source::{Snapshot, Unavailable};
 use crate::controller::store::requested_at;
 use crate::controller::time_until;
