@@ -18,9 +18,10 @@ use crate::sync::State;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   holdfast migrate app/releases -n giantswarm --to platform/releases
+  holdfast migrate flux
   holdfast migrate helm/web -n shop --to shop/web --yes")]
 pub struct Args {
-    /// What to migrate: app/NAME or helm/NAME
+    /// What to migrate: app/NAME or helm/NAME; or flux, to check whether Flux can be taken over
     #[arg(value_name = "KIND/NAME", required_unless_present = "all")]
     subject: Option<String>,
     /// The Kustomization that renders the objects
@@ -58,6 +59,12 @@ enum Match {
 }
 
 pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
+    if args.subject.as_deref() == Some("flux") {
+        if args.to.is_some() || args.yes || args.is_ending() {
+            bail!("migrate flux only checks, and takes no --to, --yes, --rollback or --purge");
+        }
+        return super::migrate_flux::run(target);
+    }
     block_on(async {
         let home = target.connect().await?;
         let namespace = target.namespace(&home);
@@ -124,7 +131,7 @@ impl<'a> Session<'a> {
         Ok(match name.split_once('/') {
             Some(("app", app)) => self.finder().app(&key(app, namespace)).await?,
             Some(("helm", release)) => self.finder().release(key(release, namespace)).await?,
-            _ => bail!("{name:?} is not app/NAME or helm/NAME"),
+            _ => bail!("{name:?} is not app/NAME, helm/NAME or flux"),
         })
     }
 

@@ -10,6 +10,7 @@ mod get;
 mod install;
 mod local;
 mod migrate;
+mod migrate_flux;
 mod pause;
 mod plan;
 mod run;

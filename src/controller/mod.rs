@@ -21,7 +21,7 @@ use std::time::Duration;
 use anyhow::Context as _;
 use chrono::{DateTime, Utc};
 use futures::FutureExt;
-pub use kustomization::{Rendering, Standalone};
+pub use kustomization::{Rendering, Standalone, Unbuilt};
 use leadership::Replica;
 use metrics::Metrics;
 pub use options::Options;

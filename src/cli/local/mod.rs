@@ -200,7 +200,7 @@ fn spec_with_defaults(file: Option<&Value>) -> anyhow::Result<Result<Spec, Strin
 }
 
 /// The cluster and the identity that the spec asks for.
-async fn connect(home: &Client, owner: &NamespacedName, spec: &Spec) -> anyhow::Result<Client> {
+pub async fn connect(home: &Client, owner: &NamespacedName, spec: &Spec) -> anyhow::Result<Client> {
     let mut client = home.clone();
     if let Some(config) = &spec.kube_config {
         let secret = config.secret_ref.as_ref().context("spec.kubeConfig needs a secretRef")?;

@@ -27,7 +27,7 @@ use clusters::Clusters;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use session::Session;
-pub use standalone::{Rendering, Standalone};
+pub use standalone::{Rendering, Standalone, Unbuilt};
 use standby::Standby;
 
 use super::Context;

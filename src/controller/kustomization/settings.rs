@@ -35,9 +35,7 @@ pub struct Settings<'a> {
 
 impl<'a> Settings<'a> {
     pub fn read(object: &'a Object<Kustomization>, context: &Context) -> Result<Self, Problem> {
-        let spec = object.spec.as_ref().map_err(|why| Problem::invalid(why.clone()))?;
-        let health = Rules::compile(&spec.health_check_exprs).map_err(Problem::expression)?;
-        let settings = Self::parse(object, spec, health).map_err(Problem::invalid)?;
+        let settings = Self::parse(object)?;
         if context.options.no_cross_namespace_refs
             && settings.source.name.namespace != object.meta.namespace
         {
@@ -49,7 +47,14 @@ impl<'a> Settings<'a> {
         Ok(settings)
     }
 
-    fn parse(
+    /// As [`Settings::read`], under no flag of the controller.
+    pub fn parse(object: &'a Object<Kustomization>) -> Result<Self, Problem> {
+        let spec = object.spec.as_ref().map_err(|why| Problem::invalid(why.clone()))?;
+        let health = Rules::compile(&spec.health_check_exprs).map_err(Problem::expression)?;
+        Self::with_defaults(object, spec, health).map_err(Problem::invalid)
+    }
+
+    fn with_defaults(
         object: &'a Object<Kustomization>,
         spec: &'a Spec,
         health: Rules,

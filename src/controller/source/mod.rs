@@ -24,7 +24,7 @@ use std::time::Duration;
 use answers::Answers;
 use chrono::{DateTime, Utc};
 use futures::FutureExt;
-pub use once::{fetch, fetch_unborn};
+pub use once::{check, fetch, fetch_unborn};
 use parking_lot::Mutex;
 use server::Shelf;
 use tokio::sync::{OnceCell, oneshot};

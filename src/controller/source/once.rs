@@ -14,7 +14,7 @@ use super::recipe::Recipe;
 use super::settings::Settings;
 use super::worker::{Order, Worker};
 use super::{Snapshot, SourceKey, blocking, describe};
-use crate::api::git_repository::Provider;
+use crate::api::git_repository::{Provider, Spec};
 use crate::api::kustomization::SourceKind;
 use crate::api::{GitRepository, LocalRef, Object};
 use crate::artifact;
@@ -45,6 +45,11 @@ pub async fn fetch_unborn(
     folder: &Path,
 ) -> Result<Arc<Snapshot>, String> {
     Fetch { client, folder }.repository(source, 0).await.map_err(|fault| fault.message)
+}
+
+/// Why a poll would not even begin.
+pub fn check(spec: &Spec) -> Result<(), String> {
+    Settings::parse(spec).map(drop).map_err(|fault| fault.message)
 }
 
 struct Fetch<'a> {

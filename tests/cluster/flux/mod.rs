@@ -4,6 +4,7 @@ mod cli;
 mod dependencies;
 mod fields;
 mod health;
+mod rehearsal;
 mod takeover;
 mod tenants;
 

@@ -1,0 +1,93 @@
+//! `holdfast migrate flux`: what would become of a Flux installation. It only reads and dry-runs.
+
+mod network;
+mod rehearsal;
+mod setting;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+
+use super::{Target, block_on, terminal};
+use crate::api::{GitRepository, Kind, Kustomization, Object};
+use crate::cluster::{Client, Filter, Resource};
+use crate::controller::Standalone;
+use crate::manifest::ObjectId;
+use setting::Setting;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Verdict {
+    Supported,
+    /// Only a controller inside the cluster can tell.
+    Unchecked,
+    Unsupported,
+    Failing,
+}
+
+struct Finding {
+    id: ObjectId,
+    verdict: Verdict,
+    /// Why, or what the first run would do, a line each.
+    details: Vec<String>,
+}
+
+impl Finding {
+    fn new(id: ObjectId, verdict: Verdict, detail: impl std::fmt::Display) -> Self {
+        Self { id, verdict, details: vec![format!("{detail:#}")] }
+    }
+}
+
+pub fn run(target: &Target) -> anyhow::Result<ExitCode> {
+    block_on(async {
+        let client = target.connect().await?;
+        let kustomizations = list::<Kustomization>(&client).await?;
+        let setting = Setting::read(&client).await.context("Flux's controllers cannot be read")?;
+        let repositories = list::<GitRepository>(&client).await?;
+        let mut findings: Vec<_> = repositories.iter().map(repository).collect();
+        findings.extend(rehearsal::rehearse(&client, &kustomizations, &setting).await?);
+        findings.retain(|it| target.namespace.as_ref().is_none_or(|only| it.id.namespace == only));
+        findings.extend(network::check(&client, &kustomizations, &setting).await?);
+
+        terminal::say(&describe(&findings, &setting))?;
+        let blocks = |it: &&Finding| matches!(it.verdict, Verdict::Unsupported | Verdict::Failing);
+        match findings.iter().filter(blocks).count() {
+            0 => Ok(ExitCode::SUCCESS),
+            count => bail!("{count} of {} objects stand in the way of a takeover", findings.len()),
+        }
+    })
+}
+
+async fn list<K: Kind>(client: &Client) -> anyhow::Result<Vec<Object<K>>> {
+    let listed = match client.list(&Resource::of::<K>(), &Filter::default()).await {
+        Err(error) if error.is_not_found() => {
+            bail!("the cluster serves no {} of {}: is Flux 2 installed?", K::KIND, K::api_version())
+        }
+        listed => listed.with_context(|| format!("{} cannot be listed", K::PLURAL))?,
+    };
+    Ok(listed.iter().map(Object::decode).collect::<Result<_, _>>()?)
+}
+
+fn repository(object: &Object<GitRepository>) -> Finding {
+    match Standalone::check_repository(object) {
+        Ok(()) => Finding { id: object.id(), verdict: Verdict::Supported, details: Vec::new() },
+        Err(why) => Finding::new(object.id(), Verdict::Unsupported, why),
+    }
+}
+
+fn describe(findings: &[Finding], setting: &Setting) -> String {
+    let mut lines = Vec::new();
+    for Finding { id, verdict, details } in findings {
+        let word = match verdict {
+            Verdict::Supported => "supported",
+            Verdict::Unchecked => "not checked",
+            Verdict::Unsupported => "not supported",
+            Verdict::Failing => "would fail",
+        };
+        lines.push(format!("{id}: {word}"));
+        lines.extend(details.iter().flat_map(|it| it.lines()).map(|line| format!("  {line}")));
+    }
+    lines.push(String::new());
+    lines.extend(setting.advice());
+    lines.push("Nothing was changed.".into());
+    lines.join("\n")
+}

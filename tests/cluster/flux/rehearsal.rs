@@ -1,0 +1,65 @@
+//! `holdfast migrate flux` reads the whole cluster, so it has a control plane of its own.
+
+use super::takeover::{hold_lease, leave_as_flux};
+use crate::support::*;
+
+#[test]
+fn migrate_flux_tells_what_is_supported_and_what_would_change_and_changes_nothing() {
+    let t = Scenario::on(&Cluster::bare(&[]));
+    let migrate = || t.cluster.holdfast().args(["migrate", "flux"]).run();
+    assert_contains(&migrate().stderr, &["is Flux 2 installed?"]);
+    t.cluster.holdfast().arg("install").ok();
+
+    let applied = ["same", "edited", "dropped", "moved"].map(|name| t.config_map(name, "1"));
+    t.repo.put("app/all.yaml", applied.clone());
+    let (app, objects) = leave_as_flux(&t, &applied, &t.push());
+    hold_lease(&t, 3600);
+    let everything = || -> Vec<_> {
+        let all = objects.iter().map(|it| &**it).chain([&app, t.source()]);
+        all.map(Object::get).chain(t.api.list("Secret", &t.ns)).collect()
+    };
+    let before = everything();
+    let clean = migrate();
+    assert_eq!(clean.code, Some(0), "{clean:?}");
+    assert_contains(
+        &clean.stdout,
+        &["/repo: supported", "/app: supported", "changes nothing", "holds its Lease"],
+    );
+
+    let next = [("same", "1"), ("edited", "2"), ("new", "1")];
+    t.repo.put("app/all.yaml", next.map(|(name, value)| t.config_map(name, value)));
+    t.repo
+        .put("heir/a.yaml", [t.config_map("moved", "1")])
+        .write("broken/a.yaml", "kind: [")
+        .commit();
+    t.create("heir", json!({}));
+    t.create("broken", json!({}));
+    t.create("cloud", json!({"kubeConfig": {"configMapRef": {"name": "eks"}}}));
+    t.api.apply(&t.git_repository("azure", json!({"provider": "azure"})));
+    let args = json!({"args": ["--concurrent=4", "--no-remote-bases=true"]});
+    t.api.apply(&t.workload("Deployment", "kustomize-controller", args));
+    t.api.apply(&t.deployment("source-controller", 0));
+    let closed = json!({"spec": {"podSelector": {}, "ingress": [{"from": [{"podSelector": {}}]}]}});
+    t.api.apply(&t.manifest("networking.k8s.io/v1", "NetworkPolicy", "allow-egress", closed));
+
+    let Output { code, stdout, stderr } = migrate();
+    assert_eq!(code, Some(2));
+    assert_contains(&stderr, &["3 of 7 objects stand in the way"]);
+    assert_contains(
+        &stdout,
+        &[
+            "/edited configured",
+            "/new created",
+            "/dropped deleted",
+            "/moved adopted",
+            "/broken: would fail",
+            "/cloud: not supported\n  spec.kubeConfig.configMapRef",
+            "/azure: not supported\n  spec.provider",
+            "/allow-egress: ",
+            "kustomize-controller has: --no-remote-bases=true\n",
+        ],
+    );
+    assert!(!stdout.contains("/same") && !stdout.contains("/moved deleted"), "{stdout}");
+    assert_eq!(everything(), before);
+    assert!(!t.object("ConfigMap", "new").exists());
+}
