@@ -1,6 +1,6 @@
 //! A work queue: each key runs once at a time, now or after a delay, and urgent keys go first.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,6 +34,8 @@ struct State<K> {
     ready: BTreeMap<(Priority, u64), K>,
     delayed: BTreeMap<(Instant, u64), K>,
     tickets: u64,
+    /// Those whose last run outlasted its worker. Their next one takes none.
+    slow: HashSet<K>,
 }
 
 #[derive(Clone, Copy)]
@@ -51,6 +53,7 @@ impl<K> Default for Queue<K> {
             ready: BTreeMap::new(),
             delayed: BTreeMap::new(),
             tickets: 0,
+            slow: HashSet::new(),
         };
         Self { state: Mutex::new(state), changed: Notify::new() }
     }
@@ -78,14 +81,19 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
                 reconcile(key.clone()),
             ));
             let queue = self.clone();
+            // A hundred dead clusters would else keep every worker for that long, at each retry.
+            let worker = (!self.state.lock().slow.remove(&key)).then_some(worker);
             runs.spawn(async move {
                 let early = timeout(WORKER_TIME, &mut run).await;
                 drop(worker);
-                let again = match early {
-                    Ok(again) => again,
-                    Err(_) => run.await,
+                let (again, was_slow) = match early {
+                    Ok(again) => (again, false),
+                    Err(_) => (run.await, true),
                 };
-                queue.state.lock().finish(key, again.unwrap_or(Some(AFTER_PANIC)));
+                let mut state = queue.state.lock();
+                let again = again.unwrap_or(Some(AFTER_PANIC));
+                state.slow.extend((was_slow && again.is_some()).then(|| key.clone()));
+                state.finish(key, again);
                 queue.changed.notify_one();
             });
             while runs.try_join_next().is_some() {}
