@@ -210,3 +210,45 @@ mod as_pairs {
         Ok(Vec::<(ObjectId, Protection)>::deserialize(deserializer)?.into_iter().collect())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Released holdfasts have stored this, so it must never be edited to suit the code.
+    const FORMAT_1: &str = r#"{
+        "target": {"server": "edge:6443", "uid": "c1"},
+        "remembered": [[
+            {"group": "", "kind": "ConfigMap", "namespace": "shop", "name": "a"},
+            {"keep": true, "ignore": false, "pause": {"until": "2026-01-01T00:00:00Z", "reason": "why"}}
+        ]],
+        "approval": "0011223344556677",
+        "approved": ["u1"],
+        "notes": [{
+            "object": {"group": "apps", "kind": "Deployment", "namespace": "shop", "name": "b"},
+            "state": "left-behind", "reason": "why", "advice": "what", "released": true
+        }],
+        "hooks": null,
+        "inventory": [["shop_a__ConfigMap", "v1"]]
+    }"#;
+
+    fn secret(format: &str, json: &str) -> Value {
+        let mut packed = Vec::new();
+        GzEncoder::new(json.as_bytes(), Compression::default()).read_to_end(&mut packed).unwrap();
+        json!({"metadata": {"labels": {LABEL: format}}, "data": {KEY: BASE64_STANDARD.encode(packed)}})
+    }
+
+    #[test]
+    fn a_record_of_format_1_opens_whole() {
+        let record = Stored::decode(&secret("1", FORMAT_1)).unwrap().record;
+        assert_eq!(json!(record), serde_json::from_str::<Value>(FORMAT_1).unwrap());
+    }
+
+    #[test]
+    fn a_newer_or_damaged_record_is_refused() {
+        for (format, json, cause) in [("2", "{}", "format 2"), ("1", "{", "damaged")] {
+            let error = Stored::decode(&secret(format, json)).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}
