@@ -90,9 +90,13 @@ pub fn decide(
 
     let mut decision = Decision { hold: hold(rules, &turns, now), ..Decision::default() };
     let start = rules.target.as_ref().filter(|_| decision.hold.is_none());
-    let mut idle = Vec::new();
+    let (mut idle, mut room) = (Vec::new(), room_for_jobs(rules, &turns));
     for turn in &turns {
-        let marked = rules.mark(turn.node).map(|mark| turn.advance(mark, start));
+        let marked =
+            rules.mark(turn.node).map(|mark| turn.advance(mark, start.filter(|_| room > 0)));
+        if matches!(marked, Some((Stage::Starting, Some(_)))) {
+            room = room.saturating_sub(1);
+        }
         match marked.or_else(|| turn.adopt(applying)) {
             Some(step) => {
                 decision.applying.push(turn.node.name.clone());
@@ -109,6 +113,27 @@ pub fn decide(
     }
     decision.applying.sort();
     decision
+}
+
+/// How many of the nodes that have a slot may get a Job now. A retry must not start them all: the
+/// concurrency may have been lowered since, or a server may have gone down.
+fn room_for_jobs(rules: &Rules, turns: &[Turn]) -> usize {
+    let is_lost_server = |node: &Node| {
+        rules.selects(node)
+            && node.is_server()
+            && is_down(rules, node)
+            && rules.mark(node).is_none()
+    };
+    if turns.iter().any(|turn| is_lost_server(turn.node)) {
+        return 0;
+    }
+    let stages = turns.iter().filter_map(|turn| Some(turn.advance(rules.mark(turn.node)?, None).0));
+    let busy = stages.filter(|stage| !matches!(stage, Stage::Starting | Stage::Failed(_)));
+    rules.concurrency.saturating_sub(busy.count())
+}
+
+fn is_down(rules: &Rules, node: &Node) -> bool {
+    !node.ready && rules.label(node) != Some(Rules::DISABLED)
 }
 
 fn hold(rules: &Rules, turns: &[Turn], now: DateTime<Utc>) -> Option<Hold> {
@@ -136,11 +161,8 @@ impl Decision {
     /// A node that is down uses up a slot, as one under way does. A server that is down uses up
     /// all, because etcd may have no member to spare.
     fn fill_slots(&mut self, rules: &Rules, idle: &[&Turn], start: Option<&Target>) {
-        let down: Vec<_> = idle
-            .iter()
-            .map(|turn| turn.node)
-            .filter(|node| !node.ready && rules.label(node) != Some(Rules::DISABLED))
-            .collect();
+        let down: Vec<_> =
+            idle.iter().map(|turn| turn.node).filter(|node| is_down(rules, node)).collect();
         let mut free = rules.concurrency.saturating_sub(self.applying.len() + down.len());
         if down.iter().any(|node| node.is_server()) {
             free = 0;

@@ -241,3 +241,21 @@ fn a_node_that_leaves_the_cluster_gives_up_its_slot_and_its_job() {
     assert_eq!(model.applying, ["n1"]);
     assert_eq!(model.jobs.iter().map(|job| &job.node).collect::<Vec<_>>(), ["n1"]);
 }
+
+#[test]
+fn a_retry_heeds_a_lowered_concurrency_and_a_server_that_has_gone_down() {
+    let mut model = Model::new(4, 3);
+    model.settle();
+    (0..3).for_each(|index| model.end(index, Outcome::Failed("no".into())));
+    model.settle();
+    let running = |model: &Model| model.jobs.iter().filter(|job| job.outcome.is_none()).count();
+
+    (model.rules.attempt, model.rules.concurrency) = ("again".into(), 1);
+    model.nodes[3].labels.insert("node-role.kubernetes.io/etcd".into(), "true".into());
+    model.nodes[3].ready = false;
+    model.settle();
+    assert_eq!(running(&model), 0);
+    model.nodes[3].ready = true;
+    model.settle();
+    assert_eq!(running(&model), 1);
+}

@@ -289,3 +289,18 @@ fn the_examples_are_valid() {
     policy.wait_field("/status/selected", json!(["production-berlin"]));
     policy.wait_ready();
 }
+
+#[test]
+fn a_paused_set_that_is_changed_to_orphan_and_deleted_keeps_its_objects() {
+    let t = Scenario::new();
+    release(&t, &["aws"], "1");
+    let apps =
+        t.api.apply(&set(&t, merged(providers(&["aws"]), json!({"deletionPolicy": "Delete"}))));
+    apps.wait_ready();
+    let aws = t.object("ConfigMap", "aws").pin();
+    apps.annotate(PAUSED, "true");
+    apps.patch(json!({"spec": {"deletionPolicy": "Orphan"}}));
+    apps.delete();
+    t.object("Kustomization", "apps-aws").wait_gone();
+    aws.assert_survives();
+}

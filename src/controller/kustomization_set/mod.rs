@@ -105,7 +105,8 @@ impl Controller {
 
     async fn reconcile(self: Arc<Self>, key: NamespacedName) -> Option<Duration> {
         let result = match self.sets.get(&key) {
-            Some(set) if set.meta.is_terminating() || !self.context.is_mine(&set.meta) => Ok(None),
+            Some(set) if !self.context.is_mine(&set.meta) => Ok(None),
+            Some(set) if set.meta.is_terminating() => self.let_go(&set).await.map(|()| None),
             Some(set) => match Pause::of(&set.meta).filter(|pause| pause.is_active(Utc::now())) {
                 Some(pause) => Ok(pause.until.map(super::time_until)),
                 None => self.keep_in_step(&set).await,
@@ -124,6 +125,9 @@ impl Controller {
         self: &Arc<Self>,
         set: &Arc<Object<KustomizationSet>>,
     ) -> Result<Option<Duration>, Error> {
+        let deletes =
+            set.spec.as_ref().is_ok_and(|spec| members::deletion_policy(spec) != "Orphan");
+        let set = &if deletes { self.sets.add_finalizer(set).await? } else { set.clone() };
         let (status, retry) = match &set.spec {
             Err(why) => (status::failed(set, why), None),
             Ok(spec) => match self.clusters(set, spec).await {
@@ -216,6 +220,16 @@ impl Controller {
             }
         }
         Ok(())
+    }
+
+    /// Members go under their own `deletionPolicy`, so a change to `Orphan` must reach them first.
+    async fn let_go(&self, set: &Object<KustomizationSet>) -> Result<(), Error> {
+        if let Ok(spec) = &set.spec {
+            for child in self.children(&set.meta.key()) {
+                self.align(child, spec).await?;
+            }
+        }
+        self.sets.remove_finalizer(set).await
     }
 
     /// Does at once what the garbage collector does for a deleted set when it gets round to it.
