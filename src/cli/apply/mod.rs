@@ -78,11 +78,17 @@ async fn apply(args: &Args, target: &Target) -> anyhow::Result<ExitCode> {
     }
     applier.open().await?;
     let saves = Saves::watch(&args.options.source)?;
+    let mut shown = None;
     loop {
-        if let Err(error) = applier.once(Some(&saves)).await {
+        let error = applier.once(Some(&saves)).await.err().map(|error| format!("error: {error:#}"));
+        if let Some(text) = &error {
             applier.applied = None;
-            terminal::warn(&format!("error: {error:#}"));
+            // Output that goes to a file in the working copy is a save too, and would never end.
+            if error != shown {
+                terminal::warn(text);
+            }
         }
+        shown = error;
         saves.next().await;
     }
 }

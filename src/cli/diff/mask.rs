@@ -39,11 +39,47 @@ pub fn secret(Versions { before, after }: &mut Versions) {
     }
 }
 
+/// Where a variable from a Secret is about to stand, its value before the last rotation stands now.
+pub fn former_values(before: &mut Value, after: &Value, secrets: &Redactor) {
+    match (before, after) {
+        (Value::Object(fields), _) => {
+            fields.iter_mut().for_each(|(key, field)| former_values(field, &after[key], secrets));
+        }
+        (Value::Array(items), Value::Array(later)) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                let namesake =
+                    later.iter().find(|one| one["name"].is_string() && one["name"] == item["name"]);
+                former_values(item, namesake.unwrap_or(&after[index]), secrets);
+            }
+        }
+        (Value::String(old), Value::String(new)) if old != new && secrets.redact(new) != *new => {
+            *old = "*** (before)".into();
+        }
+        _ => {}
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn the_former_value_of_a_rotated_variable_is_not_shown() {
+        let mut secrets = Redactor::default();
+        secrets.add(b"new-password");
+        let variable = |name: &str, value: &str| json!({"name": name, "value": value});
+        let mut before =
+            json!({"env": [variable("PASSWORD", "old-password"), variable("MODE", "slow")]});
+        let after =
+            json!({"env": [variable("MODE", "fast"), variable("PASSWORD", "new-password")]});
+        former_values(&mut before, &after, &secrets);
+        assert_eq!(
+            before,
+            json!({"env": [variable("PASSWORD", "*** (before)"), variable("MODE", "slow")]})
+        );
+    }
 
     #[test]
     fn a_changed_value_is_told_from_an_unchanged_one_and_neither_is_shown() {

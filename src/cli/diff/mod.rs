@@ -117,6 +117,8 @@ impl Entry {
         };
         if id.is_secret() {
             mask::secret(&mut versions);
+        } else if let Versions { before: Some(before), after: Some(after) } = &mut versions {
+            mask::former_values(before, after, secrets);
         }
         let text = |version: &Option<Value>| yaml::print(version);
         let (before, after) = (text(&versions.before), text(&versions.after));

@@ -7,6 +7,8 @@ use crate::changeset::hooks::{Kind, Moment, Pass};
 use crate::changeset::prune::Occasion;
 use crate::changeset::{Action, Change, Hold, Release, Rendered};
 use crate::cluster::Error;
+use crate::manifest::ObjectId;
+use crate::sync::record::NoteState;
 use crate::sync::{Phase, Run};
 
 impl Run<'_> {
@@ -39,15 +41,17 @@ impl Run<'_> {
         if self.report.state.record.hooks.as_ref().is_some_and(|pass| pass.kind == Kind::Delete) {
             return Ok(true);
         }
+        if let Some(note) = self.report.state.record.notes_in(NoteState::OwnedElsewhere).next() {
+            self.report.warnings.push(no_hook_because_of(&note.object));
+            return Ok(false);
+        }
         self.rehearse_prune(occasion).await?;
         let changes = std::mem::take(&mut self.report.changes);
         if let Some(unread) = self.report.failures.pop() {
             return Err(Error::conflict(unread.to_string()));
         }
         if let Some(Change { id, .. }) = changes.iter().find(|change| lives_on(change)) {
-            self.report
-                .warnings
-                .push(format!("no delete hook is run, since {id} has another owner"));
+            self.report.warnings.push(no_hook_because_of(id));
             return Ok(false);
         }
         if changes.iter().all(|change| change.action != Action::Delete) {
@@ -66,6 +70,10 @@ impl Run<'_> {
         }
         self.clear(Some(moment)).await.map(|()| Flow::Onward)
     }
+}
+
+fn no_hook_because_of(id: &ObjectId) -> String {
+    format!("no delete hook is run, since {id} has another owner")
 }
 
 /// Namespaces and CRDs are often shared, and say nothing about who runs the application.

@@ -17,8 +17,8 @@ pub use waiting::{HealthWait, Waiting};
 
 use super::item::{Item, Progress};
 use super::{Build, Failure, Phase, Run};
-use crate::changeset::hooks::{self, Beginning, Due, Moment, Pass, Step};
-use crate::changeset::{Action, Rendered, Skip};
+use crate::changeset::hooks::{self, Beginning, Due, Kind, Moment, Pass, Step};
+use crate::changeset::{Action, Owner, Rendered, Skip};
 use crate::cluster::Error;
 use crate::health::Rules;
 use crate::manifest::ObjectId;
@@ -59,9 +59,12 @@ impl Run<'_> {
             applied_by_flux.extend(hook);
             hook.is_none()
         });
-        self.report.state.record.hooks = match self.report.state.record.hooks.take() {
+        self.report.state.record.hooks = match self.report.state.record.hooks.clone() {
             Some(pass) if pass.is_for(build.digest()) => Some(pass),
-            Some(pass) => Some(pass.followed_by(build.digest(), hooks)),
+            Some(pass) => {
+                self.verify_absences().await;
+                Some(pass.followed_by(build.digest(), hooks))
+            }
             None if !hooks.iter().any(|one| ever_runs(one)) => None,
             None => {
                 let Some(beginning) = self.beginning(has_inventory).await else {
@@ -76,6 +79,15 @@ impl Run<'_> {
                 Some(pass)
             }
         };
+        // A chart that joins the build brings hooks, which must not meet what Helm still runs.
+        let is_helms = |item: &Item| {
+            matches!(item.action, Action::Skip(Skip::OwnedElsewhere(Owner::HelmRelease(_))))
+        };
+        if let Some(pass) = &mut self.report.state.record.hooks
+            && self.items.iter().any(is_helms)
+        {
+            (pass.kind, pass.finished) = (Kind::Takeover, false);
+        }
         Flow::Onward
     }
 
@@ -87,8 +99,17 @@ impl Run<'_> {
         }
         let unshared =
             self.items.iter().filter(|item| !matches!(item.action, Action::Skip(Skip::Shared(_))));
-        let mut found = unshared.filter_map(|item| item.live.as_ref()).peekable();
         let owner = &self.engine.policy.owner;
+        // `apply` makes the Namespace of its record before it can record anything.
+        let is_home = |item: &&Item| {
+            let id = &item.desired.id;
+            !has_inventory
+                && id.is_namespace()
+                && id.name == owner.namespace
+                && item.live.as_ref().is_some_and(|live| live.is_owned_by(owner))
+        };
+        let mut found =
+            unshared.filter(|item| !is_home(item)).filter_map(|item| item.live.as_ref()).peekable();
         Some(Beginning {
             has_inventory,
             has_history: self.engine.pacing.has_history,

@@ -55,13 +55,32 @@ fn hooks_in_an_inventory_that_flux_wrote_count_as_run_and_are_not_pruned() {
     assert_only_a_change_runs_a_hook(&t, &app, &node);
 }
 
+fn install_with_helm(t: &Scenario) {
+    t.repo.write("chart/Chart.yaml", "apiVersion: v2\nname: db\nversion: 1.0.0\n");
+    t.repo.put("chart/templates/db.yaml", [t.config_map("db", "1")]);
+    t.tool("helm", &["install", "db"]).arg(t.repo.dir.join("chart")).ok();
+}
+
+#[test]
+fn chart_that_joins_a_build_with_hooks_runs_none_while_helm_has_it() {
+    let t = Scenario::new();
+    let node = Node::start(&t);
+    install_with_helm(&t);
+    t.repo.put("app/own.yaml", [t.config_map("own", "1"), t.hook("seed", "1", "post-install")]);
+    let app = t.sync("app", json!({}));
+    assert_eq!(node.take_runs(), ["seed"]);
+
+    t.repo.put("app/db.yaml", [t.config_map("db", "1"), t.hook("migrate", "1", "pre-upgrade")]);
+    t.push();
+    app.wait_failed("OwnedElsewhere");
+    assert_eq!(node.take_runs(), NOTHING);
+}
+
 #[test]
 fn migration_from_helm_is_no_install() {
     let t = Scenario::new();
     let node = Node::start(&t);
-    t.repo.write("chart/Chart.yaml", "apiVersion: v2\nname: db\nversion: 1.0.0\n");
-    t.repo.put("chart/templates/db.yaml", [t.config_map("db", "1")]);
-    t.tool("helm", &["install", "db"]).arg(t.repo.dir.join("chart")).ok();
+    install_with_helm(&t);
     put(&t, "1");
     let revision = t.push();
     let app = t.create("app", json!({}));
