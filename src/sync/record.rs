@@ -233,8 +233,7 @@ mod tests {
     }"#;
 
     fn secret(format: &str, json: &str) -> Value {
-        let mut packed = Vec::new();
-        GzEncoder::new(json.as_bytes(), Compression::default()).read_to_end(&mut packed).unwrap();
+        let packed = pack(&serde_json::from_str::<Value>(json).unwrap()).unwrap();
         json!({"metadata": {"labels": {LABEL: format}}, "data": {KEY: BASE64_STANDARD.encode(packed)}})
     }
 
@@ -246,7 +245,8 @@ mod tests {
 
     #[test]
     fn a_newer_or_damaged_record_is_refused() {
-        for (format, json, cause) in [("2", "{}", "format 2"), ("1", "{", "damaged")] {
+        for (format, json, cause) in [("2", "{}", "format 2"), ("1", r#"{"notes": 1}"#, "damaged")]
+        {
             let error = Stored::decode(&secret(format, json)).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");
         }
