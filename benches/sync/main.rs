@@ -34,7 +34,7 @@ fn main() {
 
 /// 4,000 objects in one Kustomization.
 fn one() {
-    let limit = bare_applies();
+    let limit = bare_applies(APPS);
     let mut rig = Rig::with_apps(APPS, |_| "apps".into());
     let (took, spent) = rig.first_sync(&["apps".into()]);
     println!(
@@ -112,13 +112,16 @@ fn many() {
 }
 
 fn scale() {
-    let [(small_time, small_peak), (large_time, large_peak)] = [250, 2500].map(|apps| {
+    const SIZES: [usize; 2] = [250, 2500];
+    let [small_limit, large_limit] = SIZES.map(bare_applies);
+    let [(small_time, small_peak), (large_time, large_peak)] = SIZES.map(|apps| {
         let mut rig = Rig::with_apps(apps, |_| "apps".into());
         (rig.first_sync(&["apps".into()]).0, rig.memory("VmHWM"))
     });
     println!(
-        "| From 1,000 to 10,000 objects | {small_time:.1} s to {large_time:.1} s ({:.1} times); {small_peak:.0} MiB to {large_peak:.0} MiB ({:.1} times) |",
+        "| From 1,000 to 10,000 objects | {small_time:.1} s to {large_time:.1} s ({:.1} times, and the limit {:.1} times); {small_peak:.0} MiB to {large_peak:.0} MiB ({:.1} times) |",
         large_time / small_time,
+        large_limit / small_limit,
         large_peak / small_peak
     );
 }
@@ -153,9 +156,9 @@ fn fleet() {
 }
 
 /// The limit: the seconds that a bare loop of concurrent applies takes.
-fn bare_applies() -> f64 {
+fn bare_applies(apps: usize) -> f64 {
     let rig = Rig::with_apps(0, app_name);
-    let objects = rig.objects_by_kind(APPS);
+    let objects = rig.objects_by_kind(apps);
     timed(|| rig.apply_all(&objects))
 }
 
