@@ -71,7 +71,7 @@ impl Neighbourhood<'_> {
 }
 
 /// It is only in some Kustomization's output so far.
-fn is_unborn(peer: &Peer) -> bool {
+pub(super) fn is_unborn(peer: &Peer) -> bool {
     peer.meta.uid.is_empty()
 }
 

@@ -9,6 +9,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::clusters::Connection;
+use super::doubt::is_unborn;
 use super::session::Baseline;
 use super::settings::Settings;
 use super::{Controller, source_of};
@@ -123,14 +124,20 @@ impl Neighbourhood<'_> {
         }
         while let Some(peer) = peers.pop_front() {
             let same_source = source_of(&peer).as_ref() == Some(&self.settings.source);
-            let output = self.output(&peer, self.snapshot.filter(|_| same_source)).await?;
+            // Another shard's sources are not fetched for this: its inventories speak for it.
+            let is_built =
+                same_source || is_unborn(&peer) || self.controller.context.is_mine(&peer.meta);
+            let output = match is_built {
+                true => self.output(&peer, self.snapshot.filter(|_| same_source)).await?,
+                false => Output::Unknown,
+            };
             if let (Output::Renders(build), Ok(spec)) = (&output, &peer.spec)
                 && spec.kube_config.is_none()
             {
                 peers.extend(self.unborn(build, &mut met));
             }
             let wanted = wanted_among(&ids, &peer, &output);
-            let in_doubt = self.may_have_gained(&peer, &output, same_source);
+            let in_doubt = is_built && self.may_have_gained(&peer, &output, same_source);
             if (in_doubt || !wanted.is_empty()) && self.shares_cluster(&peer).await? {
                 let key = peer.meta.key();
                 self.controller.wait_on(&key, &us.key());
