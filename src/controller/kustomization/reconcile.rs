@@ -235,7 +235,16 @@ fn next_run(outcome: &Outcome, settings: &Settings, session: &mut Session) -> Op
     };
     let delay = match outcome.problem().map(|problem| problem.retry) {
         Some(Retry::Never) => return None,
-        Some(Retry::Soon) => session.back_off(TRANSIENT_RETRY.min(retry_interval)),
+        Some(Retry::Soon) => {
+            session.last_outage = Some(Instant::now());
+            session.back_off(TRANSIENT_RETRY.min(retry_interval))
+        }
+        // An API server that has just started refuses everyone until it has loaded its roles.
+        Some(Retry::AtRetryInterval)
+            if session.last_outage.is_some_and(|at| at.elapsed() < 3 * TRANSIENT_RETRY) =>
+        {
+            session.back_off(TRANSIENT_RETRY.min(retry_interval))
+        }
         None if outcome.report().is_some_and(may_empty) => session.back_off(interval / 8) * 8,
         retry => {
             session.reset_backoff();

@@ -27,6 +27,8 @@ pub struct Session {
     pub absent_releases: HashSet<NamespacedName>,
     pub timetable: Timetable,
     pub removal_began: Option<Instant>,
+    /// When a run last failed for a reason that may pass by itself.
+    pub last_outage: Option<Instant>,
     pub awaits_dependency_since: Option<Instant>,
     pub checks: Checks,
     /// Keeps its cluster's watches running.
