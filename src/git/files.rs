@@ -18,7 +18,7 @@ const MOST_ENTRIES: usize = 1_000_000;
 const DEEPEST: usize = 100;
 const LARGEST_RECORD: u64 = 64 << 20;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Node {
     File(Object),
     Executable(Object),
@@ -39,6 +39,13 @@ impl Node {
 /// A folder. Clones share what they have in common.
 #[derive(Clone, Default)]
 pub struct Files(Arc<BTreeMap<CompactString, Node>>);
+
+/// By identity, which [`Files::share_with`] gives to equal folders.
+impl PartialEq for Files {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
 
 /// The commits that a tree pins for its submodules, by path.
 pub type Links = Vec<(String, Id)>;
@@ -155,6 +162,20 @@ impl Files {
                     _ => drop(entries.insert(path.into(), node)),
                 }
             }
+        }
+    }
+
+    /// Takes each unchanged folder from `earlier`. Kustomizations hold on to different revisions,
+    /// and each then costs the memory of what it changed.
+    pub fn share_with(&mut self, earlier: &Self) {
+        for (name, node) in Arc::make_mut(&mut self.0) {
+            if let (Node::Folder(folder), Some(Node::Folder(before))) = (node, earlier.0.get(name))
+            {
+                folder.share_with(before);
+            }
+        }
+        if self.0 == earlier.0 {
+            self.clone_from(earlier);
         }
     }
 

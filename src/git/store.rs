@@ -38,6 +38,13 @@ pub struct Object {
     backing: Arc<Backing>,
 }
 
+/// By place: a copy in a file that was replaced or damaged cannot stand in for a fresh one.
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.backing, &other.backing) && self.start == other.start
+    }
+}
+
 impl Object {
     pub fn size(&self) -> u64 {
         self.size

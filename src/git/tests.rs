@@ -161,6 +161,23 @@ fn every_kind_of_reference_resolves_to_its_commit() {
 }
 
 #[test]
+fn a_revision_shares_the_folders_that_it_did_not_change_unless_they_were_fetched_again() {
+    let origin = Origin::new(2);
+    origin.commit("apps/same/file", "same");
+    origin.commit("apps/changed/file", "old");
+    let mut copy = origin.open();
+    let (_, earlier) = origin.main(&mut copy);
+    origin.commit("apps/changed/file", "new");
+    for (copy, is_shared) in [(&mut copy, true), (&mut origin.open(), false)] {
+        let (_, mut files) = origin.main(copy);
+        files.share_with(&earlier);
+        assert_eq!(files.get("apps/same") == earlier.get("apps/same"), is_shared);
+        assert_eq!(files.read("apps/changed/file", 100).unwrap(), "new");
+        assert_eq!(earlier.read("apps/changed/file", 100).unwrap(), "old");
+    }
+}
+
+#[test]
 fn a_fetch_brings_only_what_changed_and_follows_a_rewind() {
     for version in [0, 2] {
         let (origin, mut large) = (Origin::new(version), noise(1, 200_000));

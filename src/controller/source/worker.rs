@@ -164,8 +164,9 @@ impl Worker {
             Some(known) => known.snapshot.clone(),
             None => {
                 let commit = repository.files(&target, order.recipe.submodules, session)?;
-                let files = order.recipe.apply(commit, &order.included)?;
                 let committed = repository.commit_time(&target);
+                let mut files = order.recipe.apply(commit, &order.included)?;
+                self.product.iter().for_each(|earlier| files.share_with(&earlier.snapshot.files));
                 let artifact = self.artifact(&target, &order, &files, previous, deadline)?;
                 Snapshot::new(artifact, files, committed)
             }
