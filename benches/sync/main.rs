@@ -114,15 +114,19 @@ fn many() {
 fn scale() {
     const SIZES: [usize; 2] = [250, 2500];
     let [small_limit, large_limit] = SIZES.map(bare_applies);
-    let [(small_time, small_peak), (large_time, large_peak)] = SIZES.map(|apps| {
+    let [small, large] = SIZES.map(|apps| {
         let mut rig = Rig::with_apps(apps, |_| "apps".into());
-        (rig.first_sync(&["apps".into()]).0, rig.memory("VmHWM"))
+        (rig.first_sync(&["apps".into()]).0, rig.cpu_seconds(), rig.memory("VmHWM"))
     });
+    let growth = |from: f64, to: f64, unit: &str| {
+        format!("{from:.1} to {to:.1} {unit} ({:.1} times)", to / from)
+    };
     println!(
-        "| From 1,000 to 10,000 objects | {small_time:.1} s to {large_time:.1} s ({:.1} times, and the limit {:.1} times); {small_peak:.0} MiB to {large_peak:.0} MiB ({:.1} times) |",
-        large_time / small_time,
-        large_limit / small_limit,
-        large_peak / small_peak
+        "| From 1,000 to 10,000 objects | time {}; the limit {}; holdfast's CPU {}; memory {} |",
+        growth(small.0, large.0, "s"),
+        growth(small_limit, large_limit, "s"),
+        growth(small.1, large.1, "s"),
+        growth(small.2, large.2, "MiB")
     );
 }
 

@@ -173,7 +173,7 @@ impl Rig {
         line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
     }
 
-    fn cpu_seconds(&self) -> f64 {
+    pub fn cpu_seconds(&self) -> f64 {
         let user_and_system = self
             .process_file("stat")
             .split(' ')
