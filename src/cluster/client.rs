@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 use super::discovery::Discovery;
 use super::{Address, Error, Resource};
+use crate::changeset::Live;
+use crate::manifest::Meta;
 
 /// The field manager of everything that holdfast writes other than a manifest from Git.
 pub const OWN_MANAGER: &str = "holdfast";
@@ -116,6 +118,18 @@ impl<'a> Preconditions<'a> {
     pub fn of(metadata: &'a Value) -> Self {
         let text = |field: &str| metadata[field].as_str().unwrap_or_default();
         Self { uid: text("uid"), resource_version: text("resourceVersion") }
+    }
+}
+
+impl<'a> From<&'a Meta> for Preconditions<'a> {
+    fn from(Meta { uid, resource_version, .. }: &'a Meta) -> Self {
+        Self { uid, resource_version }
+    }
+}
+
+impl<'a> From<&'a Live> for Preconditions<'a> {
+    fn from(Live { uid, resource_version, .. }: &'a Live) -> Self {
+        Self { uid, resource_version }
     }
 }
 
@@ -289,7 +303,12 @@ impl Client {
     }
 
     /// Succeeds when the object is gone already, and conflicts when it has changed.
-    pub async fn delete(&self, address: &Address, seen: Preconditions<'_>) -> Result<(), Error> {
+    pub async fn delete<'a>(
+        &self,
+        address: &Address,
+        seen: impl Into<Preconditions<'a>>,
+    ) -> Result<(), Error> {
+        let seen = seen.into();
         let options = json!({
             "propagationPolicy": "Background",
             "preconditions": {"uid": seen.uid, "resourceVersion": seen.resource_version},

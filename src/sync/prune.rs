@@ -12,7 +12,7 @@ use super::{Engine, Failure, Phase, Run, concurrently};
 use crate::changeset::order::{self, Rank};
 use crate::changeset::prune::{self, Departed, Facts, Occasion};
 use crate::changeset::{Action, Change, Contents, Hold, Live, Protection, deletes_its_claims};
-use crate::cluster::{Address, Catalog, Error, Preconditions};
+use crate::cluster::{Address, Catalog, Error};
 use crate::manifest::ObjectId;
 
 type Uids = BTreeSet<CompactString>;
@@ -209,9 +209,7 @@ impl Engine<'_> {
             let mut current = decided.live.clone();
             for _ in 0..ATTEMPTS {
                 let Some(live) = &current else { return Ok(()) };
-                let seen =
-                    Preconditions { uid: &live.uid, resource_version: &live.resource_version };
-                match self.target.client.delete(&locate(id, catalog)?, seen).await {
+                match self.target.client.delete(&locate(id, catalog)?, live).await {
                     Err(error) if error.is_conflict() => {}
                     answer => return answer,
                 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Engine;
 use super::item::Item;
 use crate::changeset::{body, force};
-use crate::cluster::{Error, Filter, Mode, Preconditions};
+use crate::cluster::{Error, Filter, Mode};
 
 impl Engine<'_> {
     /// `refused` is the server's answer to the update, which stands if the proof fails.
@@ -73,12 +73,7 @@ impl Engine<'_> {
         let (address, client) = (item.address()?, &self.target.client);
         let Some(live) = item.live.clone() else { return Ok(()) };
         self.ledger.confirm().await?;
-        client
-            .delete(
-                &address,
-                Preconditions { uid: &live.uid, resource_version: &live.resource_version },
-            )
-            .await?;
+        client.delete(&address, &*live).await?;
         item.live = None;
         client
             .poll(&address, |object| {

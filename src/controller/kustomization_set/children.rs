@@ -9,7 +9,7 @@ use super::members::{Member, deletion_policy, dns_label, is_current};
 use crate::api::kustomization_set::{SET_LABEL, Spec, set_of};
 use crate::api::{Kustomization, Object};
 use crate::changeset::body;
-use crate::cluster::{Address, Error, Mode, OWN_MANAGER, Preconditions, Resource};
+use crate::cluster::{Address, Error, Mode, OWN_MANAGER, Resource};
 use crate::manifest::{Meta, NamespacedName};
 
 pub type Child = Arc<Object<Kustomization>>;
@@ -55,9 +55,7 @@ impl Controller {
     }
 
     pub(super) async fn delete(&self, child: &Child) -> Result<(), Error> {
-        let Meta { uid, resource_version, .. } = &child.meta;
-        let seen = Preconditions { uid, resource_version };
-        self.context.client.delete(&address(&child.meta.key()), seen).await
+        self.context.client.delete(&address(&child.meta.key()), &child.meta).await
     }
 
     fn take_in(&self, answer: &Value) -> Result<Child, Error> {

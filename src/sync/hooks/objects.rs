@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::changeset::hooks::{self, Attempt, Existing, FINALIZER, Spent};
 use crate::changeset::{Desired, Live, Rendered, body};
-use crate::cluster::{Address, Client, Error, Mode, Preconditions};
+use crate::cluster::{Address, Client, Error, Mode};
 use crate::manifest::{Manifest, ObjectId};
 use crate::sync::item::{Item, Served};
 use crate::sync::write::ATTEMPTS;
@@ -70,9 +70,7 @@ impl Engine<'_> {
             if live.uid != uid || hooks::existing(id, &object, &self.policy) != Existing::Delete {
                 return Ok(());
             }
-            client
-                .delete(&address, Preconditions { uid, resource_version: &live.resource_version })
-                .await
+            client.delete(&address, &live).await
         })
         .await
     }
