@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 use crate::api::{FINALIZER, GitRepository, Kind, Kustomization};
 use crate::changeset::Markers;
 use crate::cluster::lease::{HOLDER_PREFIX, KUSTOMIZE_CONTROLLER, LEASE, Rival, SOURCE_CONTROLLER};
-use crate::cluster::{Address, Catalog, Client, Error, Filter, Preconditions, Resource};
+use crate::cluster::{Address, Catalog, Client, Error, Filter, Resource};
 use crate::install::{NAME, PART_OF, VERSION_MARK, is_foreign};
 use crate::manifest::{Manifest, Meta, ObjectId, some_of};
+use crate::rollout::Node;
 use crate::sync;
 
 const OWN_FINALIZERS: &str = "holdfast.dev/";
@@ -73,6 +74,7 @@ pub async fn survey(
             .delete_all(ADMISSION, kind, Filter::labelled(format!("{GUARDS},{PART_OF}={NAME}")))
             .await?;
     }
+    survey.cordons().await?;
     for id in &containers {
         survey.delete_if_empty(id).await?;
     }
@@ -127,6 +129,20 @@ impl Survey<'_> {
         Rival::observe(self.client, lease).await.is_active()
     }
 
+    /// An upgrade may be running on such a node, so it is not for us to put it back into service.
+    async fn cordons(&mut self) -> Result<(), Error> {
+        let nodes = self.client.list(&Resource::NODE, &Filter::default().metadata()).await?;
+        for Node { name, marks, .. } in nodes.iter().filter_map(Node::parse) {
+            if let Some((plan, _)) = marks.iter().find(|(_, mark)| mark.uncordon) {
+                let why = format!(
+                    "Plan {plan} has cordoned it; once its upgrade is over, run kubectl uncordon {name}"
+                );
+                self.removal.kept.push((Resource::NODE.at("", &name).id(), why));
+            }
+        }
+        Ok(())
+    }
+
     async fn delete_if_empty(&mut self, id: &ObjectId) -> Result<(), Error> {
         let resource = self.catalog.find(&id.group, &id.kind, None)?;
         let Some(live) = self.client.get(&resource.at("", &id.name)).await? else { return Ok(()) };
@@ -170,13 +186,11 @@ impl Survey<'_> {
 impl Step {
     /// Conflicts if the object has changed since the survey.
     pub async fn take(&self, client: &Client) -> Result<(), Error> {
-        let Meta { uid, resource_version, .. } = &self.seen;
         match &self.action {
-            Action::Delete => {
-                client.delete(&self.address, Preconditions { uid, resource_version }).await
-            }
+            Action::Delete => client.delete(&self.address, &self.seen).await,
             Action::Unfinalize(others) => {
-                let metadata = json!({"resourceVersion": resource_version, "finalizers": others});
+                let version = &self.seen.resource_version;
+                let metadata = json!({"resourceVersion": version, "finalizers": others});
                 client.patch(&self.address, &json!({"metadata": metadata})).await.map(drop)
             }
         }

@@ -27,6 +27,7 @@ pub struct Address {
 
 impl Resource {
     pub const NAMESPACE: Self = Self::cluster_scoped("", "v1", "Namespace", "namespaces");
+    pub const NODE: Self = Self::cluster_scoped("", "v1", "Node", "nodes");
     pub const CRD: Self = Self::cluster_scoped(
         "apiextensions.k8s.io",
         "v1",

@@ -7,7 +7,7 @@ use crate::api::{Object, Plan};
 use crate::cli::terminal;
 use crate::cluster::lease::{LEASE, LeaseSpec};
 use crate::cluster::{Client, Filter, Resource};
-use crate::controller::plan::{JOB, NODE, POD, RIVAL, rules};
+use crate::controller::plan::{JOB, POD, RIVAL, rules};
 use crate::rollout::{Job, Node, PLAN_LABEL, Pod, Rules, Target, decide, jobs_with_pods};
 
 /// Show each node upgrade Plan, its nodes' versions and stages, and what it waits for
@@ -75,7 +75,8 @@ pub async fn show(
 }
 
 pub async fn nodes(client: &Client) -> anyhow::Result<Vec<Node>> {
-    let nodes = client.list(&NODE, &Filter::default()).await.context("Nodes cannot be listed")?;
+    let nodes =
+        client.list(&Resource::NODE, &Filter::default()).await.context("Nodes cannot be listed")?;
     Ok(nodes.iter().filter_map(Node::parse).collect())
 }
 

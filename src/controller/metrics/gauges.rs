@@ -28,12 +28,12 @@ pub struct Tally {
 impl Reading {
     pub fn new<K: Kind>(object: &Object<K>, conditions: &Conditions, paused: bool) -> Self {
         let ready = conditions.get(Conditions::READY);
-        Self {
-            subject: Subject::of::<K>(&object.meta.key()),
-            ready: ready.map_or(ConditionStatus::Unknown, |ready| ready.status),
-            paused,
-            tally: None,
-        }
+        Self::judged(object, ready.map_or(ConditionStatus::Unknown, |ready| ready.status), paused)
+    }
+
+    /// For a kind that has no Ready condition.
+    pub fn judged<K: Kind>(object: &Object<K>, ready: ConditionStatus, paused: bool) -> Self {
+        Self { subject: Subject::of::<K>(&object.meta.key()), ready, paused, tally: None }
     }
 
     pub fn with(self, tally: Tally) -> Self {

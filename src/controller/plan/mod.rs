@@ -15,6 +15,7 @@ use serde_json::Value;
 pub use settings::rules;
 
 use super::Context;
+use super::metrics::{Measured, Reading};
 use super::queue::{Priority, Queue};
 use super::store::{Store, requested_at};
 use crate::api::Plan;
@@ -23,7 +24,6 @@ use crate::cluster::{Filter, Mirror, Resource};
 use crate::manifest::NamespacedName;
 use crate::rollout::{Job, Node, PLAN_LABEL, Pod, secret_hash};
 
-pub const NODE: Resource = Resource::cluster_scoped("", "v1", "Node", "nodes");
 pub const JOB: Resource = Resource::namespaced("batch", "v1", "Job", "jobs");
 pub const POD: Resource = Resource::namespaced("", "v1", "Pod", "pods");
 /// The Lease of the controller whose API this one serves.
@@ -82,7 +82,7 @@ pub(super) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let secrets = Filter::default().within(&namespace);
     let controller = Arc::new(Controller {
         store: Store::start(client, Filter::default()),
-        nodes: Mirror::start(client, &NODE, Filter::default(), Watched::parse),
+        nodes: Mirror::start(client, &Resource::NODE, Filter::default(), Watched::parse),
         jobs: Mirror::start(client, &JOB, upgrades.clone(), Job::parse),
         pods: Mirror::start(client, &POD, upgrades, Pod::parse),
         secrets: Mirror::start(client, &Resource::SECRET, secrets, |it| Some(secret_hash(it))),
@@ -94,10 +94,19 @@ pub(super) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     });
     controller.wait_until_synced().await;
     controller.follow_changes();
+    context.metrics.measure(&controller);
     let work =
         controller.queue.clone().run(WORKERS, |key| controller.clone().reconcile(key).boxed());
     tokio::join!(work, controller.follow_rival());
     Ok(())
+}
+
+impl Measured for Controller {
+    fn readings(&self) -> Vec<Reading> {
+        let all = self.store.within(&self.namespace);
+        let mine = all.iter().filter(|plan| self.context.is_mine(&plan.meta));
+        mine.map(|plan| Reading::judged(plan, status::readiness(&plan.status), false)).collect()
+    }
 }
 
 impl Controller {

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::job::Order;
-use super::{Controller, JOB, NODE, Watched, settings, status};
+use super::{Controller, JOB, Watched, settings, status};
 use crate::api::plan::Status;
 use crate::api::{Object, Plan};
 use crate::cluster::events::{Event, Severity};
-use crate::cluster::{Error, Mode, Preconditions};
+use crate::cluster::{Error, Mode, Resource};
 use crate::controller::time_until;
 use crate::manifest::NamespacedName;
 use crate::rollout::{
@@ -148,11 +148,7 @@ impl Controller {
         let watched = nodes.iter().find(|watched| watched.node.name == name);
         match (action, watched) {
             (Action::DeleteJob(job), _) => {
-                let seen = Preconditions {
-                    uid: &job.meta.uid,
-                    resource_version: &job.meta.resource_version,
-                };
-                self.context.client.delete(&JOB.named(&job.meta.key()), seen).await
+                self.context.client.delete(&JOB.named(&job.meta.key()), &job.meta).await
             }
             (_, None) => Ok(()),
             (Action::CreateJob, Some(it)) => self.create_job(plan, rules, &it.node, nodes).await,
@@ -219,8 +215,9 @@ impl Controller {
     /// It conflicts if the node has changed, so no other Plan's mark and no cordon is overlooked.
     async fn patch(&self, watched: &Watched, mut patch: Value) -> Result<(), Error> {
         patch["metadata"]["resourceVersion"] = json!(watched.resource_version);
-        self.nodes
-            .note(&self.context.client.patch(&NODE.at("", &watched.node.name), &patch).await?);
+        self.nodes.note(
+            &self.context.client.patch(&Resource::NODE.at("", &watched.node.name), &patch).await?,
+        );
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use chrono::{SecondsFormat, Utc};
 
 use super::resolve::Fault;
 use crate::api::plan::{Condition, Status};
-use crate::api::{Object, Plan, shorten};
+use crate::api::{ConditionStatus, Object, Plan, shorten};
 use crate::cluster::events::{Event, Severity};
 use crate::rollout::{Decision, Hold, Stage, Target};
 
@@ -65,6 +65,15 @@ pub fn event(old: &Status, new: &Status) -> Option<Event> {
     };
     let revision = new.latest_version.clone();
     before.is_none_or(is_news).then_some(Event { severity, reason, message, revision })
+}
+
+/// A rollout may take days, or wait for a window, so only a failure counts against a Plan.
+pub fn readiness(status: &Status) -> ConditionStatus {
+    match status.condition(Status::COMPLETE) {
+        None => ConditionStatus::Unknown,
+        Some(complete) if FAILURES.contains(&complete.reason.as_str()) => ConditionStatus::False,
+        Some(_) => ConditionStatus::True,
+    }
 }
 
 fn progress(decision: &Decision) -> String {

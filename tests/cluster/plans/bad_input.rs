@@ -84,6 +84,11 @@ fn a_failed_job_stops_the_rollout_until_a_retry_is_requested() {
     fleet.play_until(&plan, |plan| says(plan, &cause));
     plan.wait_event("Warning", &cause);
     assert!(is_cordoned(&fleet.node("a").get()));
+    assert_contains(
+        &fleet.cluster.holdfast().arg("uninstall").ok(),
+        &[&format!("uncordon {node}")],
+    );
+    wait_readiness(&holdfast, "False");
 
     // The failure outlasts its Job, and the process that saw it.
     holdfast.kill();
@@ -99,6 +104,16 @@ fn a_failed_job_stops_the_rollout_until_a_retry_is_requested() {
     fleet.roll(&plan, NEW);
     assert_eq!(fleet.started, ["a", "a", "b", "c"]);
     assert!(!fleet.nodes().iter().any(is_cordoned));
+    wait_readiness(&holdfast, "True");
+}
+
+fn wait_readiness(holdfast: &Holdfast, status: &str) {
+    let ending = format!(r#"status="{status}",type="Ready"}} 1"#);
+    let is_it = |line: &str| line.contains(r#"kind="Plan""#) && line.ends_with(&ending);
+    eventually("the Plan's readiness in the metrics", || {
+        let page = holdfast.get("/metrics").1;
+        if page.lines().any(is_it) { Ok(()) } else { Err(page) }
+    });
 }
 
 #[test]
