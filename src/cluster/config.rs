@@ -3,8 +3,14 @@
 use std::path::Path;
 use std::time::Duration;
 
+use hyper_timeout::TimeoutConnector;
+use hyper_util::client::legacy::Builder;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::Config;
+use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use tower::{BoxError, ServiceBuilder};
 
 use super::Client;
 
@@ -66,8 +72,28 @@ impl Client {
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         let server =
             format!("{}{port}{}", url.host().unwrap_or_default(), url.path().trim_end_matches('/'));
-        Ok(Self::new(kube::Client::try_from(config).map_err(unusable)?, server))
+        Ok(Self::new(transport(config).map_err(unusable)?, server))
     }
+}
+
+/// kube's own leaves Nagle's algorithm on, which delays the first request of each connection by
+/// 40 ms, and each watch takes a connection. It still serves where there is a proxy.
+fn transport(config: Config) -> kube::Result<kube::Client> {
+    if config.proxy_url.is_some() {
+        return config.try_into();
+    }
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(tcp)?);
+    connector.set_connect_timeout(config.connect_timeout);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(Builder::new(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector));
+    Ok(kube::Client::new(service, config.default_namespace))
 }
 
 fn unusable(error: impl std::fmt::Display) -> ConnectError {
