@@ -11,10 +11,12 @@ mod rig;
 
 use std::time::{Duration, Instant};
 
-use rig::{Rig, app_name, timed};
+use rig::{Rig, app_name, apply_all, timed};
 use support::{Run, json};
 
 const APPS: usize = 1000;
+/// A shared machine's speed drifts, so a first sync and its baseline take turns this often.
+const ROUNDS: usize = 3;
 const DRIFT_SAMPLES: usize = 100;
 const COMMITS: usize = 500;
 const TARGETS: usize = 100;
@@ -34,14 +36,15 @@ fn main() {
 
 /// 4,000 objects in one Kustomization.
 fn one() {
-    let limit = bare_applies(APPS);
-    let mut rig = Rig::with_apps(APPS, |_| "apps".into());
-    let (took, spent) = rig.first_sync(&["apps".into()]);
+    let rounds = [(); ROUNDS].map(|()| Round::of(APPS));
     println!(
-        "| First sync, 4,000 objects in one Kustomization | {took:.1} s, {:.2} times the limit's {limit:.1} s; {:.2} requests per object |",
-        took / limit,
-        spent.objects as f64 / (4 * APPS) as f64
+        "| First sync, 4,000 objects in one Kustomization | {} s; {} times the limit; {} requests per object |",
+        spread(rounds.map(|round| round.seconds)),
+        spread(rounds.map(|round| round.seconds / round.limit)),
+        spread(rounds.map(|round| round.requests / (4 * APPS) as f64))
     );
+    let mut rig = Rig::with_apps(APPS, |_| "apps".into());
+    rig.first_sync(&["apps".into()]);
     println!("| Idle, the same | {} |", rig.idle());
 
     let revision = rig.commit_image("apps", 7, "example.com/app:1");
@@ -112,22 +115,44 @@ fn many() {
 }
 
 fn scale() {
-    const SIZES: [usize; 2] = [250, 2500];
-    let [small_limit, large_limit] = SIZES.map(bare_applies);
-    let [small, large] = SIZES.map(|apps| {
-        let mut rig = Rig::with_apps(apps, |_| "apps".into());
-        (rig.first_sync(&["apps".into()]).0, rig.cpu_seconds(), rig.memory("VmHWM"))
-    });
-    let growth = |from: f64, to: f64, unit: &str| {
-        format!("{from:.1} to {to:.1} {unit} ({:.1} times)", to / from)
+    let pairs = [(); ROUNDS].map(|()| [250, 2500].map(Round::of));
+    let growth = |figure: fn(Round) -> f64| {
+        spread(pairs.map(|[small, large]| figure(large) / figure(small)))
     };
     println!(
-        "| From 1,000 to 10,000 objects | time {}; the limit {}; holdfast's CPU {}; memory {} |",
-        growth(small.0, large.0, "s"),
-        growth(small_limit, large_limit, "s"),
-        growth(small.1, large.1, "s"),
-        growth(small.2, large.2, "MiB")
+        "| From 1,000 to 10,000 objects | time {} times, and the limit's {}; holdfast's CPU time {} times; memory {} times, to {} MiB |",
+        growth(|round| round.seconds),
+        growth(|round| round.limit),
+        growth(|round| round.cpu_seconds),
+        growth(|round| round.peak_memory),
+        spread(pairs.map(|[_, large]| large.peak_memory))
     );
+}
+
+/// The first sync of one Kustomization, beside the limit for the same objects.
+#[derive(Clone, Copy)]
+struct Round {
+    limit: f64,
+    seconds: f64,
+    requests: f64,
+    cpu_seconds: f64,
+    peak_memory: f64,
+}
+
+impl Round {
+    fn of(apps: usize) -> Self {
+        let limit = bare_applies(apps);
+        let mut rig = Rig::with_apps(apps, |_| "apps".into());
+        let (seconds, spent) = rig.first_sync(&["apps".into()]);
+        let (cpu_seconds, peak_memory) = (rig.cpu_seconds(), rig.memory("VmHWM"));
+        Self { limit, seconds, requests: spent.objects as f64, cpu_seconds, peak_memory }
+    }
+}
+
+/// The median, with the least and the most.
+fn spread(mut figures: [f64; ROUNDS]) -> String {
+    figures.sort_by(f64::total_cmp);
+    format!("{:.2} ({:.2} to {:.2})", figures[ROUNDS / 2], figures[0], figures[ROUNDS - 1])
 }
 
 /// One KustomizationSet, whose targets have a credential and watches each, at one API server.
@@ -159,11 +184,13 @@ fn fleet() {
     );
 }
 
-/// The limit: the seconds that a bare loop of concurrent applies takes.
+/// The limit: the seconds that a bare loop of concurrent applies takes. It uses holdfast's account,
+/// since the admin's requests skip RBAC and the audit log.
 fn bare_applies(apps: usize) -> f64 {
     let rig = Rig::with_apps(0, app_name);
     let objects = rig.objects_by_kind(apps);
-    timed(|| rig.apply_all(&objects))
+    let api = rig.t.api.with_token(rig.t.cluster.token_for("holdfast-system", "holdfast"));
+    timed(|| apply_all(&api, &objects))
 }
 
 fn kubectl_apply() -> f64 {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::IMAGE;
-use crate::support::{Cluster, Holdfast, Scenario, Spent, Value, json};
+use crate::support::{Api, Cluster, Holdfast, Scenario, Spent, Value, json};
 
 const IN_FLIGHT: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -39,6 +39,16 @@ pub fn until(mut is_done: impl FnMut() -> bool) {
     }
 }
 
+pub fn apply_all(api: &Api, objects: &[Value]) {
+    let next = AtomicUsize::new(0);
+    let work = || {
+        while let Some(object) = objects.get(next.fetch_add(1, Ordering::Relaxed)) {
+            api.apply(object);
+        }
+    };
+    std::thread::scope(|scope| (0..IN_FLIGHT).for_each(|_| drop(scope.spawn(work))));
+}
+
 impl Rig {
     /// `folder` says where each app's file goes.
     pub fn with_apps(apps: usize, folder: impl Fn(usize) -> String) -> Self {
@@ -61,16 +71,6 @@ impl Rig {
         (0..KINDS.len()).flat_map(|kind| apps.iter().map(move |app| app[kind].clone())).collect()
     }
 
-    pub fn apply_all(&self, objects: &[Value]) {
-        let (next, api) = (AtomicUsize::new(0), &self.t.api);
-        let work = || {
-            while let Some(object) = objects.get(next.fetch_add(1, Ordering::Relaxed)) {
-                api.apply(object);
-            }
-        };
-        std::thread::scope(|scope| (0..IN_FLIGHT).for_each(|_| drop(scope.spawn(work))));
-    }
-
     pub fn start(&mut self) {
         self.holdfast = Some(self.t.start(&["--log-level", "debug"]));
     }
@@ -82,7 +82,8 @@ impl Rig {
     /// From the start of the process, so the fetch and the build are part of it.
     pub fn first_sync(&mut self, paths: &[String]) -> (f64, Spent) {
         let spec = json!({"interval": "1m", "timeout": "10m"});
-        self.apply_all(
+        apply_all(
+            &self.t.api,
             &paths.iter().map(|path| self.t.kustomization(path, spec.clone())).collect::<Vec<_>>(),
         );
         let ((), took, spent) = self.measure(|rig| {

@@ -43,6 +43,10 @@ impl Api {
         Self { client, server: server.into(), token: token.into(), resources: Arc::default() }
     }
 
+    pub fn with_token(&self, token: String) -> Self {
+        Self { token, ..self.clone() }
+    }
+
     /// A handle to an object that need not exist. `kind` is a core or well-known `Kind`, or
     /// `group/version/Kind`. The namespace is ignored for a cluster-scoped kind.
     #[track_caller]

@@ -80,20 +80,24 @@ impl Cluster {
     pub fn kubeconfig_for(&self, namespace: &str, account: &str, server: &str) -> String {
         use base64::prelude::{BASE64_STANDARD, Engine};
 
-        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-        let request = json!({"spec": {"expirationSeconds": 86400}});
-        let answer = self.api.request("POST", &path, Some(("json", &request))).unwrap();
         let authority = BASE64_STANDARD.encode(std::fs::read(self.dir.join("ca.crt")).unwrap());
         let cluster = json!({"server": server, "certificate-authority-data": authority});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": "test", "cluster": cluster}],
-            "users": [{"name": "test", "user": {"token": text(&answer["status"]["token"])}}],
+            "users": [{"name": "test", "user": {"token": self.token_for(namespace, account)}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "current-context": "test",
         });
         config.to_string()
+    }
+
+    pub fn token_for(&self, namespace: &str, account: &str) -> String {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        let request = json!({"spec": {"expirationSeconds": 86400}});
+        let answer = self.api.request("POST", &path, Some(("json", &request))).unwrap();
+        text(&answer["status"]["token"]).into()
     }
 
     /// The audit events of ServiceAccounts' requests whose record mentions `word`, oldest first.
