@@ -834,7 +834,6 @@ metadata:
 spec:
   group: holdfast.dev
   names:
-    categories: []
     kind: KustomizationSet
     listKind: KustomizationSetList
     plural: kustomizationsets
@@ -1034,11 +1033,9 @@ metadata:
 spec:
   group: holdfast.dev
   names:
-    categories: []
     kind: SyncPolicy
     listKind: SyncPolicyList
     plural: syncpolicies
-    shortNames: []
     singular: syncpolicy
   scope: Namespaced
   versions:
@@ -1246,11 +1243,9 @@ metadata:
 spec:
   group: upgrade.cattle.io
   names:
-    categories: []
     kind: Plan
     listKind: PlanList
     plural: plans
-    shortNames: []
     singular: plan
   scope: Namespaced
   versions:

@@ -147,6 +147,18 @@ fn define_with_columns<K: Kind>(details: Details, columns: Vec<Value>) -> Value 
     for (path, keywords) in details.keywords {
         json_patch::merge(field(&mut schema, path), &keywords);
     }
+    let mut names = json!({
+        "kind": K::KIND,
+        "listKind": format!("{}List", K::KIND),
+        "plural": K::PLURAL,
+        "singular": K::KIND.to_lowercase(),
+    });
+    // The server drops an empty list, and a second manager's apply of one then conflicts.
+    for (field, list) in [("shortNames", details.short_names), ("categories", details.categories)] {
+        if !list.is_empty() {
+            names[field] = json!(list);
+        }
+    }
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -158,14 +170,7 @@ fn define_with_columns<K: Kind>(details: Details, columns: Vec<Value>) -> Value 
         "spec": {
             "group": K::GROUP,
             "scope": "Namespaced",
-            "names": {
-                "kind": K::KIND,
-                "listKind": format!("{}List", K::KIND),
-                "plural": K::PLURAL,
-                "singular": K::KIND.to_lowercase(),
-                "shortNames": details.short_names,
-                "categories": details.categories,
-            },
+            "names": names,
             "versions": [{
                 "name": K::VERSION,
                 "served": true,
