@@ -46,6 +46,8 @@ pub struct Failure {
     pub message: String,
     /// The same attempt may well succeed in a moment.
     pub transient: bool,
+    /// Its CRD or Namespace is missing, and may be on its way from elsewhere.
+    pub premature: bool,
 }
 
 impl Report {
@@ -115,17 +117,24 @@ impl Failure {
         } else {
             error.to_string()
         };
-        Self { id: Some(id.clone()), phase, message, transient: error.is_transient() }
+        Self { id: Some(id.clone()), message, ..Self::general(phase, error) }
     }
 
     pub(super) fn general(phase: Phase, error: &Error) -> Self {
-        Self { id: None, phase, message: error.to_string(), transient: error.is_transient() }
+        let premature = matches!(error, Error::UnknownKind(_)) || error.is_not_found();
+        Self {
+            id: None,
+            phase,
+            message: error.to_string(),
+            transient: error.is_transient(),
+            premature,
+        }
     }
 
     pub(super) fn timeout(phase: Phase, timeout: Duration) -> Self {
         let message =
             format!("the timeout of {} passed before the sync was done", Interval::from(timeout).0);
-        Self { id: None, phase, message, transient: true }
+        Self { id: None, phase, message, transient: true, premature: false }
     }
 }
 

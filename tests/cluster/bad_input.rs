@@ -131,6 +131,28 @@ fn failure_is_retried_at_the_retry_interval() {
 }
 
 #[test]
+fn namespace_or_crd_that_comes_later_is_noticed_long_before_the_retry_interval() {
+    let t = Scenario::new();
+    let (later, group) = (format!("{}-later", t.ns), format!("{}.example.com", t.ns));
+    let widget = json!({"apiVersion": format!("{group}/v1"), "kind": "Widget", "metadata": {"name": "a", "namespace": later}});
+    t.repo.put("app/a.yaml", [widget]);
+    let (revision, app) = (t.push(), t.create("app", json!({})));
+    app.wait_error(&["Widget", "CRD"]);
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"}, "versions": [version]});
+    let crd = "CustomResourceDefinition";
+    t.api.apply(&t.manifest(
+        "apiextensions.k8s.io/v1",
+        crd,
+        &format!("widgets.{group}"),
+        json!({"spec": spec}),
+    ));
+    app.wait_error(&[&later, "not found"]);
+    t.api.apply(&t.manifest("v1", "Namespace", &later, json!({})));
+    app.wait_applied(&revision);
+}
+
+#[test]
 fn stalled_apply_fails_at_the_timeout_and_others_go_on() {
     let t = Scenario::sharded();
     let proxy = Proxy::start(&t.cluster);

@@ -59,6 +59,8 @@ pub struct Problem {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Retry {
     Soon,
+    /// After delays that double, up to the retry interval.
+    EverLater,
     AtRetryInterval,
     /// Nothing has failed: something is under way, and the report says when to look again.
     WhenDue,
@@ -139,12 +141,14 @@ impl Problem {
             None if report.is_complete() => return None,
             None => "OwnedElsewhere",
         };
-        let transient = report.failures.iter().any(|failure| failure.transient);
-        Some(Self {
-            reason,
-            message: lines(all),
-            retry: if transient { Retry::Soon } else { Retry::AtRetryInterval },
-        })
+        let retry = if report.failures.iter().any(|failure| failure.transient) {
+            Retry::Soon
+        } else if report.failures.iter().any(|failure| failure.premature) {
+            Retry::EverLater
+        } else {
+            Retry::AtRetryInterval
+        };
+        Some(Self { reason, message: lines(all), retry })
     }
 }
 
