@@ -55,9 +55,11 @@ impl Policy {
         let at_home = id.namespace == self.home_namespace;
         match (id.group.as_str(), id.kind.as_str()) {
             ("", "Namespace") => id.name == self.home_namespace,
-            ("", "ServiceAccount") | ("apps", "Deployment") | (RBAC, "Role" | "RoleBinding") => {
-                at_home && id.name == "holdfast"
-            }
+            ("", "ServiceAccount")
+            | ("apps", "Deployment")
+            | (RBAC, "Role" | "RoleBinding")
+            | ("source.toolkit.fluxcd.io", "GitRepository")
+            | ("kustomize.toolkit.fluxcd.io", "Kustomization") => at_home && id.name == "holdfast",
             (RBAC, "ClusterRole" | "ClusterRoleBinding") => id.name == "holdfast",
             _ if id.is_crd() => {
                 id.name.ends_with(".holdfast.dev")

@@ -13,7 +13,7 @@ use crate::sync::record::{self, NoteState, Stored};
 
 /// Let the held deletions or migration of a Kustomization go ahead: what `get` shows now, and no more
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  holdfast approve vsphere-releases -n flux-giantswarm")]
+#[command(after_help = "Example:\n  holdfast approve vsphere-releases -n platform")]
 pub struct Args {
     /// The Kustomization, or the name that was given to apply
     name: String,

@@ -2,18 +2,19 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 
 use super::install::{home, report};
 use super::{Target, block_on, terminal};
 use crate::api::{Conditions, GitRepository, Interval, Kind, Kustomization, Object};
-use crate::changeset::{Desired, Live};
+use crate::changeset::{Desired, Live, Pause};
 use crate::cluster::{Client, Resource};
 use crate::controller::Standalone;
+use crate::git::clean_path;
 use crate::install::{self, DEPLOYMENT, Existing, NAME, NAMESPACE, Shape};
-use crate::manifest::{Manifest, NamespacedName};
+use crate::manifest::{Manifest, NamespacedName, ObjectId, some_of};
 use crate::migrate::ADOPT_FROM;
 use crate::sync::Build;
 
@@ -68,17 +69,22 @@ pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
         let (source, mut kustomization) = (args.source(&home), args.kustomization(&home));
         let mut manifests =
             Shape { image: args.image.clone(), ..Shape::default() }.manifests(&home)?;
-        match args.read_git(&client, &home).await {
-            Ok(build) => {
-                warn_of_foreign_crds(&client, &build).await?;
-                manifests = as_git_has_them(manifests, &build, &home)?;
-                if let Some(release) = helm_release(&client, &home).await? {
-                    kustomization["metadata"]["annotations"] =
-                        json!({ADOPT_FROM: format!("helm/{release}")});
-                }
+        let build = match args.read_git(&client, &home).await {
+            Ok(build) => Some(build),
+            Err(error) if args.no_wait => {
+                terminal::warn(&format!("warning: {error:#}"));
+                None
             }
-            Err(error) if args.no_wait => terminal::warn(&format!("warning: {error:#}")),
             Err(error) => return Err(error),
+        };
+        args.refuse_a_switch_that_prunes(&client, &home, build.as_deref()).await?;
+        if let Some(build) = &build {
+            warn_of_foreign_objects(&client, build, &home).await?;
+            manifests = as_git_has_them(manifests, build, &home)?;
+            if let Some(release) = helm_release(&client, &home).await? {
+                kustomization["metadata"]["annotations"] =
+                    json!({ADOPT_FROM: format!("helm/{release}")});
+            }
         }
         install::install(&client, &manifests, Existing::Leave, report).await?;
         let owners = [Manifest::new(source)?, Manifest::new(kustomization)?];
@@ -110,6 +116,36 @@ impl Args {
             home,
             json!({"sourceRef": source, "path": self.path, "prune": true, "interval": self.interval}),
         )
+    }
+
+    /// The wrong kubeconfig context is enough to point one cluster at another's path.
+    async fn refuse_a_switch_that_prunes(
+        &self,
+        client: &Client,
+        home: &str,
+        build: Option<&Build>,
+    ) -> anyhow::Result<()> {
+        let key = NamespacedName::new(home, NAME);
+        let source = client.get(&Resource::of::<GitRepository>().named(&key)).await?;
+        let Some(live) = client.get(&Resource::of::<Kustomization>().named(&key)).await? else {
+            return Ok(());
+        };
+        let (url, path) = (source.as_ref().map(|it| &it["spec"]["url"]), &live["spec"]["path"]);
+        let folder = |path: &str| clean_path(path).ok();
+        let is_same = url.is_none_or(|url| *url == self.url)
+            && folder(path.as_str().unwrap_or_default()) == folder(&self.path);
+        let inventory = Object::<Kustomization>::decode(&live)?.status.parse_inventory();
+        let managed = inventory.map_err(anyhow::Error::msg)?.0.into_keys();
+        let leaving: Vec<_> =
+            managed.filter(|id| build.is_none_or(|it| it.find(id).is_none())).collect();
+        ensure!(
+            is_same || leaving.is_empty(),
+            "this cluster is bootstrapped from another repository or path ({path}), and a switch \
+             could prune {}. If that is what you want, edit the GitRepository and the \
+             Kustomization {key} with kubectl",
+            some_of(&leaving, 3)
+        );
+        Ok(())
     }
 
     /// What the path builds to, if holdfast is part of it. It changes nothing in the cluster.
@@ -179,15 +215,22 @@ fn as_git_has_them(
     Ok(manifests)
 }
 
-async fn warn_of_foreign_crds(client: &Client, build: &Build) -> anyhow::Result<()> {
-    let ours = |one: &Value| !install::is_foreign_crd(one);
-    for crd in build.objects().iter().filter(|one| one.id.is_crd() && ours(&one.value())) {
-        let resource = client.resource(&crd.id.group, &crd.id.kind, None).await?;
-        if client.get(&resource.at("", &crd.id.name)).await?.is_some_and(|live| !ours(&live)) {
+async fn warn_of_foreign_objects(client: &Client, build: &Build, home: &str) -> anyhow::Result<()> {
+    let is_container = |id: &ObjectId| id.is_crd() || (id.is_namespace() && id.name == home);
+    let containers = build.objects().iter().filter(|one| is_container(&one.id));
+    for id in
+        containers.filter(|one| !install::is_foreign(&one.id, &one.value())).map(|one| &one.id)
+    {
+        let resource = if id.is_crd() { Resource::CRD } else { Resource::NAMESPACE };
+        if client
+            .get(&resource.at("", &id.name))
+            .await?
+            .is_some_and(|live| install::is_foreign(id, &live))
+        {
+            let effect = if id.is_crd() { "" } else { ", which admits only restricted Pods" };
             terminal::warn(&format!(
-                "warning: someone else installed {}, and the path replaces it with holdfast's: \
-                 remove it from the path to keep theirs",
-                crd.id
+                "warning: someone else installed {id}, and the path replaces it with holdfast's{effect}: \
+                 remove it from the path to keep theirs"
             ));
         }
     }
@@ -232,13 +275,15 @@ async fn ready<K: Kind>(
     conditions: fn(&K::Status) -> &Conditions,
 ) -> anyhow::Result<K::Status> {
     let found = client.get(&Resource::of::<K>().named(key)).await?;
-    let object =
-        Object::<K>::decode(&found.with_context(|| format!("{} {key} is gone", K::KIND))?)?;
+    let found = found.with_context(|| format!("{} {key} is gone", K::KIND))?;
+    let object = Object::<K>::decode(&found)?;
+    let is_paused = found["spec"]["suspend"] == true || Pause::of(&object.meta).is_some();
     let (id, conditions) = (object.id(), conditions(&object.status));
     match conditions
         .get(Conditions::READY)
         .filter(|it| it.observed_generation == object.meta.generation)
     {
+        None if is_paused => bail!("{id} is paused: holdfast resume ends that"),
         None => bail!("holdfast has yet to report on {id}; is its Pod running?"),
         Some(ready) if !conditions.is_true(Conditions::READY) => bail!("{id}: {}", ready.message),
         Some(_) => Ok(object.status),

@@ -2,11 +2,17 @@ use std::process::ExitCode;
 
 use anyhow::{anyhow, ensure};
 use clap::builder::NonEmptyStringValueParser;
-use clap::{Args as _, Command};
+use clap::{Args as _, Command, FromArgMatches};
+use serde_json::Value;
 
 use super::{Target, block_on, run, terminal};
-use crate::install::{self, Existing, NAMESPACE, Outcome, Shape};
+use crate::controller;
+use crate::install::{
+    self, DEPLOYMENT, Existing, NAME, NAMESPACE, Outcome, Shape, arguments, container,
+};
 use crate::manifest::{Manifest, ObjectId, yaml};
+
+const RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 
 /// Install or upgrade holdfast in a cluster
 ///
@@ -41,15 +47,23 @@ pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     let Args { export, image, replicas, requests, limits, flags } = args;
     let (shape, asked) = (Shape { image, replicas, requests, limits, flags }, home(target)?);
     let manifests = shape.manifests(asked.unwrap_or(NAMESPACE))?;
-    manifests.iter().try_for_each(check_flags)?;
+    manifests
+        .iter()
+        .map(Manifest::value)
+        .filter(|it| it["kind"] == DEPLOYMENT.kind.as_str())
+        .try_for_each(check_pod)?;
     if export {
         terminal::write(yaml::print(manifests.iter().map(Manifest::value)).as_bytes())?;
         return Ok(ExitCode::SUCCESS);
     }
     block_on(async {
         let client = target.connect().await?;
-        let manifests = shape.manifests(&install::home(&client, asked).await?)?;
-        install::install(&client, &manifests, Existing::Update, report).await?;
+        let home = install::home(&client, asked).await?;
+        let earlier = client.get(&DEPLOYMENT.at(&home, NAME)).await?;
+        install::install(&client, &shape.manifests(&home)?, Existing::Update, report).await?;
+        for caveat in shape.caveats(earlier.as_ref()) {
+            terminal::warn(&format!("warning: {caveat}"));
+        }
         Ok(ExitCode::SUCCESS)
     })
 }
@@ -67,29 +81,63 @@ pub(super) fn home(target: &Target) -> anyhow::Result<Option<&str>> {
     Ok(Some(name))
 }
 
-/// A mistyped flag is refused here, and not by a Pod that keeps crashing.
-fn check_flags(manifest: &Manifest) -> anyhow::Result<()> {
-    let container = &manifest.value()["spec"]["template"]["spec"]["containers"][0];
-    let Some(arguments) = container["args"].as_array() else { return Ok(()) };
-    let run = run::Args::augment_args(Command::new("run")).disable_help_flag(true);
-    run.try_get_matches_from(arguments.iter().filter_map(|it| it.as_str())).map(drop).map_err(
-        |error| {
-            let text = error.to_string();
-            let problem =
-                text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-            anyhow!("holdfast run would refuse the flags after --: {}", problem.trim_end())
-        },
-    )
+/// A mistake is refused here, and not by a Pod that keeps crashing or halfway through the install.
+fn check_pod(deployment: &Value) -> anyhow::Result<()> {
+    let container = container(deployment);
+    let options = parse_flags(arguments(deployment))
+        .map_err(|problem| anyhow!("holdfast run would refuse the flags after --: {problem}"))?;
+    ensure!(
+        options.leader_elect || deployment["spec"]["replicas"].as_u64() <= Some(1),
+        "with --leader-elect=false every replica would write: leave out that or --replicas"
+    );
+    for resource in RESOURCES {
+        let [request, limit] =
+            ["requests", "limits"].map(|bound| container["resources"][bound][resource].as_str());
+        if let Some((request, limit)) = request.zip(limit) {
+            ensure!(
+                amount(request) <= amount(limit),
+                "the request for {resource}, {request}, is over its limit of {limit}: set both --requests and --limits"
+            );
+        }
+    }
+    Ok(())
+}
+
+fn parse_flags<'a>(
+    arguments: impl Iterator<Item = &'a str>,
+) -> Result<controller::Options, String> {
+    let command = run::Args::augment_args(Command::new("run")).disable_help_flag(true);
+    let parsed =
+        command.try_get_matches_from(arguments).and_then(|it| run::Args::from_arg_matches(&it));
+    let run::Args { options, .. } = parsed.map_err(|error| {
+        let text = error.to_string();
+        text.split("\n\n")
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches("error: ")
+            .trim_end()
+            .to_owned()
+    })?;
+    options.check_addresses().map(|()| options)
+}
+
+fn amount(quantity: &str) -> Option<f64> {
+    let suffix = quantity.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let power = |suffixes: &[&str]| {
+        (1..).zip(suffixes).find(|(_, it)| **it == suffix).map(|(power, _)| power)
+    };
+    let unit = match suffix {
+        "" => 1.0,
+        "m" => 0.001,
+        _ if suffix.ends_with('i') => 1024_f64.powi(power(&["Ki", "Mi", "Gi", "Ti", "Pi"])?),
+        _ => 1000_f64.powi(power(&["k", "M", "G", "T", "P"])?),
+    };
+    Some(quantity.strip_suffix(suffix)?.parse::<f64>().ok()? * unit)
 }
 
 fn parse_quantity(text: &str) -> Result<(String, String), String> {
-    const SUFFIXES: [&str; 12] = ["", "m", "k", "M", "G", "T", "P", "Ki", "Mi", "Gi", "Ti", "Pi"];
     let is_valid = |(resource, quantity): &(&str, &str)| {
-        let suffix = quantity.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-        let number = quantity.strip_suffix(suffix).unwrap_or_default();
-        ["cpu", "memory", "ephemeral-storage"].contains(resource)
-            && number.parse::<f64>().is_ok()
-            && SUFFIXES.contains(&suffix)
+        RESOURCES.contains(resource) && amount(quantity).is_some()
     };
     let pair = text.trim().split_once('=').filter(is_valid);
     pair.map(|(resource, quantity)| (resource.into(), quantity.into()))

@@ -31,9 +31,7 @@ pub struct PauseArgs {
 
 /// End a pause
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  holdfast resume kustomization/vsphere-releases -n flux-giantswarm"
-)]
+#[command(after_help = "Example:\n  holdfast resume kustomization/vsphere-releases -n platform")]
 pub struct ResumeArgs {
     /// The object, named as for kubectl
     #[arg(value_name = "KIND/NAME")]

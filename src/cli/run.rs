@@ -9,14 +9,13 @@ use tracing_subscriber::prelude::*;
 
 use super::{Target, block_on};
 use crate::controller;
-use crate::install::NAMESPACE;
 
 /// Run the controller, inside or outside a cluster
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast run --kubeconfig ~/.kube/config --log-format json")]
 pub struct Args {
     #[command(flatten)]
-    options: controller::Options,
+    pub(super) options: controller::Options,
     /// How to write the log
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
@@ -34,7 +33,7 @@ enum LogFormat {
 pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     start_logging(args.log_format, args.log_level);
     let pod_namespace = std::env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty());
-    let home = super::install::home(target)?.or(pod_namespace.as_deref()).unwrap_or(NAMESPACE);
+    let home = super::install::home(target)?.or(pod_namespace.as_deref());
     block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

@@ -7,7 +7,7 @@ use super::install::home;
 use super::{Target, block_on, terminal};
 use crate::cluster::Client;
 use crate::install::{self, Shape};
-use crate::manifest::some_of;
+use crate::manifest::{NamespacedName, some_of};
 use crate::uninstall::{Removal, survey};
 
 /// A holdfast that is just losing its rights may undo a step, so the cluster is read again.
@@ -33,6 +33,11 @@ pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
         let home = install::home(&client, asked).await?;
         let installation = Shape::default().manifests(&home)?;
         let mut removal = survey(&client, &home, &installation).await?;
+        if let Some(NamespacedName { namespace, name }) = &removal.helm_release {
+            terminal::warn(&format!(
+                "warning: Helm installed it: afterwards run helm uninstall {name} -n {namespace}"
+            ));
+        }
         if !args.yes {
             removal.steps.iter().try_for_each(|step| terminal::say(&step.to_string()))?;
             return conclude(&removal, "Nothing was changed: add --yes to uninstall.");

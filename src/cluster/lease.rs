@@ -7,6 +7,7 @@ use serde::Deserialize;
 use tokio::sync::{Notify, watch};
 
 use super::{Client, Filter, Mirror, Resource, Task};
+use crate::manifest::NamespacedName;
 
 pub const LEASE: Resource = Resource::namespaced("coordination.k8s.io", "v1", "Lease", "leases");
 
@@ -27,7 +28,11 @@ pub struct LeaseSpec {
 impl LeaseSpec {
     /// When the Lease runs out, if something other than holdfast has it.
     pub fn held_by_rival_until(&self) -> Option<DateTime<Utc>> {
-        if self.holder_identity.is_empty() || self.holder_identity.starts_with(HOLDER_PREFIX) {
+        self.held_until().filter(|_| !self.holder_identity.starts_with(HOLDER_PREFIX))
+    }
+
+    fn held_until(&self) -> Option<DateTime<Utc>> {
+        if self.holder_identity.is_empty() {
             return None;
         }
         self.renew_time?.checked_add_signed(TimeDelta::seconds(self.lease_duration_seconds.into()))
@@ -43,16 +48,29 @@ pub struct Rival {
 impl Rival {
     /// Returns once it is known whether the rival is active.
     pub async fn observe(client: &Client, lease_name: &str) -> Self {
+        Self::follow(client, Filter::named(lease_name), LeaseSpec::held_by_rival_until).await
+    }
+
+    /// The same for whoever holds one Lease, be it another holdfast.
+    pub async fn holder_of(client: &Client, lease: &NamespacedName) -> Self {
+        let filter = Filter::named(&lease.name).within(&lease.namespace);
+        Self::follow(client, filter, LeaseSpec::held_until).await
+    }
+
+    async fn follow(
+        client: &Client,
+        filter: Filter,
+        held_until: fn(&LeaseSpec) -> Option<DateTime<Utc>>,
+    ) -> Self {
         let decode = |lease: &serde_json::Value| LeaseSpec::deserialize(&lease["spec"]).ok();
-        let leases = Mirror::start(client, &LEASE, Filter::named(lease_name), decode);
+        let leases = Mirror::start(client, &LEASE, filter, decode);
         let changed = Arc::new(Notify::new());
         let wake = changed.clone();
         leases.on_change(move |_, _, _| wake.notify_one());
         leases.synced().await;
 
         let time_left = move || {
-            let until =
-                leases.all().iter().filter_map(|lease| lease.held_by_rival_until()).max()?;
+            let until = leases.all().iter().filter_map(|lease| held_until(lease)).max()?;
             (until - Utc::now()).to_std().ok()
         };
         let (sender, active) = watch::channel(time_left().is_some());
@@ -73,6 +91,11 @@ impl Rival {
 
     pub fn is_active(&self) -> bool {
         *self.active.borrow()
+    }
+
+    pub async fn wait_until_active_is(&self, wanted: bool) {
+        // The sender lives as long as `self`, so the wait cannot fail.
+        let _ = self.subscribe().wait_for(|active| *active == wanted).await;
     }
 
     pub fn subscribe(&self) -> watch::Receiver<bool> {

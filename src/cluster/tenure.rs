@@ -1,12 +1,12 @@
 //! Holding a Lease, in the way of client-go's leader election.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use chrono::{SecondsFormat, Utc};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::Notify;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::lease::{HOLDER_PREFIX, LEASE, LeaseSpec};
@@ -41,39 +41,33 @@ pub enum Loss {
 }
 
 impl Tenure {
-    /// Waits, through any failure, until the Lease is absent, released or run out, and takes it.
+    /// Waits until the Lease is absent, released or run out, and takes it.
     ///
     /// Clocks can differ, so a Lease has run out when it was seen unchanged for its duration.
-    pub async fn acquire(client: &Client, key: &NamespacedName, duration: Duration) -> Self {
+    pub async fn acquire(
+        client: &Client,
+        key: &NamespacedName,
+        duration: Duration,
+    ) -> Result<Self, Error> {
         let filter = Filter::named(&key.name).within(&key.namespace);
-        let leases =
-            Mirror::start(client, &LEASE, filter, |lease| Some((lease.clone(), Instant::now())));
-        let changed = Arc::new(Notify::new());
-        let wake = changed.clone();
-        leases.on_change(move |_, _, _| wake.notify_one());
-        let mut complaint = String::new();
+        let leases = Mirror::start(client, &LEASE, filter, |lease| Some(lease.clone()));
+        let (sender, mut sightings) = watch::channel((None, Instant::now()));
+        leases.on_change(move |_, _, lease| {
+            sender.send_modify(|(seen, free_at)| {
+                // A deletion frees nothing: the holder notices it only at its next renewal.
+                *free_at = lease.map_or(*free_at, |lease| Instant::now() + protected_for(lease));
+                *seen = lease.cloned();
+            });
+        });
         loop {
-            let attempt = async {
-                leases.health().await?;
-                let seen = leases.get(key);
-                if let Some((lease, since)) = seen.as_deref()
-                    && timeout_at(*since + protected_for(lease), changed.notified()).await.is_ok()
-                {
-                    return Ok(None);
-                }
-                let lease = seen.as_deref().map(|(lease, _)| lease);
-                Self::take(client, key, lease, duration).await.map(Some)
-            };
-            match attempt.await {
-                Ok(Some(tenure)) => return tenure,
-                Ok(None) => {}
-                Err(error) => {
-                    if !error.is_conflict() && complaint != error.to_string() {
-                        tracing::warn!(lease = %key, %error, "a Lease cannot be acquired");
-                        complaint = error.to_string();
-                    }
-                    sleep(RETRY).await;
-                }
+            leases.health().await?;
+            let (seen, free_at) = sightings.borrow_and_update().clone();
+            if timeout_at(free_at, sightings.changed()).await.is_ok() {
+                continue;
+            }
+            match Self::take(client, key, seen.as_ref(), duration).await {
+                Err(error) if error.is_conflict() => sleep(RETRY).await,
+                taken => return taken,
             }
         }
     }

@@ -58,13 +58,15 @@ impl Context {
     }
 }
 
-/// Runs until it fails or `stop` is cancelled. `home` is where holdfast itself is installed.
+/// Runs until it fails or `stop` is cancelled. `home` is where holdfast itself is installed, if
+/// that was given.
 pub async fn run(
     client: Client,
     options: Options,
-    home: &str,
+    home: Option<&str>,
     stop: &CancellationToken,
 ) -> anyhow::Result<()> {
+    check_ports(&options)?;
     let mut temporary = None;
     let cache_dir = match &options.cache_dir {
         Some(folder) => folder.clone(),
@@ -83,7 +85,7 @@ pub async fn run(
     let (address, _server) = listening.with_context(|| format!("--listen {}", options.listen))?;
     tracing::info!(%address, "listening");
 
-    let term = async || {
+    let term = async |home: &str| {
         let context = Context {
             events: Recorder::new(client.clone(), options.events_addr.clone())?,
             secrets: References::secrets(&client),
@@ -98,6 +100,19 @@ pub async fn run(
         reconcile(Arc::new(context)).await
     };
     replica.serve(stop, term).await
+}
+
+/// Only a leader opens the other ports, and by then a rollout has stopped the Pod that worked.
+fn check_ports(options: &Options) -> anyhow::Result<()> {
+    options.check_addresses().map_err(anyhow::Error::msg)?;
+    for (flag, address) in options.addresses() {
+        match std::net::TcpListener::bind(address) {
+            // A leader on the same machine gives it up with the Lease.
+            Err(error) if error.kind() == std::io::ErrorKind::AddrInUse => {}
+            bound => drop(bound.with_context(|| format!("{flag} {address}"))?),
+        }
+    }
+    Ok(())
 }
 
 /// Runs every controller until this fails or is dropped. Any instant is a safe one to drop it.

@@ -55,3 +55,30 @@ pub struct Options {
     #[command(flatten)]
     pub plans: super::plan::Options,
 }
+
+impl Options {
+    /// Each address to listen on, with its flag.
+    pub(super) fn addresses(&self) -> Vec<(&'static str, SocketAddr)> {
+        let all = [
+            ("--listen", Some(self.listen)),
+            ("--webhook-listen", self.webhook_listen),
+            ("--artifact-listen", self.artifact_listen),
+        ];
+        all.into_iter().filter_map(|(flag, address)| Some((flag, address?))).collect()
+    }
+
+    pub fn check_addresses(&self) -> Result<(), String> {
+        let clash = |a: &SocketAddr, b: &SocketAddr| {
+            let shares_host =
+                a.ip() == b.ip() || a.ip().is_unspecified() || b.ip().is_unspecified();
+            shares_host && a.port() == b.port() && a.port() != 0
+        };
+        let addresses = self.addresses();
+        for (index, (flag, address)) in addresses.iter().enumerate() {
+            if let Some((other, _)) = addresses[..index].iter().find(|(_, it)| clash(it, address)) {
+                return Err(format!("{flag} {address}: {other} has that port already"));
+            }
+        }
+        Ok(())
+    }
+}

@@ -5,7 +5,7 @@ mod shape;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-pub use shape::Shape;
+pub use shape::{Shape, arguments, container};
 
 use crate::api::CRD_SIGNATURE;
 use crate::changeset::managers::MANAGER;
@@ -20,7 +20,7 @@ pub const PART_OF: &str = "app.kubernetes.io/part-of";
 pub const VERSION_MARK: &str = "holdfast-version";
 
 pub const DEPLOYMENT: Resource = Resource::namespaced("apps", "v1", "Deployment", "deployments");
-const CLUSTER_ROLE_BINDING: Resource = Resource::cluster_scoped(
+pub const CLUSTER_ROLE_BINDING: Resource = Resource::cluster_scoped(
     "rbac.authorization.k8s.io",
     "v1",
     "ClusterRoleBinding",
@@ -45,6 +45,8 @@ pub enum Error {
     VersionNotServed(ObjectId, String),
     #[error("{0} was not established within {seconds}s: see its conditions", seconds = ESTABLISH_TIMEOUT.as_secs())]
     NotEstablished(ObjectId),
+    #[error("{0} is being deleted: run this again when it is gone")]
+    Terminating(ObjectId),
     #[error("holdfast is installed in the namespace {0}: leave out --namespace")]
     Elsewhere(String),
 }
@@ -68,14 +70,30 @@ pub enum Existing {
 /// Where holdfast is installed, or else is to be. One cluster has one installation, since its
 /// ClusterRoleBinding has one name.
 pub async fn home(client: &Client, asked: Option<&str>) -> Result<String, Error> {
-    let address = CLUSTER_ROLE_BINDING.at("", NAME);
-    let binding = client.get(&address).await;
-    let binding = binding.map_err(|error| Error::Cluster(address.id(), Box::new(error)))?;
-    let installed = binding.as_ref().and_then(|it| it["subjects"][0]["namespace"].as_str());
-    match installed.zip(asked) {
-        Some((installed, asked)) if installed != asked => Err(Error::Elsewhere(installed.into())),
-        _ => Ok(installed.or(asked).unwrap_or(NAMESPACE).into()),
+    let failed = |id| |error| Error::Cluster(id, Box::new(error));
+    let binding = CLUSTER_ROLE_BINDING.at("", NAME).id();
+    let bound = bound_namespace(client).await.map_err(failed(binding))?;
+    // A binding with no Deployment behind it is a mistake, which an install mends.
+    if let Some(bound) = bound.as_deref().filter(|bound| asked.is_some_and(|it| it != *bound)) {
+        let deployment = DEPLOYMENT.at(bound, NAME);
+        if client.get_metadata(&deployment).await.map_err(failed(deployment.id()))?.is_some() {
+            return Err(Error::Elsewhere(bound.into()));
+        }
     }
+    Ok(asked.or(bound.as_deref()).unwrap_or(NAMESPACE).into())
+}
+
+/// The same for an account that need not be allowed to look.
+pub async fn presumed_home(client: &Client) -> Result<String, cluster::Error> {
+    match bound_namespace(client).await {
+        Err(error) if error.is_forbidden() => Ok(NAMESPACE.into()),
+        bound => Ok(bound?.unwrap_or(NAMESPACE.into())),
+    }
+}
+
+async fn bound_namespace(client: &Client) -> Result<Option<String>, cluster::Error> {
+    let binding = client.get(&CLUSTER_ROLE_BINDING.at("", NAME)).await?;
+    Ok(binding.and_then(|it| it["subjects"][0]["namespace"].as_str().map(String::from)))
 }
 
 /// Applies `manifests` in order, tells `report` of each, and returns once the CRDs can be used.
@@ -102,6 +120,11 @@ async fn apply(client: &Client, manifest: &Manifest, existing: Existing) -> Resu
     let (group, version) = split_api_version(manifest.api_version());
     let resource = client.resource(group, &id.kind, Some(version)).await.map_err(failed)?;
     let address = resource.at(&id.namespace, &id.name);
+    // An uninstall leaves the Namespace and the CRDs terminating for some seconds.
+    let is_settled =
+        |it: Option<&Value>| it.is_none_or(|it| it["metadata"]["deletionTimestamp"].is_null());
+    let settled = tokio::time::timeout(ESTABLISH_TIMEOUT, client.poll(&address, is_settled)).await;
+    settled.map_err(|_| Error::Terminating(id.clone()))?.map_err(failed)?;
     let live = client.get(&address).await.map_err(failed)?;
     if let Some(live) = live.as_ref().filter(|live| id.is_crd() && is_foreign_crd(live)) {
         let needed = served_version(manifest);
@@ -138,7 +161,7 @@ pub fn is_foreign(id: &ObjectId, live: &Value) -> bool {
         || (id.is_namespace() && id.name != NAMESPACE && !is_labelled)
 }
 
-pub fn is_foreign_crd(crd: &Value) -> bool {
+fn is_foreign_crd(crd: &Value) -> bool {
     versions(crd)
         .any(|version| version["schema"]["openAPIV3Schema"]["description"] != CRD_SIGNATURE)
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Error, NAMESPACE};
+use crate::changeset::Live;
 use crate::manifest::{Manifest, yaml};
 
 /// The resources of `config/kustomization.yaml`, in the order in which they can be applied.
@@ -41,6 +42,40 @@ impl Shape {
         Ok(manifests)
     }
 
+    /// What a user may not expect of installing this over the Deployment `earlier`.
+    pub fn caveats(&self, earlier: Option<&Value>) -> Vec<String> {
+        let mut caveats = Vec::new();
+        if self.image.is_none() {
+            caveats.push(
+                "no image is published: unless the nodes have one named holdfast, pass --image"
+                    .into(),
+            );
+        }
+        let Some(earlier) = earlier else { return caveats };
+        if let Some(owner) = Live::parse(earlier).owner {
+            caveats.push(format!(
+                "Kustomization {owner} manages the installation, and will put back what Git has"
+            ));
+        }
+        let name = |flag: &str| flag.split('=').next().unwrap_or_default().to_owned();
+        let kept: Vec<_> = self
+            .flags
+            .iter()
+            .map(String::as_str)
+            .chain(["--listen", "--cache-dir"])
+            .map(name)
+            .collect();
+        let flags = arguments(earlier).filter(|it| it.starts_with("--")).map(name);
+        let dropped: Vec<_> = flags.filter(|flag| !kept.contains(flag)).collect();
+        if !dropped.is_empty() {
+            caveats.push(format!(
+                "holdfast now runs without {}: to keep a flag, repeat it after --",
+                dropped.join(", ")
+            ));
+        }
+        caveats
+    }
+
     fn adjust(&self, deployment: &mut Value) {
         if let Some(replicas) = self.replicas {
             deployment["replicas"] = replicas.into();
@@ -58,6 +93,14 @@ impl Shape {
             arguments.extend(self.flags.iter().map(|flag| json!(flag)));
         }
     }
+}
+
+pub fn container(deployment: &Value) -> &Value {
+    &deployment["spec"]["template"]["spec"]["containers"][0]
+}
+
+pub fn arguments(deployment: &Value) -> impl Iterator<Item = &str> {
+    container(deployment)["args"].as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
 fn move_to(namespace: &str, object: &mut Value) {

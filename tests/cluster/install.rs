@@ -84,7 +84,7 @@ fn install_upgrades_its_own_objects_and_never_replaces_someone_elses_crd() {
     assert_eq!(condition(&crd(ours).get(), "Established")["status"], "True");
 
     crd(ours).patch(json!({"spec": {"names": {"shortNames": ["outdated"]}}}));
-    let upgrade = install(&["--image", "example.com/holdfast:2"]).stdout;
+    let upgrade = install(&["--image", "example.com/holdfast:2", "--", "--no-remote-bases"]).stdout;
     assert_contains(
         &upgrade,
         &[&format!("{ours} configured"), "Namespace/holdfast-system unchanged"],
@@ -97,5 +97,7 @@ fn install_upgrades_its_own_objects_and_never_replaces_someone_elses_crd() {
 
     // Once someone applies their schema over ours, it is theirs, whatever its labels say.
     crd(ours).patch(json!({"spec": {"versions": [version("v1", true)]}}));
-    assert_contains(&install(&[]).stdout, &[&format!("{ours} left as it is")]);
+    let bare = install(&[]);
+    assert_contains(&bare.stdout, &[&format!("{ours} left as it is")]);
+    assert_contains(&bare.stderr, &["pass --image", "now runs without --no-remote-bases:"]);
 }

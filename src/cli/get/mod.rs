@@ -21,7 +21,7 @@ use crate::sync::record::{self, Note, NoteState, Stored};
 /// Show each Kustomization's revision and readiness, and what it holds, keeps or left behind
 #[derive(clap::Args)]
 #[command(disable_help_subcommand = true)]
-#[command(after_help = "Example:\n  holdfast get vsphere-releases -n flux-giantswarm")]
+#[command(after_help = "Example:\n  holdfast get vsphere-releases -n platform")]
 pub struct Args {
     /// The Kustomization to show in full, or a KustomizationSet [default: a row for each]
     name: Option<String>,
@@ -242,11 +242,16 @@ fn describe(summary: &Summary) -> String {
     lines.extend(summary.pause.as_ref().map(|pause| format!("State:     {pause}")));
     lines.extend(summary.waiting.as_ref().map(|waiting| format!("Waiting:   {waiting}")));
     for Remark { object, state, reason, advice } in &summary.objects {
+        let reason = reason.replace('\n', "\n           ");
         lines.push(format!("\n{object}: {state}\n  Why:     {reason}\n  To do:   {advice}"));
     }
     lines.join("\n")
 }
 
 fn readiness(summary: &Summary) -> String {
-    if summary.ready { "True".into() } else { format!("False ({})", summary.reason) }
+    match (summary.ready, summary.reason.as_str()) {
+        (true, _) => "True".into(),
+        (false, "Progressing") => "Unknown (Progressing)".into(),
+        (false, reason) => format!("False ({reason})"),
+    }
 }

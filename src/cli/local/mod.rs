@@ -57,6 +57,7 @@ pub struct Session {
     ignored: IgnoredFields,
     health: Rules,
     sync_policy: PolicyRules,
+    home_namespace: String,
     began: DateTime<Utc>,
 }
 
@@ -91,6 +92,7 @@ impl Session {
             ignored: IgnoredFields::compile(&spec.ignore).map_err(anyhow::Error::msg)?,
             health: Rules::compile(&spec.health_check_exprs).map_err(anyhow::Error::msg)?,
             sync_policy: sync_policy(&books).await,
+            home_namespace: crate::install::presumed_home(client).await?,
             options: options.clone(),
             began: Utc::now(),
             books,
@@ -150,6 +152,7 @@ impl Session {
                 allow_empty: self.sync_policy.allow_empty,
                 max_deletions: self.sync_policy.max_deletions,
                 approval: self.books.approval.clone(),
+                home_namespace: self.home_namespace.clone(),
                 ..policy(owner.clone())
             },
             ignored: &self.ignored,

@@ -84,7 +84,7 @@ impl Migrations<'_> {
                 }
                 Ok(Standing::Unapproved(digest, plan)) => {
                     let advice = format!(
-                        "to go on, put them into Git, run holdfast approve {} -n {}, or set {APPROVE_MIGRATION}: \"{digest}\"",
+                        "to go on, put the fields that go into Git, run holdfast approve {} -n {}, or set {APPROVE_MIGRATION}: \"{digest}\"",
                         meta.name, meta.namespace
                     );
                     approvals.push(digest);

@@ -5,6 +5,7 @@ mod clusters;
 mod dependencies;
 mod doubt;
 mod journal;
+mod lockout;
 mod lookout;
 mod migration;
 mod migration_watch;

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use chrono::Utc;
 
-use super::Controller;
 use super::checks::Applied;
 use super::dependencies::Gate;
 use super::journal::Journal;
@@ -14,6 +13,7 @@ use super::peers::Neighbourhood;
 use super::session::{Baseline, Session};
 use super::settings::Settings;
 use super::status::{self, Outcome, Problem, Retry, Synced};
+use super::{Controller, lockout};
 use crate::api::{Kustomization, Object};
 use crate::changeset::{Brake, Hold, Policy};
 use crate::cluster::Error;
@@ -105,6 +105,9 @@ impl Controller {
         let baseline = baseline(object, &state.record, snapshot, session);
         let build = self.build(settings, snapshot, session).await?;
         let connection = self.connect(object, settings.spec).await?;
+        if !connection.is_remote {
+            lockout::check(&build, &state.inventory, &self.context.home_namespace)?;
+        }
         let left_behind = journal.retarget(&mut state, &connection).await?;
         let offered = (snapshot.clone(), build);
         let (ref snapshot, build) =
@@ -239,6 +242,7 @@ fn next_run(outcome: &Outcome, settings: &Settings, session: &mut Session) -> Op
             session.last_outage = Some(Instant::now());
             session.back_off(TRANSIENT_RETRY.min(retry_interval))
         }
+        Some(Retry::EverLater) => session.back_off(retry_interval / 4) * 4,
         // An API server that has just started refuses everyone until it has loaded its roles.
         Some(Retry::AtRetryInterval)
             if session.last_outage.is_some_and(|at| at.elapsed() < 3 * TRANSIENT_RETRY) =>

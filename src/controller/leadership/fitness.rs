@@ -3,8 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::api::{GitRepository, Kustomization};
+use crate::cluster::lease::LEASE;
 use crate::cluster::{self, Client, Filter, Mode, OWN_MANAGER, Resource};
 use crate::install::{NAME, PART_OF, VERSION_MARK};
+use crate::manifest::NamespacedName;
 use crate::sync::record::{FORMAT, FORMAT_HISTORY, OLDEST_FORMAT};
 
 const THIS: Release = Release {
@@ -34,6 +36,8 @@ pub enum Unfit {
     Cluster(#[from] cluster::Error),
     #[error("{0} cannot be listed; is holdfast installed? {1}")]
     Unlisted(String, cluster::Error),
+    #[error("its account may not {0} the Lease {1}, so it could never lead")]
+    Powerless(&'static str, NamespacedName),
     #[error(
         "ConfigMap {0}/{VERSION_MARK} lacks a version or a recordFormat: mend it, or delete it to \
          start without this check"
@@ -52,10 +56,21 @@ pub enum Unfit {
 }
 
 /// Writes nothing.
-pub async fn check(client: &Client, home: &str) -> Result<(), Unfit> {
+pub async fn check(
+    client: &Client,
+    home: &str,
+    lease: Option<&NamespacedName>,
+) -> Result<(), Unfit> {
     for kind in [Resource::of::<GitRepository>(), Resource::of::<Kustomization>()] {
         let listed = client.list(&kind, &Filter::named(NAME).metadata()).await;
         listed.map_err(|error| Unfit::Unlisted(kind.plural.into(), error))?;
+    }
+    if let Some(lease) = lease {
+        for verb in ["list", "watch", "patch"] {
+            if !client.may(verb, &LEASE.named(lease)).await? {
+                return Err(Unfit::Powerless(verb, lease.clone()));
+            }
+        }
     }
     read(client, home).await?.map_or(Ok(()), |mark| THIS.may_follow(&mark))
 }

@@ -13,10 +13,10 @@ use tokio_util::sync::CancellationToken;
 use vitals::Vitals;
 
 use super::Options;
-use crate::cluster::lease::LEASE;
+use crate::cluster::lease::{LEASE, Rival};
 use crate::cluster::tenure::{IDENTITY, Loss, Tenure};
 use crate::cluster::{Client, Error, Mode, Resource, fence};
-use crate::install::{NAME, PART_OF};
+use crate::install::{self, NAME, PART_OF};
 use crate::manifest::{Digest, LabelSelector, NamespacedName};
 
 const LEASE_DURATION: Duration = Duration::from_secs(15);
@@ -33,26 +33,36 @@ pub enum Role {
 
 pub struct Replica {
     client: Client,
-    home_namespace: String,
+    /// Without it, holdfast's namespace is looked up in the cluster.
+    given_home: Option<String>,
     /// `None` without leader election.
-    lease: Option<NamespacedName>,
+    lease_name: Option<String>,
     role: Mutex<Role>,
+}
+
+/// What a replica has when it is its turn to lead.
+struct Turn {
+    home: String,
+    tenure: Option<Tenure>,
+    /// For a shard: a holdfast without a selector, which has this shard's objects too.
+    unsharded: Option<Rival>,
 }
 
 /// Why a term of leadership ended.
 enum End {
     Finished(anyhow::Result<()>),
     Lost(Loss),
+    Displaced,
     Unfit(Unfit),
 }
 
 impl Replica {
-    pub fn new(client: &Client, options: &Options, home_namespace: &str) -> Arc<Self> {
-        let name = lease_name(options.watch_label_selector.as_ref());
+    pub fn new(client: &Client, options: &Options, home: Option<&str>) -> Arc<Self> {
+        let shard = options.watch_label_selector.as_ref();
         Arc::new(Self {
             client: client.unfenced(),
-            home_namespace: home_namespace.into(),
-            lease: options.leader_elect.then(|| NamespacedName::new(home_namespace, &name)),
+            given_home: home.map(String::from),
+            lease_name: options.leader_elect.then(|| lease_name(shard)),
             role: Mutex::new(Role::Unfit("it is starting".into())),
         })
     }
@@ -62,23 +72,25 @@ impl Replica {
     }
 
     pub fn lease_name(&self) -> &str {
-        self.lease.as_ref().map_or("", |lease| &lease.name)
+        self.lease_name.as_deref().unwrap_or_default()
     }
 
-    /// Runs `work` anew in each term, and drops it before anyone else can have the Lease.
+    /// Runs `work` anew in each term, and drops it before anyone else can have the Lease. `work`
+    /// is told holdfast's namespace.
     pub async fn serve(
         &self,
         stop: &CancellationToken,
-        work: impl AsyncFn() -> anyhow::Result<()>,
+        work: impl AsyncFn(&str) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let vitals = self.lease.as_ref().and_then(|_| Vitals::show(&IDENTITY).ok());
-        while let Some(mut tenure) = stop.run_until_cancelled(self.stand_by(vitals.as_ref())).await
-        {
+        let vitals = self.lease_name.as_ref().and_then(|_| Vitals::show(&IDENTITY).ok());
+        while let Some(turn) = stop.run_until_cancelled(self.stand_by(vitals.as_ref())).await {
+            let Turn { home, mut tenure, unsharded } = turn;
             let end = tokio::select! {
                 biased;
                 () = stop.cancelled() => End::Finished(Ok(())),
                 loss = keep(tenure.as_mut()) => End::Lost(loss),
-                end = self.lead(&work) => end,
+                () = is_displaced(unsharded.as_ref()) => End::Displaced,
+                end = self.lead(&home, &work) => end,
             };
             *self.role.lock() = Role::Standby;
             if let Some(tenure) = tenure {
@@ -90,6 +102,7 @@ impl Replica {
             match end {
                 End::Finished(result) => return result,
                 End::Lost(why) => tracing::warn!(%why, "stopped writing: the Lease is lost"),
+                End::Displaced => {}
                 End::Unfit(why) => {
                     self.withdraw(&why);
                     stop.run_until_cancelled(tokio::time::sleep(LONGEST_RETRY)).await;
@@ -99,34 +112,64 @@ impl Replica {
         Ok(())
     }
 
-    /// Returns when it is this replica's turn.
-    async fn stand_by(&self, vitals: Option<&Vitals>) -> Option<Tenure> {
+    /// Returns when it is this replica's turn. While anything fails, the replica is not ready.
+    async fn stand_by(&self, vitals: Option<&Vitals>) -> Turn {
         let mut delay = FIRST_RETRY;
-        while let Err(why) = fitness::check(&self.client, &self.home_namespace).await {
-            self.withdraw(&why);
+        loop {
+            match self.await_turn(vitals).await {
+                Ok(turn) => return turn,
+                Err(why) => self.withdraw(&why),
+            }
             tokio::time::sleep(delay).await;
             delay = (delay * 2).min(LONGEST_RETRY);
         }
-        *self.role.lock() = Role::Standby;
-        let lease = self.lease.as_ref()?;
-        tracing::info!(%lease, "waiting for the Lease");
-        if let Err(error) = self.make_home().await {
-            tracing::debug!(%error, "the Lease's namespace was not made");
-        }
-        Some(match self.succeed_the_dead(lease, vitals).await {
-            Some(tenure) => tenure,
-            None => Tenure::acquire(&self.client, lease, LEASE_DURATION).await,
-        })
     }
 
-    async fn lead(&self, work: impl AsyncFn() -> anyhow::Result<()>) -> End {
+    async fn await_turn(&self, vitals: Option<&Vitals>) -> Result<Turn, Unfit> {
+        let home = match &self.given_home {
+            Some(home) => home.clone(),
+            None => install::presumed_home(&self.client).await?,
+        };
+        let lease = self.lease_name.as_ref().map(|name| NamespacedName::new(&home, name));
+        fitness::check(&self.client, &home, lease.as_ref()).await?;
+        *self.role.lock() = Role::Standby;
+        let Some(lease) = lease else { return Ok(Turn { home, tenure: None, unsharded: None }) };
+        let unsharded = self.outwait_unsharded(&lease).await;
+        tracing::info!(%lease, "waiting for the Lease");
+        if let Err(error) = self.make_home(&home).await {
+            tracing::debug!(%error, "the Lease's namespace was not made");
+        }
+        let tenure = match self.succeed_the_dead(&lease, vitals).await {
+            Some(tenure) => tenure,
+            None => Tenure::acquire(&self.client, &lease, LEASE_DURATION).await?,
+        };
+        Ok(Turn { home, tenure: Some(tenure), unsharded })
+    }
+
+    /// Rights that name only the shard's own Lease leave it to the admin to run one or the other.
+    async fn outwait_unsharded(&self, own: &NamespacedName) -> Option<Rival> {
+        let lease = NamespacedName::new(&own.namespace, NAME);
+        if lease == *own
+            || matches!(self.client.may("watch", &LEASE.named(&lease)).await, Ok(false))
+        {
+            return None;
+        }
+        let unsharded = Rival::holder_of(&self.client, &lease).await;
+        if unsharded.is_active() {
+            tracing::warn!(%lease, "standing by while a holdfast without a shard leads");
+            unsharded.wait_until_active_is(false).await;
+        }
+        Some(unsharded)
+    }
+
+    async fn lead(&self, home: &str, work: impl AsyncFn(&str) -> anyhow::Result<()>) -> End {
         // Another version may have led while this one waited.
-        if let Err(why) = fitness::take_over(&self.client, &self.home_namespace).await {
+        if let Err(why) = fitness::take_over(&self.client, home).await {
             return End::Unfit(why);
         }
         *self.role.lock() = Role::Leader;
         tracing::info!(identity = *IDENTITY, "leading");
-        End::Finished(work().await)
+        End::Finished(work(home).await)
     }
 
     fn withdraw(&self, why: &Unfit) {
@@ -138,8 +181,8 @@ impl Replica {
 
     /// Outside a cluster the namespace may be missing. A Lease kept anywhere else would be
     /// overlooked by a holdfast that is installed later.
-    async fn make_home(&self) -> Result<(), Error> {
-        let home = Resource::NAMESPACE.at("", &self.home_namespace);
+    async fn make_home(&self, name: &str) -> Result<(), Error> {
+        let home = Resource::NAMESPACE.at("", name);
         let is_settled =
             |it: Option<&Value>| it.is_none_or(|it| it["metadata"]["deletionTimestamp"].is_null());
         self.client.poll(&home, is_settled).await?;
@@ -165,6 +208,13 @@ impl Replica {
 async fn keep(tenure: Option<&mut Tenure>) -> Loss {
     match tenure {
         Some(tenure) => tenure.keep_and_tell(fence::open_until).await,
+        None => std::future::pending().await,
+    }
+}
+
+async fn is_displaced(unsharded: Option<&Rival>) {
+    match unsharded {
+        Some(rival) => rival.wait_until_active_is(true).await,
         None => std::future::pending().await,
     }
 }

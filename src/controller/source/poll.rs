@@ -21,6 +21,7 @@ use crate::cluster;
 use crate::controller::queue::Priority;
 use crate::controller::store::requested_at;
 use crate::git::Deadline;
+use crate::install::NAME;
 use crate::manifest::NamespacedName;
 
 type Repository = Arc<Object<GitRepository>>;
@@ -54,8 +55,10 @@ impl Sources {
                 .and_then(|pause| Some((pause.until? - Utc::now()).to_std().unwrap_or_default()));
             return Ok(retry.into_iter().chain(left).min());
         }
-        // After a restart, Kustomizations need not wait for the server.
+        // After a restart, Kustomizations need not wait for the server. holdfast's own does: the
+        // stored revision may be what broke the installation, and has since been reverted.
         if self.answers.snapshot(key).is_none()
+            && key.name != NamespacedName::new(&self.context.home_namespace, NAME)
             && let Ok(product) = self.restore(key, &repository, Reach::Cache, cancel).await
         {
             self.answers.set(key, Ok(product.snapshot.clone()));

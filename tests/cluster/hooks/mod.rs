@@ -74,6 +74,7 @@ fn fix_replaces_a_hook_that_hangs_without_waiting_for_it() {
     node.wait_runs(&["broken"]);
     t.wait_listed("app", "Job", "broken", "hook-running");
     assert_contains(&app.wait_condition("Ready", "Unknown"), &["pre-install hook", "broken"]);
+    assert_contains(&t.cli(&["get"]).ok(), &["Unknown (Progressing)"]);
 
     t.repo.put("app/all.yaml", [t.config_map("a", "1"), t.hook("mended", "1", "pre-install")]);
     app.wait_applied(&t.push());

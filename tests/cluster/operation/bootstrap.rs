@@ -38,7 +38,8 @@ fn from_nothing_and_following_releases(t: &Scenario) {
 
     commit(t, "holdfast:1");
     t.repo.git(&["tag", "v1.0.0"]);
-    bootstrap(t, &["--semver=1.x", "--interval=1s", "--no-wait"]).ok();
+    let first = bootstrap(t, &["--semver=1.x", "--interval=1s", "--no-wait"]).run();
+    assert_contains(&first.stderr, &["someone else installed Namespace/", "restricted Pods"]);
     let mut kubelet = Kubelet::new(&t.cluster, &t.ns);
     kubelet.expect(&[("holdfast:1", "leading")]);
     commit(t, "holdfast:2");
@@ -48,6 +49,22 @@ fn from_nothing_and_following_releases(t: &Scenario) {
     let elsewhere = t.cluster.holdfast().args(["install", "-n", "other"]).fails();
     assert_contains(&elsewhere, &["installed in the namespace", &t.ns]);
     let managed = t.object("ConfigMap", "a").pin();
+    let mut outside = t.cluster.holdfast();
+    outside.args(["run", "--listen=127.0.0.1:0", "--log-format=json"]);
+    let awaited = Holdfast::spawn(outside).wait_log("waiting for the Lease")["lease"].take();
+    assert_eq!(awaited, format!("{}/holdfast", t.ns));
+
+    t.repo.write("stage/holdfast.yaml", t.cli(&["install", "--export", "--image=holdfast:2"]).ok());
+    t.repo.commit();
+    let switch = ["bootstrap", "--url", &t.git.url("repo"), "--branch=master", "--path=stage"];
+    assert_contains(&t.cli(&switch).fails(), &["./cluster", "could prune ConfigMap/"]);
+
+    let pod =
+        json!({"serviceAccountName": "holdfast", "containers": [{"name": "a", "image": "a"}]});
+    let labels = json!({"app": "shard"});
+    let spec = json!({"replicas": 0, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+    t.api.apply(&t.manifest("apps/v1", "Deployment", "shard", json!({"spec": spec})));
+    assert_contains(&t.cli(&["uninstall"]).ok(), &["/shard: it runs under holdfast's account"]);
     t.cluster.holdfast().args(["uninstall", "--yes"]).ok();
     // Without their finalizers these go at once, and then nothing needs the CRDs.
     t.tool("kubectl", &["delete", "kustomization,gitrepository", "holdfast"]).ok();
@@ -71,6 +88,7 @@ fn from_helm(t: &Scenario) {
     commit(t, "holdfast:1");
     t.tool("helm", &["install", "gitops", &format!("{CONFIG}/chart"), "--set=image=holdfast:1"])
         .ok();
+    assert_contains(&t.cli(&["uninstall"]).run().stderr, &["helm uninstall gitops"]);
     let _running = assert_inherited_in_place(t);
     assert_eq!(t.tool("helm", &["list", "--short"]).ok(), "");
 }

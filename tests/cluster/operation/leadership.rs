@@ -140,6 +140,75 @@ fn shards_lead_side_by_side_and_a_live_neighbour_keeps_its_lease() {
     assert_eq!(standby.get("/readyz").1, "standing by\n");
 }
 
+fn held_lease(t: &Scenario, name: &str, seconds: u32) -> Object {
+    let now = chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, true);
+    let spec = json!({"holderIdentity": "holdfast_other", "leaseDurationSeconds": seconds, "renewTime": now});
+    t.api.apply(&t.manifest("coordination.k8s.io/v1", "Lease", name, json!({"spec": spec})))
+}
+
+#[test]
+fn shard_stands_by_for_as_long_as_a_holdfast_without_one_leads() {
+    let t = Scenario::sharded();
+    let shard = Holdfast::spawn(replica(&t, &t.cluster.server));
+    shard.wait_log(LEADING);
+    let unsharded = held_lease(&t, "holdfast", 3600);
+    shard.wait_log("standing by while a holdfast without a shard leads");
+    assert_eq!(shard.get("/readyz"), (200, "standing by\n".into()));
+
+    unsharded.patch(json!({"spec": {"holderIdentity": ""}}));
+    t.repo.put("app/a.yaml", [t.config_map("a", "1")]);
+    t.sync("app", json!({}));
+}
+
+#[test]
+fn lease_that_is_deleted_protects_its_holder_for_its_duration() {
+    let t = Scenario::sharded();
+    let mut first = Holdfast::spawn(replica(&t, &t.cluster.server));
+    let name = lease(&t, &first).wait_exists()["metadata"]["name"].take();
+    first.kill();
+    held_lease(&t, text(&name), 3600);
+    let proxy = Proxy::start(&t.cluster);
+    let standby = Holdfast::spawn(replica(&t, proxy.url()));
+    eventually("the standby to watch the Lease", || {
+        let is_it = |call: &Call| call.query.contains("watch=") && call.query.contains(text(&name));
+        proxy.take_calls().iter().any(is_it).then_some(()).ok_or_else(String::new)
+    });
+
+    let renewed = std::time::Instant::now();
+    held_lease(&t, text(&name), 3).delete();
+    standby.wait_log(LEADING);
+    assert!(renewed.elapsed().as_secs() >= 3);
+}
+
+#[test]
+fn replica_that_could_not_lead_is_never_ready() {
+    let t = Scenario::sharded();
+    let mut clashing = replica(&t, &t.cluster.server);
+    clashing.args(["--webhook-listen=127.0.0.1:9292", "--artifact-listen=127.0.0.1:9292"]);
+    assert_contains(&clashing.fails(), &["--artifact-listen", "--webhook-listen has that port"]);
+
+    let rule = json!({"apiGroups": ["source.toolkit.fluxcd.io", "kustomize.toolkit.fluxcd.io"], "resources": ["*"], "verbs": ["list"]});
+    let rbac =
+        |kind, rest| t.api.apply(&t.manifest("rbac.authorization.k8s.io/v1", kind, &t.ns, rest));
+    let account = json!({"kind": "ServiceAccount", "name": "reader", "namespace": t.ns});
+    t.api.apply(&t.manifest("v1", "ServiceAccount", "reader", json!({})));
+    rbac("ClusterRole", json!({"rules": [rule]}));
+    rbac(
+        "ClusterRoleBinding",
+        json!({"roleRef": {"kind": "ClusterRole", "name": t.ns}, "subjects": [account]}),
+    );
+    let kubeconfig = scratch_dir().join("kubeconfig");
+    std::fs::write(&kubeconfig, t.cluster.kubeconfig_for(&t.ns, "reader", &t.cluster.server))
+        .unwrap();
+    let mut command = replica(&t, &t.cluster.server);
+    command.env("KUBECONFIG", kubeconfig);
+    let powerless = Holdfast::spawn(command);
+    eventually("the reason", || match powerless.get("/readyz") {
+        (503, why) if why.contains("may not list the Lease") => Ok(()),
+        (_, role) => Err(role),
+    });
+}
+
 #[test]
 fn release_that_cannot_read_the_records_is_never_ready_and_names_the_version_to_run() {
     let t = Scenario::sharded();

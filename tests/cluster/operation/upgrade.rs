@@ -19,6 +19,8 @@ struct Installation {
 #[test]
 fn installation_is_inherited_upgraded_broken_mended_and_removed_and_no_object_is_recreated() {
     let mut installation = Installation::inherited();
+    installation.refuse_to_lock_itself_out();
+    installation.lose_its_rights_and_get_them_back();
     installation.upgrade_during_a_large_apply();
     installation.break_and_revert();
     installation.refuse_to_recreate();
@@ -57,6 +59,40 @@ impl Installation {
         t.object("Kustomization", "fleet").wait_applied(&revision);
         this.managed = (0..FLEET).map(|n| t.object("ConfigMap", &format!("m{n}")).pin()).collect();
         this
+    }
+
+    fn refuse_to_lock_itself_out(&self) {
+        let (t, own, source) =
+            (&self.t, self.own("Kustomization"), self.own("GitRepository").pin());
+        self.put_holdfast("holdfast:1", (HOME, "elsewhere"));
+        self.push();
+        own.wait_error(&["lock itself out", "-n holdfast-system"]);
+        assert!(!t.object("Namespace", "elsewhere").exists());
+
+        self.put_holdfast("holdfast:1", ("", ""));
+        let in_git = json!({"metadata": {"namespace": HOME}, "spec": source.get()["spec"]});
+        t.repo.put(
+            "cluster/source.yaml",
+            [t.manifest(text(&source.get()["apiVersion"]), "GitRepository", "holdfast", in_git)],
+        );
+        own.wait_applied(&self.push());
+        assert_eq!(source.owner(), "holdfast");
+        t.repo.remove("cluster/source.yaml");
+        own.wait_applied(&self.push());
+        source.assert_survives();
+    }
+
+    /// The revision that took them is still in the Pod's cache when it leads again.
+    fn lose_its_rights_and_get_them_back(&mut self) {
+        self.put_holdfast("holdfast:1", ("  verbs:\n  - '*'", "  verbs:\n  - get"));
+        self.push();
+        self.kubelet.expect(&[("holdfast:1", "gitrepositories cannot be listed")]);
+        self.put_holdfast("holdfast:1", ("", ""));
+        let revert = self.push();
+        let install = self.t.cluster.holdfast().args(["install", "--image=holdfast:1"]).run();
+        assert_contains(&install.stderr, &["will put back what Git has"]);
+        self.own("Kustomization").wait_applied(&revert);
+        self.kubelet.expect(&[("holdfast:1", "leading")]);
     }
 
     fn upgrade_during_a_large_apply(&mut self) {

@@ -23,7 +23,7 @@ pub struct Call {
 impl Call {
     /// Whether it can change the cluster. A dry run cannot.
     pub fn is_write(&self) -> bool {
-        self.method != "GET" && !self.is_dry_run()
+        self.method != "GET" && !self.is_dry_run() && !self.path.ends_with("accessreviews")
     }
 
     pub fn is_dry_run(&self) -> bool {
