@@ -20,7 +20,7 @@ spec:
       schedule: "0 9 * * MON-FRI"
       duration: 8h
       timeZone: Europe/Berlin
-    # but not in the last week of the year.
+    # but not from Christmas Eve to New Year's Day.
     - kind: Deny
       schedule: "0 0 24 12 *"
       duration: 216h
