@@ -134,7 +134,10 @@ impl Survey<'_> {
 
     /// An upgrade may be running on such a node, so it is not for us to put it back into service.
     async fn cordons(&mut self) -> Result<(), Error> {
-        let nodes = self.client.list(&Resource::NODE, &Filter::default().metadata()).await?;
+        let nodes = match self.client.list(&Resource::NODE, &Filter::default().metadata()).await {
+            Err(error) if error.is_forbidden() => return Ok(()),
+            nodes => nodes?,
+        };
         for Node { name, marks, .. } in nodes.iter().filter_map(Node::parse) {
             if let Some((plan, _)) = marks.iter().find(|(_, mark)| mark.uncordon) {
                 let why = format!(

@@ -7,9 +7,9 @@ use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 
 use super::install::{home, report};
-use super::{Target, block_on, terminal};
+use super::{Target, block_on, local, terminal};
 use crate::api::{Conditions, GitRepository, Interval, Kind, Kustomization, Object};
-use crate::changeset::{Desired, Live, Pause};
+use crate::changeset::{Desired, Live, Pause, Policy};
 use crate::cluster::{Client, Resource};
 use crate::controller::Standalone;
 use crate::git::clean_path;
@@ -132,14 +132,18 @@ impl Args {
         };
         let (url, path) = (source.as_ref().map(|it| &it["spec"]["url"]), &live["spec"]["path"]);
         let folder = |path: &str| clean_path(path).ok();
-        let is_same = url.is_none_or(|url| *url == self.url)
-            && folder(path.as_str().unwrap_or_default()) == folder(&self.path);
+        let same_path = folder(path.as_str().unwrap_or_default()) == folder(&self.path);
+        if same_path && (build.is_none() || url.is_none_or(|url| *url == self.url)) {
+            return Ok(());
+        }
         let inventory = Object::<Kustomization>::decode(&live)?.status.parse_inventory();
-        let managed = inventory.map_err(anyhow::Error::msg)?.0.into_keys();
-        let leaving: Vec<_> =
-            managed.filter(|id| build.is_none_or(|it| it.find(id).is_none())).collect();
+        let policy = Policy { home_namespace: home.into(), ..local::policy(key.clone()) };
+        let mut leaving: Vec<_> = inventory.map_err(anyhow::Error::msg)?.0.into_keys().collect();
+        leaving.retain(|id| {
+            !policy.is_own_installation(id) && build.is_none_or(|it| it.find(id).is_none())
+        });
         ensure!(
-            is_same || leaving.is_empty(),
+            leaving.is_empty(),
             "this cluster is bootstrapped from another repository or path ({path}), and a switch \
              could prune {}. If that is what you want, edit the GitRepository and the \
              Kustomization {key} with kubectl",

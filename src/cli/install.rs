@@ -121,6 +121,7 @@ fn parse_flags<'a>(
     options.check_addresses().map(|()| options)
 }
 
+/// In whole thousandths, so that `700m` equals `0.7`.
 fn amount(quantity: &str) -> Option<f64> {
     let suffix = quantity.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
     let power = |suffixes: &[&str]| {
@@ -132,7 +133,7 @@ fn amount(quantity: &str) -> Option<f64> {
         _ if suffix.ends_with('i') => 1024_f64.powi(power(&["Ki", "Mi", "Gi", "Ti", "Pi"])?),
         _ => 1000_f64.powi(power(&["k", "M", "G", "T", "P"])?),
     };
-    Some(quantity.strip_suffix(suffix)?.parse::<f64>().ok()? * unit)
+    Some((quantity.strip_suffix(suffix)?.parse::<f64>().ok()? * unit * 1000.0).round())
 }
 
 fn parse_quantity(text: &str) -> Result<(String, String), String> {

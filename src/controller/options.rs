@@ -68,10 +68,11 @@ impl Options {
     }
 
     pub fn check_addresses(&self) -> Result<(), String> {
+        let covers = |a: &SocketAddr, b: &SocketAddr| {
+            a.ip() == b.ip() || (a.ip().is_unspecified() && (a.is_ipv6() || b.is_ipv4()))
+        };
         let clash = |a: &SocketAddr, b: &SocketAddr| {
-            let shares_host =
-                a.ip() == b.ip() || a.ip().is_unspecified() || b.ip().is_unspecified();
-            shares_host && a.port() == b.port() && a.port() != 0
+            a.port() == b.port() && a.port() != 0 && (covers(a, b) || covers(b, a))
         };
         let addresses = self.addresses();
         for (index, (flag, address)) in addresses.iter().enumerate() {

@@ -83,17 +83,19 @@ pub async fn home(client: &Client, asked: Option<&str>) -> Result<String, Error>
     Ok(asked.or(bound.as_deref()).unwrap_or(NAMESPACE).into())
 }
 
-/// The same for an account that need not be allowed to look.
+/// Where holdfast is installed, as far as can be seen.
 pub async fn presumed_home(client: &Client) -> Result<String, cluster::Error> {
-    match bound_namespace(client).await {
-        Err(error) if error.is_forbidden() => Ok(NAMESPACE.into()),
-        bound => Ok(bound?.unwrap_or(NAMESPACE.into())),
-    }
+    Ok(bound_namespace(client).await?.unwrap_or(NAMESPACE.into()))
 }
 
-async fn bound_namespace(client: &Client) -> Result<Option<String>, cluster::Error> {
-    let binding = client.get(&CLUSTER_ROLE_BINDING.at("", NAME)).await?;
-    Ok(binding.and_then(|it| it["subjects"][0]["namespace"].as_str().map(String::from)))
+/// That of the account which holdfast's role is bound to. `None` too for one who may not look.
+pub async fn bound_namespace(client: &Client) -> Result<Option<String>, cluster::Error> {
+    match client.get(&CLUSTER_ROLE_BINDING.at("", NAME)).await {
+        Err(error) if error.is_forbidden() => Ok(None),
+        binding => {
+            Ok(binding?.and_then(|it| it["subjects"][0]["namespace"].as_str().map(String::from)))
+        }
+    }
 }
 
 /// Applies `manifests` in order, tells `report` of each, and returns once the CRDs can be used.

@@ -3,17 +3,18 @@
 use serde_json::Value;
 
 use super::status::Problem;
-use crate::changeset::Inventory;
-use crate::install::{CLUSTER_ROLE_BINDING, DEPLOYMENT, NAME};
+use crate::controller::Context;
+use crate::install::{CLUSTER_ROLE_BINDING, NAME, bound_namespace};
 use crate::sync::Build;
 
-/// Refuses manifests that were exported for another namespace than `home`.
-pub fn check(build: &Build, inventory: &Inventory, home: &str) -> Result<(), Problem> {
-    let id = CLUSTER_ROLE_BINDING.at("", NAME).id();
-    let manages_us = inventory.contains(&DEPLOYMENT.at(home, NAME).id());
-    let Some(binding) = build.find(&id).filter(|_| manages_us) else { return Ok(()) };
-    let may_be_us = |it: &Value| it["kind"] != "ServiceAccount" || it["namespace"] == home;
-    if binding.value()["subjects"].as_array().is_some_and(|all| all.iter().any(may_be_us)) {
+/// Refuses manifests that were exported for another namespace than the one that holdfast runs in.
+pub async fn check(build: &Build, context: &Context) -> Result<(), Problem> {
+    let (id, home) = (CLUSTER_ROLE_BINDING.at("", NAME).id(), &context.home_namespace);
+    let Some(binding) = build.find(&id).map(|rendered| rendered.value()) else { return Ok(()) };
+    let may_be_us = |it: &Value| it["kind"] != "ServiceAccount" || it["namespace"] == *home;
+    if binding["subjects"].as_array().is_some_and(|all| all.iter().any(may_be_us))
+        || bound_namespace(&context.client).await?.as_ref() != Some(home)
+    {
         return Ok(());
     }
     Err(Problem::failed(format!(

@@ -106,7 +106,7 @@ impl Controller {
         let build = self.build(settings, snapshot, session).await?;
         let connection = self.connect(object, settings.spec).await?;
         if !connection.is_remote {
-            lockout::check(&build, &state.inventory, &self.context.home_namespace)?;
+            lockout::check(&build, &self.context).await?;
         }
         let left_behind = journal.retarget(&mut state, &connection).await?;
         let offered = (snapshot.clone(), build);

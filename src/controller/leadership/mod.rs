@@ -134,7 +134,7 @@ impl Replica {
         fitness::check(&self.client, &home, lease.as_ref()).await?;
         *self.role.lock() = Role::Standby;
         let Some(lease) = lease else { return Ok(Turn { home, tenure: None, unsharded: None }) };
-        let unsharded = self.outwait_unsharded(&lease).await;
+        let unsharded = self.outwait_unsharded(&lease).await?;
         tracing::info!(%lease, "waiting for the Lease");
         if let Err(error) = self.make_home(&home).await {
             tracing::debug!(%error, "the Lease's namespace was not made");
@@ -147,19 +147,18 @@ impl Replica {
     }
 
     /// Rights that name only the shard's own Lease leave it to the admin to run one or the other.
-    async fn outwait_unsharded(&self, own: &NamespacedName) -> Option<Rival> {
+    async fn outwait_unsharded(&self, own: &NamespacedName) -> Result<Option<Rival>, Error> {
         let lease = NamespacedName::new(&own.namespace, NAME);
-        if lease == *own
-            || matches!(self.client.may("watch", &LEASE.named(&lease)).await, Ok(false))
-        {
-            return None;
+        let may = async |verb| self.client.may(verb, &LEASE.named(&lease)).await;
+        if lease == *own || !may("list").await? || !may("watch").await? {
+            return Ok(None);
         }
         let unsharded = Rival::holder_of(&self.client, &lease).await;
         if unsharded.is_active() {
             tracing::warn!(%lease, "standing by while a holdfast without a shard leads");
             unsharded.wait_until_active_is(false).await;
         }
-        Some(unsharded)
+        Ok(Some(unsharded))
     }
 
     async fn lead(&self, home: &str, work: impl AsyncFn(&str) -> anyhow::Result<()>) -> End {

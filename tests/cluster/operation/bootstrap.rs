@@ -59,6 +59,9 @@ fn from_nothing_and_following_releases(t: &Scenario) {
     let switch = ["bootstrap", "--url", &t.git.url("repo"), "--branch=master", "--path=stage"];
     assert_contains(&t.cli(&switch).fails(), &["./cluster", "could prune ConfigMap/"]);
 
+    let moved = format!("{}/", t.git.url("repo"));
+    t.cli(&["bootstrap", "--url", &moved, "--semver=1.x", "--path=cluster"]).ok();
+
     let pod =
         json!({"serviceAccountName": "holdfast", "containers": [{"name": "a", "image": "a"}]});
     let labels = json!({"app": "shard"});

@@ -57,6 +57,11 @@ fn option_that_would_break_the_pod_is_refused() {
         let refusal = holdfast().args(["install", "--export"]).args(options.split(' ')).fails();
         assert_contains(&refusal, &[complaint]);
     }
+    let fine = "--requests cpu=700m --limits cpu=0.7 -- --webhook-listen [::1]:8080";
+    assert_contains(
+        &holdfast().args(["install", "--export"]).args(fine.split(' ')).ok(),
+        &["700m"],
+    );
 }
 
 #[test]
