@@ -88,15 +88,21 @@ fn drift(rig: &Rig, sample: usize) -> f64 {
 
 /// The same objects in 1,000 Kustomizations.
 fn many() {
-    let kubectl = kubectl_apply();
-    let mut rig = Rig::with_apps(APPS, app_name);
-    let (took, spent) = rig.first_sync(&(0..APPS).map(app_name).collect::<Vec<_>>());
+    let mut latest = None;
+    let rounds = [(); ROUNDS].map(|()| {
+        latest = None;
+        let kubectl = kubectl_apply();
+        let rig = latest.insert(Rig::with_apps(APPS, app_name));
+        let (took, spent) = rig.first_sync(&(0..APPS).map(app_name).collect::<Vec<_>>());
+        let per_object = spent.objects as f64 / (4 * APPS) as f64;
+        [took, took / kubectl, per_object, spent.kustomizations as f64 / APPS as f64]
+    });
+    let [took, ratio, per_object, per_kustomization] =
+        [0, 1, 2, 3].map(|figure| spread(rounds.map(|round| round[figure])));
     println!(
-        "| First sync, 1,000 Kustomizations of four objects | {took:.1} s, {:.2} times kubectl's {kubectl:.1} s; {:.2} requests per object, {:.2} per Kustomization |",
-        took / kubectl,
-        spent.objects as f64 / (4 * APPS) as f64,
-        spent.kustomizations as f64 / APPS as f64
+        "| First sync, 1,000 Kustomizations of four objects | {took} s; {ratio} times kubectl; {per_object} requests per object, {per_kustomization} per Kustomization |"
     );
+    let mut rig = latest.unwrap();
     println!("| Idle, the same | {} |", rig.idle());
     let (peak, mut resident) = (rig.memory("VmHWM"), Vec::new());
     for commit in 1..=COMMITS {
