@@ -9,7 +9,7 @@ export RUST_TEST_THREADS ?= 8
 test:
 	$(WITH_TOOLS) cargo test --locked --no-fail-fast
 
-# Several minutes, on a machine that does nothing else. PARTS="one fleet" runs only those.
+# A quarter of an hour or more, on a machine that does nothing else. PARTS="one fleet" runs only those.
 bench:
 	$(WITH_TOOLS) cargo bench --locked --bench sync -- $(PARTS)
 
