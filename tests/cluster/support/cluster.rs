@@ -31,6 +31,12 @@ impl Cluster {
     pub fn start() -> Arc<Self> {
         let cluster = Self::bare(&[]);
         cluster.holdfast().arg("install").ok();
+        // Else the first holdfast writes this, and whichever test that is counts one write more.
+        cluster.api.apply(&json!({
+            "apiVersion": "v1", "kind": "ConfigMap",
+            "metadata": {"name": "holdfast-version", "namespace": "holdfast-system"},
+            "data": {"version": env!("CARGO_PKG_VERSION"), "recordFormat": "1"},
+        }));
         cluster
     }
 
