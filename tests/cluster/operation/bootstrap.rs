@@ -39,6 +39,7 @@ fn from_nothing_and_following_releases(t: &Scenario) {
     commit(t, "holdfast:1");
     t.repo.git(&["tag", "v1.0.0"]);
     let first = bootstrap(t, &["--semver=1.x", "--interval=1s", "--no-wait"]).run();
+    assert_eq!(first.code, Some(0), "{}", first.stderr);
     assert_contains(&first.stderr, &["someone else installed Namespace/", "restricted Pods"]);
     let mut kubelet = Kubelet::new(&t.cluster, &t.ns);
     kubelet.expect(&[("holdfast:1", "leading")]);

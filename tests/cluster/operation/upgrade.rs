@@ -90,6 +90,7 @@ impl Installation {
         self.put_holdfast("holdfast:1", ("", ""));
         let revert = self.push();
         let install = self.t.cluster.holdfast().args(["install", "--image=holdfast:1"]).run();
+        assert_eq!(install.code, Some(0), "{}", install.stderr);
         assert_contains(&install.stderr, &["will put back what Git has"]);
         self.own("Kustomization").wait_applied(&revert);
         self.kubelet.expect(&[("holdfast:1", "leading")]);
