@@ -9,11 +9,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::api::{FINALIZER, GitRepository, Kind, Kustomization};
-use crate::changeset::{Live, Markers};
+use crate::changeset::Markers;
 use crate::cluster::lease::{HOLDER_PREFIX, KUSTOMIZE_CONTROLLER, LEASE, Rival, SOURCE_CONTROLLER};
 use crate::cluster::{Address, Catalog, Client, Error, Filter, Resource};
 use crate::install::{DEPLOYMENT, NAME, PART_OF, VERSION_MARK, is_foreign};
-use crate::manifest::{Manifest, Meta, NamespacedName, ObjectId, some_of};
+use crate::manifest::{Manifest, Meta, ObjectId, some_of};
 use crate::rollout::Node;
 use crate::sync;
 
@@ -26,8 +26,6 @@ const ADMISSION: &str = "admissionregistration.k8s.io";
 pub struct Removal {
     pub steps: Vec<Step>,
     pub kept: Vec<(ObjectId, String)>,
-    /// The release that installed holdfast, whose record stays.
-    pub helm_release: Option<NamespacedName>,
 }
 
 pub struct Step {
@@ -77,7 +75,7 @@ pub async fn survey(
             .await?;
     }
     survey.cordons().await?;
-    survey.remains(home).await?;
+    survey.shards(home).await?;
     for id in &containers {
         survey.delete_if_empty(id).await?;
     }
@@ -149,17 +147,14 @@ impl Survey<'_> {
         Ok(())
     }
 
-    /// What belongs to the installation, and is someone else's to remove.
-    async fn remains(&mut self, home: &str) -> Result<(), Error> {
+    /// Their Deployments are the user's to remove.
+    async fn shards(&mut self, home: &str) -> Result<(), Error> {
         for deployment in self.client.list(&DEPLOYMENT, &Filter::default().within(home)).await? {
             let name = deployment["metadata"]["name"].as_str().unwrap_or_default();
             let account = &deployment["spec"]["template"]["spec"]["serviceAccountName"];
             if name != NAME && account == NAME {
                 let why = "it runs under holdfast's account, which goes: delete it too";
                 self.removal.kept.push((DEPLOYMENT.at(home, name).id(), why.into()));
-            }
-            if name == NAME {
-                self.removal.helm_release = Live::parse(&deployment).helm_release;
             }
         }
         Ok(())

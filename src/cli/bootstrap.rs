@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::install::{home, report};
 use super::{Target, block_on, local, terminal};
 use crate::api::{Conditions, GitRepository, Interval, Kind, Kustomization, Object};
-use crate::changeset::{Desired, Live, Pause, Policy};
+use crate::changeset::{Desired, Pause, Policy};
 use crate::cluster::{Client, Resource};
 use crate::controller::Standalone;
 use crate::git::clean_path;
@@ -81,7 +81,7 @@ pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
         if let Some(build) = &build {
             warn_of_foreign_objects(&client, build, &home).await?;
             manifests = as_git_has_them(manifests, build, &home)?;
-            if let Some(release) = helm_release(&client, &home).await? {
+            if let Some(release) = install::helm_release(&client, &home).await? {
                 kustomization["metadata"]["annotations"] =
                     json!({ADOPT_FROM: format!("helm/{release}")});
             }
@@ -239,11 +239,6 @@ async fn warn_of_foreign_objects(client: &Client, build: &Build, home: &str) -> 
         }
     }
     Ok(())
-}
-
-async fn helm_release(client: &Client, home: &str) -> anyhow::Result<Option<NamespacedName>> {
-    let deployment = client.get_metadata(&DEPLOYMENT.at(home, NAME)).await?;
-    Ok(deployment.and_then(|live| Live::parse(&live).helm_release))
 }
 
 /// Returns the revision that was applied, and shows what stands in the way meanwhile.

@@ -60,8 +60,9 @@ pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
         let client = target.connect().await?;
         let home = install::home(&client, asked).await?;
         let earlier = client.get(&DEPLOYMENT.at(&home, NAME)).await?;
-        install::install(&client, &shape.manifests(&home)?, Existing::Update, report).await?;
-        for caveat in shape.caveats(earlier.as_ref()) {
+        let manifests = shape.manifests(&home)?;
+        install::install(&client, &manifests, Existing::Update, report).await?;
+        for caveat in shape.caveats(&manifests, earlier.as_ref()) {
             terminal::warn(&format!("warning: {caveat}"));
         }
         Ok(ExitCode::SUCCESS)

@@ -33,7 +33,9 @@ pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
         let home = install::home(&client, asked).await?;
         let installation = Shape::default().manifests(&home)?;
         let mut removal = survey(&client, &home, &installation).await?;
-        if let Some(NamespacedName { namespace, name }) = &removal.helm_release {
+        if let Some(NamespacedName { namespace, name }) =
+            install::helm_release(&client, &home).await?
+        {
             terminal::warn(&format!(
                 "warning: Helm installed it: afterwards run helm uninstall {name} -n {namespace}"
             ));

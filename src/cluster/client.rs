@@ -209,18 +209,27 @@ impl Client {
         found(self.json(Call::get(address.path()?).accept(METADATA)).await)
     }
 
-    /// Reads an object until `is_done` says so. The caller sets the deadline.
+    /// Reads an object until `is_done` says so, and returns it. The caller sets the deadline.
     pub async fn poll(
         &self,
         address: &Address,
         is_done: impl Fn(Option<&Value>) -> bool,
-    ) -> Result<(), Error> {
+    ) -> Result<Option<Value>, Error> {
         let mut pause = Duration::from_millis(20);
-        while !is_done(self.get(address).await?.as_ref()) {
+        loop {
+            let object = self.get(address).await?;
+            if is_done(object.as_ref()) {
+                return Ok(object);
+            }
             tokio::time::sleep(pause).await;
             pause = (pause * 2).min(Duration::from_secs(1));
         }
-        Ok(())
+    }
+
+    /// Reads an object, and waits out its deletion if one is under way. The caller sets the deadline.
+    pub async fn get_settled(&self, address: &Address) -> Result<Option<Value>, Error> {
+        self.poll(address, |it| it.is_none_or(|it| it["metadata"]["deletionTimestamp"].is_null()))
+            .await
     }
 
     pub async fn list(&self, resource: &Resource, filter: &Filter) -> Result<Vec<Value>, Error> {

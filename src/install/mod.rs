@@ -8,9 +8,12 @@ use serde_json::{Value, json};
 pub use shape::{Shape, arguments, container};
 
 use crate::api::CRD_SIGNATURE;
+use crate::changeset::Live;
 use crate::changeset::managers::MANAGER;
 use crate::cluster::{self, Client, Mode, Resource};
-use crate::manifest::{InvalidManifest, Manifest, ObjectId, split_api_version, yaml};
+use crate::manifest::{
+    InvalidManifest, Manifest, NamespacedName, ObjectId, split_api_version, yaml,
+};
 
 pub const NAMESPACE: &str = "holdfast-system";
 /// The name of the installation's objects, and the value of their label [`PART_OF`].
@@ -72,7 +75,7 @@ pub enum Existing {
 pub async fn home(client: &Client, asked: Option<&str>) -> Result<String, Error> {
     let failed = |id| |error| Error::Cluster(id, Box::new(error));
     let binding = CLUSTER_ROLE_BINDING.at("", NAME).id();
-    let bound = bound_namespace(client).await.map_err(failed(binding))?;
+    let bound = read_bound_namespace(client).await.map_err(failed(binding))?;
     // A binding with no Deployment behind it is a mistake, which an install mends.
     if let Some(bound) = bound.as_deref().filter(|bound| asked.is_some_and(|it| it != *bound)) {
         let deployment = DEPLOYMENT.at(bound, NAME);
@@ -90,12 +93,24 @@ pub async fn presumed_home(client: &Client) -> Result<String, cluster::Error> {
 
 /// That of the account which holdfast's role is bound to. `None` too for one who may not look.
 pub async fn bound_namespace(client: &Client) -> Result<Option<String>, cluster::Error> {
-    match client.get(&CLUSTER_ROLE_BINDING.at("", NAME)).await {
+    match read_bound_namespace(client).await {
         Err(error) if error.is_forbidden() => Ok(None),
-        binding => {
-            Ok(binding?.and_then(|it| it["subjects"][0]["namespace"].as_str().map(String::from)))
-        }
+        bound => bound,
     }
+}
+
+async fn read_bound_namespace(client: &Client) -> Result<Option<String>, cluster::Error> {
+    let binding = client.get(&CLUSTER_ROLE_BINDING.at("", NAME)).await?;
+    Ok(binding.and_then(|it| it["subjects"][0]["namespace"].as_str().map(String::from)))
+}
+
+/// The Helm release that installed holdfast, if one did.
+pub async fn helm_release(
+    client: &Client,
+    home: &str,
+) -> Result<Option<NamespacedName>, cluster::Error> {
+    let deployment = client.get_metadata(&DEPLOYMENT.at(home, NAME)).await?;
+    Ok(deployment.and_then(|live| Live::parse(&live).helm_release))
 }
 
 /// Applies `manifests` in order, tells `report` of each, and returns once the CRDs can be used.
@@ -123,11 +138,8 @@ async fn apply(client: &Client, manifest: &Manifest, existing: Existing) -> Resu
     let resource = client.resource(group, &id.kind, Some(version)).await.map_err(failed)?;
     let address = resource.at(&id.namespace, &id.name);
     // An uninstall leaves the Namespace and the CRDs terminating for some seconds.
-    let is_settled =
-        |it: Option<&Value>| it.is_none_or(|it| it["metadata"]["deletionTimestamp"].is_null());
-    let settled = tokio::time::timeout(ESTABLISH_TIMEOUT, client.poll(&address, is_settled)).await;
-    settled.map_err(|_| Error::Terminating(id.clone()))?.map_err(failed)?;
-    let live = client.get(&address).await.map_err(failed)?;
+    let settled = tokio::time::timeout(ESTABLISH_TIMEOUT, client.get_settled(&address)).await;
+    let live = settled.map_err(|_| Error::Terminating(id.clone()))?.map_err(failed)?;
     if let Some(live) = live.as_ref().filter(|live| id.is_crd() && is_foreign_crd(live)) {
         let needed = served_version(manifest);
         return match versions(live).any(|has| has["name"] == needed && has["served"] == true) {

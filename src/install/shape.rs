@@ -42,8 +42,8 @@ impl Shape {
         Ok(manifests)
     }
 
-    /// What a user may not expect of installing this over the Deployment `earlier`.
-    pub fn caveats(&self, earlier: Option<&Value>) -> Vec<String> {
+    /// What a user may not expect of installing `manifests` over the Deployment `earlier`.
+    pub fn caveats(&self, manifests: &[Manifest], earlier: Option<&Value>) -> Vec<String> {
         let mut caveats = Vec::new();
         if self.image.is_none() {
             caveats.push(
@@ -58,13 +58,8 @@ impl Shape {
             ));
         }
         let name = |flag: &str| flag.split('=').next().unwrap_or_default().to_owned();
-        let kept: Vec<_> = self
-            .flags
-            .iter()
-            .map(String::as_str)
-            .chain(["--listen", "--cache-dir"])
-            .map(name)
-            .collect();
+        let kept: Vec<_> =
+            manifests.iter().flat_map(|it| arguments(it.value())).map(name).collect();
         let flags = arguments(earlier).filter(|it| it.starts_with("--")).map(name);
         let dropped: Vec<_> = flags.filter(|flag| !kept.contains(flag)).collect();
         if !dropped.is_empty() {

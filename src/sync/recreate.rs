@@ -80,5 +80,6 @@ impl Engine<'_> {
                 object.is_none_or(|object| object["metadata"]["uid"] != live.uid.as_str())
             })
             .await
+            .map(drop)
     }
 }

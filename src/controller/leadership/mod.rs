@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fitness::Unfit;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use vitals::Vitals;
 
@@ -182,10 +182,7 @@ impl Replica {
     /// overlooked by a holdfast that is installed later.
     async fn make_home(&self, name: &str) -> Result<(), Error> {
         let home = Resource::NAMESPACE.at("", name);
-        let is_settled =
-            |it: Option<&Value>| it.is_none_or(|it| it["metadata"]["deletionTimestamp"].is_null());
-        self.client.poll(&home, is_settled).await?;
-        if self.client.get_metadata(&home).await?.is_none() {
+        if self.client.get_settled(&home).await?.is_none() {
             let body = json!({"metadata": {"name": home.name, "labels": {PART_OF: NAME}}});
             self.client.create(&home.resource, "", &body, Mode::Write).await?;
         }
