@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Makes src/build/schema.txt from an API server's OpenAPI schema.
+"""Makes src/kustomize/schema.txt from an API server's OpenAPI schema.
 
-    kubectl get --raw /openapi/v2 | scripts/merge_keys.py > src/build/schema.txt
+    kubectl get --raw /openapi/v2 | scripts/merge_keys.py > src/kustomize/schema.txt
 
 Use a server of the release whose schema kustomize has built in (`kustomize openapi info`): with
 a later one, lists would merge that kustomize replaces.

@@ -8,13 +8,13 @@ mod manifest;
 
 mod tree;
 
-mod build;
+mod kustomize;
 
 mod changeset;
 
 mod health;
 
-mod rollout;
+mod node_upgrade;
 
 mod schedule;
 

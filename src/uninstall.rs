@@ -10,11 +10,13 @@ use serde_json::{Value, json};
 
 use crate::api::{FINALIZER, GitRepository, Kind, Kustomization};
 use crate::changeset::Markers;
-use crate::cluster::lease::{HOLDER_PREFIX, KUSTOMIZE_CONTROLLER, LEASE, Rival, SOURCE_CONTROLLER};
+use crate::cluster::lease::{
+    HOLDER_PREFIX, KUSTOMIZE_CONTROLLER, LEASE, OtherController, SOURCE_CONTROLLER,
+};
 use crate::cluster::{Address, Catalog, Client, Error, Filter, Resource};
 use crate::install::{DEPLOYMENT, NAME, PART_OF, VERSION_MARK, is_foreign};
 use crate::manifest::{Manifest, Meta, ObjectId, some_of};
-use crate::rollout::Node;
+use crate::node_upgrade::Node;
 use crate::sync;
 
 const OWN_FINALIZERS: &str = "holdfast.dev/";
@@ -127,7 +129,7 @@ impl Survey<'_> {
             Kustomization::KIND => KUSTOMIZE_CONTROLLER,
             _ => return false,
         };
-        Rival::observe(self.client, lease).await.is_active()
+        OtherController::observe(self.client, lease).await.is_active()
     }
 
     /// An upgrade may be running on such a node, so it is not for us to put it back into service.

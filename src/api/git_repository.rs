@@ -118,8 +118,8 @@ pub struct Status {
     pub observed_generation: i64,
     pub conditions: Conditions,
     /// The last good revision.
-    pub artifact: Option<Artifact>,
-    pub included_artifacts: Option<Vec<Artifact>>,
+    pub artifact: Option<ArtifactStatus>,
+    pub included_artifacts: Option<Vec<ArtifactStatus>>,
     /// The last value of reconcile.fluxcd.io/requestedAt that was acted on.
     pub last_handled_reconcile_at: Option<String>,
     pub observed_ignore: Option<String>,
@@ -132,7 +132,7 @@ pub struct Status {
 /// The files of one revision, as a tarball.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Artifact {
+pub struct ArtifactStatus {
     pub revision: String,
     #[schemars(regex(pattern = "^[a-z0-9]+(?:[.+_-][a-z0-9]+)*:[a-zA-Z0-9=_-]+$"))]
     pub digest: String,

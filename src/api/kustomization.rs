@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Conditions, Interval, Kind, LocalRef, Object};
-use crate::build;
 use crate::changeset::{self, Pause};
 use crate::health::HealthCheckExpr;
+use crate::kustomize;
 
 /// The condition that names the deletions which a brake holds.
 pub const PRUNE_HELD: &str = "PruneHeld";
@@ -101,7 +101,7 @@ pub struct Spec {
     #[serde(default)]
     pub ignore: Vec<IgnoreRule>,
     #[serde(flatten)]
-    pub build: build::Settings,
+    pub build: kustomize::Settings,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -223,7 +223,7 @@ pub struct IgnoreRule {
     /// JSON pointers, such as /spec/replicas.
     pub paths: Vec<String>,
     /// The objects that the rule is for. Without it, all.
-    pub target: Option<build::Selector>,
+    pub target: Option<kustomize::Selector>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

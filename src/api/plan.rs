@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Kind, Selector};
-use crate::rollout::DAY_NAMES;
+use crate::node_upgrade::DAY_NAMES;
 
 /// Names a Plan that must be complete before this one starts a node.
 pub const AFTER: &str = "holdfast.dev/after";

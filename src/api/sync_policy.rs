@@ -45,7 +45,7 @@ pub enum Drift {
     Ignore,
 }
 
-/// The rhythm of resync.
+/// The resync_schedule of resync.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ResyncPolicy {

@@ -49,7 +49,7 @@ pub fn download(
 
 fn unpack(tar: impl Read, store: &mut Store, deadline: &Deadline) -> Result<Files, Error> {
     let allowance = Cell::new(LONGEST_HEADER);
-    let mut archive = Archive::new(Rationed { inner: tar, allowance: &allowance });
+    let mut archive = Archive::new(Limited { inner: tar, allowance: &allowance });
     let (mut files, mut budget, mut unpacked) = (Files::default(), Budget::default(), 0u64);
     for entry in archive.entries()? {
         deadline.check()?;
@@ -80,12 +80,12 @@ fn unpack(tar: impl Read, store: &mut Store, deadline: &Deadline) -> Result<File
     Ok(files)
 }
 
-struct Rationed<'a, R> {
+struct Limited<'a, R> {
     inner: R,
     allowance: &'a Cell<u64>,
 }
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for Limited<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.inner.read(buffer)?;
         let left = self.allowance.get().checked_sub(length as u64);

@@ -5,31 +5,31 @@ use std::collections::{BTreeMap, BTreeSet};
 use compact_str::CompactString;
 use serde_json::Value;
 
-use super::prune::{Departed, Facts, Occasion};
+use super::prune::{Departed, Facts, Trigger};
 use super::{Brake, Policy, Protection};
 use crate::manifest::ObjectId;
 
 /// What deleting a Namespace or a CRD takes along.
 #[derive(Clone, Debug, Default)]
 pub struct Contents {
-    pub occupants: Vec<Occupant>,
+    pub objects: Vec<Contained>,
     /// The kinds, or API groups, that could not be listed.
     pub unlisted: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Occupant {
+pub struct Contained {
     pub id: ObjectId,
     pub uid: String,
-    pub owners: Vec<OccupantOwner>,
+    pub owners: Vec<ContainedOwner>,
     pub protection: Protection,
     pub terminating: bool,
 }
 
 #[derive(Clone, Debug)]
-pub struct OccupantOwner {
+pub struct ContainedOwner {
     pub uid: String,
-    /// Its kind was listed, so if it is no occupant it is gone.
+    /// Its kind was listed, so if it is no contained it is gone.
     pub listed: bool,
 }
 
@@ -44,7 +44,7 @@ pub fn pull<'a>(
     let brake = |one: &Departed| {
         let costly = contents(one, &going, facts, policy).or_else(|| volume(one));
         let costly = costly
-            .filter(|brake| facts.occasion != Occasion::OrderedRemoval || !brake.can_be_approved());
+            .filter(|brake| facts.trigger != Trigger::OrderedRemoval || !brake.can_be_approved());
         let doubt = || facts.broken_peer.clone().map(Brake::BrokenPeer);
         costly
             .or_else(doubt)
@@ -55,12 +55,12 @@ pub fn pull<'a>(
 }
 
 fn empty_build(facts: &Facts, policy: &Policy) -> Option<Brake> {
-    (facts.occasion == Occasion::EmptyRevision && !policy.allow_empty).then_some(Brake::EmptyBuild)
+    (facts.trigger == Trigger::EmptyRevision && !policy.allow_empty).then_some(Brake::EmptyBuild)
 }
 
 fn count(deletions: usize, facts: &Facts, policy: &Policy) -> Option<Brake> {
     let limit =
-        policy.max_deletions.filter(|limit| deletions > *limit && !facts.occasion.is_removal())?;
+        policy.max_deletions.filter(|limit| deletions > *limit && !facts.trigger.is_removal())?;
     Some(Brake::TooMany { deletions, limit })
 }
 
@@ -84,18 +84,18 @@ fn contents(
     facts: &Facts,
     policy: &Policy,
 ) -> Option<Brake> {
-    let occupants = &departed.contents.occupants;
-    let doomed = doomed(occupants, going);
+    let objects = &departed.contents.objects;
+    let deleted = deleted(objects, going);
     // What goes with its owners anyway may only have copied their markers.
-    let is_protected = |one: &&Occupant| {
+    let is_protected = |one: &&Contained| {
         one.protection.protects_at(policy.now)
             && !one.terminating
-            && (!doomed.contains(one.uid.as_str()) || is_volume(&one.id))
+            && (!deleted.contains(one.uid.as_str()) || is_volume(&one.id))
     };
-    if let Some(protected) = occupants
+    if let Some(protected) = objects
         .iter()
         .filter(is_protected)
-        .min_by_key(|one| (is_furniture(&one.id), one.owners.len()))
+        .min_by_key(|one| (is_namespace_default(&one.id), one.owners.len()))
     {
         return Some(Brake::Protects(protected.id.clone()));
     }
@@ -111,47 +111,47 @@ impl Contents {
         going: &BTreeSet<&str>,
         wanted: &BTreeSet<CompactString>,
     ) -> Vec<String> {
-        let doomed = doomed(&self.occupants, going);
-        let counts = |one: &&Occupant| {
+        let deleted = deleted(&self.objects, going);
+        let counts = |one: &&Contained| {
             is_volume(&one.id)
                 || wanted.contains(one.uid.as_str())
-                || !(doomed.contains(one.uid.as_str())
-                    || (container.is_namespace() && is_furniture(&one.id)))
+                || !(deleted.contains(one.uid.as_str())
+                    || (container.is_namespace() && is_namespace_default(&one.id)))
         };
-        let lost = self.occupants.iter().filter(counts).map(|one| one.id.to_string());
+        let lost = self.objects.iter().filter(counts).map(|one| one.id.to_string());
         let unknown =
             self.unlisted.iter().map(|kind| format!("any {kind}, which cannot be listed"));
         lost.chain(unknown).collect()
     }
 }
 
-/// The occupants that are being deleted anyway, themselves or through all their owners.
-fn doomed<'a>(occupants: &'a [Occupant], going: &BTreeSet<&'a str>) -> BTreeSet<&'a str> {
-    let present: BTreeSet<&str> = occupants.iter().map(|one| one.uid.as_str()).collect();
-    let mut doomed = going.clone();
+/// The objects that are being deleted anyway, themselves or through all their owners.
+fn deleted<'a>(objects: &'a [Contained], going: &BTreeSet<&'a str>) -> BTreeSet<&'a str> {
+    let present: BTreeSet<&str> = objects.iter().map(|one| one.uid.as_str()).collect();
+    let mut deleted = going.clone();
     loop {
-        let is_going = |owner: &OccupantOwner| {
-            doomed.contains(owner.uid.as_str())
+        let is_going = |owner: &ContainedOwner| {
+            deleted.contains(owner.uid.as_str())
                 || (owner.listed && !present.contains(owner.uid.as_str()))
         };
-        let follows = |one: &&Occupant| {
+        let follows = |one: &&Contained| {
             one.terminating || (!one.owners.is_empty() && one.owners.iter().all(is_going))
         };
-        let more: Vec<&str> = occupants
+        let more: Vec<&str> = objects
             .iter()
             .filter(follows)
             .map(|one| one.uid.as_str())
-            .filter(|uid| !doomed.contains(uid))
+            .filter(|uid| !deleted.contains(uid))
             .collect();
         if more.is_empty() {
-            return doomed;
+            return deleted;
         }
-        doomed.extend(more);
+        deleted.extend(more);
     }
 }
 
 /// What Kubernetes puts into a namespace by itself.
-fn is_furniture(id: &ObjectId) -> bool {
+fn is_namespace_default(id: &ObjectId) -> bool {
     matches!(
         (id.group.as_str(), id.kind.as_str(), id.name.as_str()),
         ("", "ServiceAccount", "default")

@@ -12,7 +12,7 @@ const MOST_FIELDS: usize = 10;
 
 /// What happens to the objects whose manifests have been applied already.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Upkeep {
+pub struct DriftPolicy {
     pub drift: OnDrift,
     /// This sync applies them all again, whatever `drift` says.
     pub resync: bool,

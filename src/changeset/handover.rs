@@ -8,7 +8,7 @@ use super::managers::{self, Entry};
 use super::markers::Section;
 
 /// Holds what Helm set, Git lacks and must stay: a keep, a finalizer, a count of replicas.
-const HEIR: &str = "holdfast-migration";
+const MIGRATION_MANAGER: &str = "holdfast-migration";
 
 /// The field manager under which Helm wrote an object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,17 +49,19 @@ impl HelmManager {
 /// The `managedFields` of an applied object with no entry of Helm's, if it still has one.
 pub fn without_helm_manager(object: &Value, in_git: &Value) -> Option<Value> {
     managers::entries(object).find(|entry| entry.is_helm())?;
-    let is_left_over = |entry: Entry| entry.is_helm() || entry.manager() == HEIR;
+    let is_left_over = |entry: Entry| entry.is_helm() || entry.manager() == MIGRATION_MANAGER;
     // Shared with Git, the count would linger when Git drops it.
     let shared =
         (!in_git["spec"]["replicas"].is_null()).then(|| managers::path(&["spec"], "replicas"));
-    Some(folded(object, is_left_over, HEIR, "Update", shared))
+    Some(folded(object, is_left_over, MIGRATION_MANAGER, "Update", shared))
 }
 
 /// The `managedFields` in which Helm holds all that we, and `own_manager`, hold now.
 pub fn returned_to(helm: &HelmManager, object: &Value, own_manager: &str) -> Value {
     let returns = |entry: Entry| {
-        entry.is_ours() || entry.is_helm() || [HEIR, own_manager].contains(&entry.manager())
+        entry.is_ours()
+            || entry.is_helm()
+            || [MIGRATION_MANAGER, own_manager].contains(&entry.manager())
     };
     folded(object, returns, &helm.manager, &helm.operation, None)
 }
@@ -123,7 +125,7 @@ mod tests {
         let helm = HelmManager::of(&object(&[("helm", "Apply", "f:a"), ("helm", "Update", "f:b")]));
         let live = object(&[
             (managers::MANAGER, "Apply", "f:a"),
-            (HEIR, "Update", "f:b"),
+            (MIGRATION_MANAGER, "Update", "f:b"),
             ("autoscaler", "Update", "f:c"),
             ("holdfast", "Update", "f:d"),
         ]);

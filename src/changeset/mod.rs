@@ -25,11 +25,11 @@ mod properties;
 pub mod prune;
 pub mod refusal;
 
-pub use brakes::{Contents, Occupant, OccupantOwner, deletes_its_claims};
+pub use brakes::{Contained, ContainedOwner, Contents, deletes_its_claims};
 pub use change::{Action, Brake, Cause, Change, Hold, Owner, Release, Skip};
 pub use contention::Contention;
 pub use desired::{Desired, Rendered};
-pub use drift::{Drift, OnDrift, Upkeep};
+pub use drift::{Drift, DriftPolicy, OnDrift};
 pub use inventory::Inventory;
 pub use live::{Live, OWNER_NAME, OWNER_NAMESPACE};
 pub use markers::{Markers, PAUSED, PAUSED_REASON, PAUSED_UNTIL, Pause, Protection, Strategy};

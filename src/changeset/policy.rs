@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use super::Upkeep;
+use super::DriftPolicy;
 use crate::manifest::{NamespacedName, ObjectId};
 
 /// On a Kustomization: the digest of the held deletions that may go ahead.
@@ -17,7 +17,7 @@ pub struct Policy {
     pub force: bool,
     pub allow_empty: bool,
     pub max_deletions: Option<usize>,
-    pub upkeep: Upkeep,
+    pub drift_policy: DriftPolicy,
     /// The value of [`APPROVE_PRUNE`].
     pub approval: Option<String>,
     /// The longest that the correction of drift is put off.
@@ -36,7 +36,7 @@ impl Policy {
             force: false,
             allow_empty: false,
             max_deletions: None,
-            upkeep: Upkeep::default(),
+            drift_policy: DriftPolicy::default(),
             approval: None,
             interval: Duration::ZERO,
             home_namespace: String::new(),

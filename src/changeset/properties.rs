@@ -9,7 +9,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::apply::{self, Applied, Claim};
-use super::prune::{self, Departed, Occasion};
+use super::prune::{self, Departed, Trigger};
 use super::*;
 use crate::manifest::{Manifest, NamespacedName, ObjectId};
 
@@ -94,7 +94,7 @@ impl World {
             force: random.bool(),
             allow_empty: random.bool(),
             max_deletions: random.bool().then(|| random.usize(..4)),
-            upkeep: Default::default(),
+            drift_policy: Default::default(),
             approval: None,
             interval: Duration::from_secs(60),
             home_namespace: "holdfast-system".into(),
@@ -135,7 +135,7 @@ impl World {
                 .iter()
                 .filter_map(|(id, object)| Some((id, object, Live::parse(object.live.as_ref()?))))
         };
-        let occupant = |(id, _, live): (&ObjectId, _, Live)| Occupant {
+        let contained = |(id, _, live): (&ObjectId, _, Live)| Contained {
             id: id.clone(),
             uid: live.uid.into(),
             owners: Vec::new(),
@@ -152,16 +152,16 @@ impl World {
             helm_release: None,
             deletes_claims: false,
             contents: Contents {
-                occupants: living()
+                objects: living()
                     .filter(|one| id.is_namespace() && one.0.namespace == id.name)
-                    .map(occupant)
+                    .map(contained)
                     .collect(),
                 unlisted: Vec::new(),
             },
         });
         let is_empty = self.objects.values().all(|object| object.in_git.is_none());
         let facts = prune::Facts {
-            occasion: if is_empty { Occasion::EmptyRevision } else { Occasion::Revision },
+            trigger: if is_empty { Trigger::EmptyRevision } else { Trigger::Revision },
             departed: departed.collect(),
             wanted_uids: living()
                 .filter(|one| one.1.in_git.is_some())

@@ -25,7 +25,7 @@ pub struct Departed {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Occasion {
+pub enum Trigger {
     Revision,
     EmptyRevision,
     /// The Kustomization is being deleted.
@@ -35,7 +35,7 @@ pub enum Occasion {
 }
 
 pub struct Facts {
-    pub occasion: Occasion,
+    pub trigger: Trigger,
     pub departed: Vec<Departed>,
     /// The UIDs of the objects that Git still has.
     pub wanted_uids: BTreeSet<CompactString>,
@@ -53,7 +53,7 @@ pub struct Pruning {
     pub approved_uids: BTreeSet<CompactString>,
 }
 
-impl Occasion {
+impl Trigger {
     pub fn is_removal(self) -> bool {
         matches!(self, Self::Removal | Self::OrderedRemoval)
     }

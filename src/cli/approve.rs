@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use anyhow::bail;
 use serde_json::json;
 
-use super::{Target, block_on, get, terminal};
+use super::{KubeFlags, block_on, get, terminal};
 use crate::api::Kustomization;
 use crate::changeset::APPROVE_PRUNE;
 use crate::cluster::Resource;
@@ -19,10 +19,10 @@ pub struct Args {
     name: String,
 }
 
-pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
-        let client = target.connect().await?;
-        let key = NamespacedName::new(target.namespace(&client), &args.name);
+        let client = kube.connect().await?;
+        let key = NamespacedName::new(kube.namespace(&client), &args.name);
         let record = Stored::read(&client, &key).await?.record;
         let address = if record.inventory.is_empty() {
             get::kustomization(&client, &key).await?;

@@ -7,7 +7,7 @@ use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 
 use super::install::{home, report};
-use super::{Target, block_on, local, terminal};
+use super::{KubeFlags, block_on, local, terminal};
 use crate::api::{Conditions, GitRepository, Interval, Kind, Kustomization, Object};
 use crate::changeset::{Desired, Pause, Policy};
 use crate::cluster::{Client, Resource};
@@ -58,13 +58,13 @@ pub struct Args {
     timeout: String,
 }
 
-pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     let duration =
         |text: &str, flag| Interval(text.into()).positive(flag).map_err(anyhow::Error::msg);
     duration(&args.interval, "--interval")?;
-    let (timeout, asked) = (duration(&args.timeout, "--timeout")?, home(target)?);
+    let (timeout, asked) = (duration(&args.timeout, "--timeout")?, home(kube)?);
     block_on(async {
-        let client = target.connect().await?;
+        let client = kube.connect().await?;
         let home = install::home(&client, asked).await?;
         let (source, mut kustomization) = (args.source(&home), args.kustomization(&home));
         let mut manifests =

@@ -8,9 +8,9 @@ use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Target, terminal};
+use super::{KubeFlags, terminal};
 use crate::api::kustomization::{PostBuild, SubstituteStrategy};
-use crate::build::{self, Recipe, Settings, Substitution};
+use crate::kustomize::{self, Recipe, Settings, Substitution};
 use crate::manifest::{Manifest, yaml};
 use crate::outside::{Options, World};
 use crate::tree::{Disk, ignore};
@@ -46,7 +46,7 @@ pub struct WorkingCopy {
     pub strict_substitutions: bool,
 }
 
-pub fn run(Args { source }: Args, _: &Target) -> anyhow::Result<ExitCode> {
+pub fn run(Args { source }: Args, _: &KubeFlags) -> anyhow::Result<ExitCode> {
     let objects = match source.kustomization()? {
         Some(_) => source.manifests()?.into_iter().map(Manifest::into_value).collect(),
         None => source.kustomize()?,
@@ -73,7 +73,7 @@ impl WorkingCopy {
     pub fn manifests(&self) -> anyhow::Result<Vec<Manifest>> {
         match self.kustomization()? {
             Some(kustomization) => self.build(self.recipe(&kustomization["spec"])?, None),
-            None => Ok(build::manifests(self.kustomize()?)?),
+            None => Ok(kustomize::manifests(self.kustomize()?)?),
         }
     }
 
@@ -123,7 +123,7 @@ impl WorkingCopy {
                 )?
             }
         };
-        Ok(build::build(&*tree, &recipe, &self.world().view(Duration::ZERO, DEADLINE, keys))
+        Ok(kustomize::build(&*tree, &recipe, &self.world().view(Duration::ZERO, DEADLINE, keys))
             .result?)
     }
 
@@ -156,7 +156,7 @@ impl WorkingCopy {
     fn kustomize(&self) -> anyhow::Result<Vec<Value>> {
         let here = std::env::current_dir().context("cannot find the working folder")?;
         let path = self.path.to_str().context("the path is not UTF-8")?;
-        Ok(build::kustomize(
+        Ok(kustomize::kustomize(
             &Disk::new("/"),
             text(&here)?,
             path,

@@ -5,7 +5,7 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{Args as _, Command, FromArgMatches};
 use serde_json::Value;
 
-use super::{Target, block_on, run, terminal};
+use super::{KubeFlags, block_on, run, terminal};
 use crate::controller;
 use crate::install::{
     self, DEPLOYMENT, Existing, NAME, NAMESPACE, Outcome, Shape, arguments, container,
@@ -43,9 +43,9 @@ pub struct Args {
     flags: Vec<String>,
 }
 
-pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     let Args { export, image, replicas, requests, limits, flags } = args;
-    let (shape, asked) = (Shape { image, replicas, requests, limits, flags }, home(target)?);
+    let (shape, asked) = (Shape { image, replicas, requests, limits, flags }, home(kube)?);
     let manifests = shape.manifests(asked.unwrap_or(NAMESPACE))?;
     manifests
         .iter()
@@ -57,7 +57,7 @@ pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     block_on(async {
-        let client = target.connect().await?;
+        let client = kube.connect().await?;
         let home = install::home(&client, asked).await?;
         let earlier = client.get(&DEPLOYMENT.at(&home, NAME)).await?;
         let manifests = shape.manifests(&home)?;
@@ -70,8 +70,8 @@ pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
 }
 
 /// The namespace that `-n` names for holdfast itself.
-pub(super) fn home(target: &Target) -> anyhow::Result<Option<&str>> {
-    let Some(name) = target.namespace.as_deref() else { return Ok(None) };
+pub(super) fn home(kube: &KubeFlags) -> anyhow::Result<Option<&str>> {
+    let Some(name) = kube.namespace.as_deref() else { return Ok(None) };
     let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     ensure!(
         (1..=63).contains(&name.len())

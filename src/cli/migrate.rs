@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use tokio::sync::OnceCell;
 
-use super::{Target, block_on, terminal};
+use super::{KubeFlags, block_on, terminal};
 use crate::api::{Kustomization, Object};
 use crate::cluster::{Client, Resource};
 use crate::controller::{Rendering, Standalone};
@@ -58,7 +58,7 @@ enum Match {
     No,
 }
 
-pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, target: &KubeFlags) -> anyhow::Result<ExitCode> {
     if args.subject.as_deref() == Some("flux") {
         if args.to.is_some() || args.yes || args.is_ending() {
             bail!("migrate flux only checks, and takes no --to, --yes, --rollback or --purge");
@@ -214,7 +214,7 @@ impl<'a> Session<'a> {
             },
         };
         if self.args.yes && stored.progress.step == Step::Adopted {
-            migration.dismiss_operators(&mut stored).await.with_context(|| stopped(migration))?;
+            migration.remove_operators(&mut stored).await.with_context(|| stopped(migration))?;
         }
         let (state, advice) = (&stored.progress, stored.progress.advice());
         tell(&format!("Now {state}.\nNext: {advice}"));

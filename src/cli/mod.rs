@@ -32,7 +32,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
 #[command(name = "holdfast", version)]
 struct Cli {
     #[command(flatten)]
-    target: Target,
+    kube: KubeFlags,
     #[command(subcommand)]
     command: Command,
 }
@@ -40,7 +40,7 @@ struct Cli {
 /// Which cluster and namespace a command works on.
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Cluster")]
-struct Target {
+struct KubeFlags {
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the Pod's own account]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<std::path::PathBuf>,
@@ -52,7 +52,7 @@ struct Target {
     namespace: Option<String>,
 }
 
-impl Target {
+impl KubeFlags {
     async fn connect(&self) -> Result<Client, ConnectError> {
         Client::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
     }
@@ -84,22 +84,22 @@ enum Command {
 /// Runs the command that the process's arguments name, and returns its exit status:
 /// 0 for success, 1 when `diff` found differences, and 2 for an error.
 pub fn main() -> ExitCode {
-    let Cli { target, command } = Cli::parse();
+    let Cli { kube, command } = Cli::parse();
     let result = match command {
-        Command::Run(args) => run::run(*args, &target),
-        Command::Build(args) => build::run(args, &target),
-        Command::Diff(args) => diff::run(args, &target),
-        Command::Apply(args) => apply::run(args, &target),
+        Command::Run(args) => run::run(*args, &kube),
+        Command::Build(args) => build::run(args, &kube),
+        Command::Diff(args) => diff::run(args, &kube),
+        Command::Apply(args) => apply::run(args, &kube),
         Command::Completions(args) => completions::run(args),
-        Command::Get(args) => get::run(args, &target),
-        Command::Pause(args) => pause::pause(args, &target),
-        Command::Resume(args) => pause::resume(args, &target),
-        Command::Migrate(args) => migrate::run(args, &target),
-        Command::Approve(args) => approve::run(args, &target),
-        Command::Plan(args) => plan::run(args, &target),
-        Command::Bootstrap(args) => bootstrap::run(args, &target),
-        Command::Uninstall(args) => uninstall::run(args, &target),
-        Command::Install(args) => install::run(args, &target),
+        Command::Get(args) => get::run(args, &kube),
+        Command::Pause(args) => pause::pause(args, &kube),
+        Command::Resume(args) => pause::resume(args, &kube),
+        Command::Migrate(args) => migrate::run(args, &kube),
+        Command::Approve(args) => approve::run(args, &kube),
+        Command::Plan(args) => plan::run(args, &kube),
+        Command::Bootstrap(args) => bootstrap::run(args, &kube),
+        Command::Uninstall(args) => uninstall::run(args, &kube),
+        Command::Install(args) => install::run(args, &kube),
     };
     result.unwrap_or_else(|error| {
         terminal::warn(&format!("error: {error:#}"));

@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 use chrono::{SubsecRound, TimeDelta, Utc};
 use serde_json::{Value, json};
 
-use super::{Target, block_on, terminal};
+use super::{KubeFlags, block_on, terminal};
 use crate::api::{GitRepository, Interval, Kind};
 use crate::changeset::{Markers, PAUSED, PAUSED_REASON, PAUSED_UNTIL, Pause, managers};
 use crate::cluster::{Address, Client};
@@ -42,10 +42,10 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     Interval(text.into()).positive("the duration")
 }
 
-pub fn pause(args: PauseArgs, target: &Target) -> anyhow::Result<ExitCode> {
+pub fn pause(args: PauseArgs, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
-        let client = target.connect().await?;
-        let (address, _) = find(&client, target, &args.object).await?;
+        let client = kube.connect().await?;
+        let (address, _) = find(&client, kube, &args.object).await?;
         let length = args.duration.map(TimeDelta::from_std).transpose()?;
         let pause = Pause {
             until: length.map(|length| (Utc::now() + length).round_subsecs(0)),
@@ -59,10 +59,10 @@ pub fn pause(args: PauseArgs, target: &Target) -> anyhow::Result<ExitCode> {
     })
 }
 
-pub fn resume(args: ResumeArgs, target: &Target) -> anyhow::Result<ExitCode> {
+pub fn resume(args: ResumeArgs, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
-        let client = target.connect().await?;
-        let (address, object) = find(&client, target, &args.object).await?;
+        let client = kube.connect().await?;
+        let (address, object) = find(&client, kube, &args.object).await?;
         let id = address.id();
         let cleared = json!({PAUSED: null, PAUSED_UNTIL: null, PAUSED_REASON: null});
         let mut patch = json!({"metadata": {"annotations": cleared, "labels": cleared}});
@@ -91,7 +91,7 @@ pub fn resume(args: ResumeArgs, target: &Target) -> anyhow::Result<ExitCode> {
 
 async fn find(
     client: &Client,
-    target: &Target,
+    kube: &KubeFlags,
     reference: &str,
 ) -> anyhow::Result<(Address, Value)> {
     let Some((kind, name)) = reference.split_once('/') else {
@@ -100,7 +100,7 @@ async fn find(
     let catalog = client.catalog().await?;
     let resource =
         catalog.find_by_name(kind).with_context(|| format!("the cluster has no kind {kind:?}"))?;
-    let address = resource.at(target.namespace(client), name);
+    let address = resource.at(kube.namespace(client), name);
     let object =
         client.get(&address).await?.with_context(|| format!("there is no {}", address.id()))?;
     Ok((address, object))

@@ -6,11 +6,11 @@ use anyhow::{Context, bail, ensure};
 use clap::ArgAction;
 use serde_json::{Value, json};
 
-use super::{Target, block_on, get, terminal};
+use super::{KubeFlags, block_on, get, terminal};
 use crate::api::plan::AFTER;
 use crate::api::{Kind, Plan};
 use crate::manifest::yaml;
-use crate::rollout::{Distribution, Node};
+use crate::node_upgrade::{Distribution, Node};
 
 /// The name of the namespace and of the ServiceAccount in the manuals of k3s and RKE2.
 const USUAL_NAME: &str = "system-upgrade";
@@ -58,7 +58,7 @@ struct Nodes {
 
 pub fn run(
     Args { command: Command::Nodes(args) }: Args,
-    target: &Target,
+    target: &KubeFlags,
 ) -> anyhow::Result<ExitCode> {
     let nodes = block_on(async { get::plans::nodes(&target.connect().await?).await })?;
     let plans = args.plans(detect(&nodes)?, target.namespace.as_deref().unwrap_or(USUAL_NAME))?;

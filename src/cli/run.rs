@@ -7,7 +7,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::{Target, block_on};
+use super::{KubeFlags, block_on};
 use crate::controller;
 
 /// Run the controller, inside or outside a cluster
@@ -30,10 +30,10 @@ enum LogFormat {
     Json,
 }
 
-pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     start_logging(args.log_format, args.log_level);
     let pod_namespace = std::env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty());
-    let home = super::install::home(target)?.or(pod_namespace.as_deref());
+    let home = super::install::home(kube)?.or(pod_namespace.as_deref());
     block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -46,7 +46,7 @@ pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
             }
             stopper.cancel();
         });
-        if let Some(client) = stop.run_until_cancelled(target.connect()).await {
+        if let Some(client) = stop.run_until_cancelled(kube.connect()).await {
             controller::run(client?, args.options, home, &stop).await?;
         }
         tracing::info!("stopped");

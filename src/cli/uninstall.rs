@@ -4,7 +4,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 
 use super::install::home;
-use super::{Target, block_on, terminal};
+use super::{KubeFlags, block_on, terminal};
 use crate::cluster::Client;
 use crate::install::{self, Shape};
 use crate::manifest::{NamespacedName, some_of};
@@ -26,10 +26,10 @@ pub struct Args {
     yes: bool,
 }
 
-pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
-    let asked = home(target)?;
+pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
+    let asked = home(kube)?;
     block_on(async {
-        let client = target.connect().await?;
+        let client = kube.connect().await?;
         let home = install::home(&client, asked).await?;
         let installation = Shape::default().manifests(&home)?;
         let mut removal = survey(&client, &home, &installation).await?;

@@ -14,9 +14,7 @@ pub enum Error {
     Unreadable(String),
     #[error("{0:?} is not a valid name")]
     InvalidName(String),
-    #[error(
-        "the cluster does not serve the kind {0}: install its CRD, or mend apiVersion and kind"
-    )]
+    #[error("the cluster does not serve the kind {0}: install its CRD, or fix apiVersion and kind")]
     UnknownKind(String),
     #[error("the API group {0} is not available")]
     GroupUnavailable(String),

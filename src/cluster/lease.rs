@@ -6,7 +6,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde::Deserialize;
 use tokio::sync::{Notify, watch};
 
-use super::{Client, Filter, Mirror, Resource, Task};
+use super::{Cache, Client, Filter, Resource, Task};
 use crate::manifest::NamespacedName;
 
 pub const LEASE: Resource = Resource::namespaced("coordination.k8s.io", "v1", "Lease", "leases");
@@ -27,7 +27,7 @@ pub struct LeaseSpec {
 
 impl LeaseSpec {
     /// When the Lease runs out, if something other than holdfast has it.
-    pub fn held_by_rival_until(&self) -> Option<DateTime<Utc>> {
+    pub fn held_by_other_until(&self) -> Option<DateTime<Utc>> {
         self.held_until().filter(|_| !self.holder_identity.starts_with(HOLDER_PREFIX))
     }
 
@@ -40,15 +40,15 @@ impl LeaseSpec {
 }
 
 /// Follows the Leases of one name, in whichever namespace.
-pub struct Rival {
+pub struct OtherController {
     active: watch::Receiver<bool>,
     _task: Task,
 }
 
-impl Rival {
-    /// Returns once it is known whether the rival is active.
+impl OtherController {
+    /// Returns once it is known whether the other controller is active.
     pub async fn observe(client: &Client, lease_name: &str) -> Self {
-        Self::follow(client, Filter::named(lease_name), LeaseSpec::held_by_rival_until).await
+        Self::follow(client, Filter::named(lease_name), LeaseSpec::held_by_other_until).await
     }
 
     /// The same for whoever holds one Lease, be it another holdfast.
@@ -63,7 +63,7 @@ impl Rival {
         held_until: fn(&LeaseSpec) -> Option<DateTime<Utc>>,
     ) -> Self {
         let decode = |lease: &serde_json::Value| LeaseSpec::deserialize(&lease["spec"]).ok();
-        let leases = Mirror::start(client, &LEASE, filter, decode);
+        let leases = Cache::start(client, &LEASE, filter, decode);
         let changed = Arc::new(Notify::new());
         let wake = changed.clone();
         leases.on_change(move |_, _, _| wake.notify_one());

@@ -88,7 +88,7 @@ impl Watcher {
             tracing::debug!(kind = %self.resource.kind, %error, "watch interrupted");
             let longest = if error.is_transient() { OUTAGE_RETRY } else { REFUSAL_RETRY };
             let is_unserved = error.is_not_found();
-            // An expired watch is routine, and the next listing mends it.
+            // An expired watch is routine, and the next listing fixes it.
             if error.code() != Some(410) {
                 (self.sink)(WatchEvent::Broken(error));
             }

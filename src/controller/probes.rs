@@ -11,13 +11,13 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 
 pub fn answer(path: &str, replica: &Replica, metrics: &Metrics) -> Response {
     match path {
-        // A restart mends no outage, so this depends on nothing outside the process.
+        // A restart fixes no outage, so this depends on nothing outside the process.
         "/healthz" => respond(StatusCode::OK, "ok\n"),
         "/readyz" => match replica.role() {
             Role::Leader => respond(StatusCode::OK, "leading\n"),
             // A rolling update stops the leader only once its successor is ready.
             Role::Standby => respond(StatusCode::OK, "standing by\n"),
-            Role::Unfit(why) => respond(StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
+            Role::NotReady(why) => respond(StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
         },
         "/metrics" => match metrics.render(replica) {
             Ok(text) => {

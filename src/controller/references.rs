@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::cluster::secret::{Data, config_map_data, secret_data};
-use crate::cluster::{Client, Error, Filter, Mirror, Resource};
+use crate::cluster::{Cache, Client, Error, Filter, Resource};
 use crate::manifest::{NamespacedName, ObjectId};
 
 /// Called once, when what was read has changed, appeared or gone.
@@ -19,7 +19,7 @@ pub struct References {
     resource: Resource,
     decode: fn(&Value) -> Data,
     /// The resourceVersion of every object of the kind. Nothing is watched until one is needed.
-    versions: OnceLock<Mirror<CompactString>>,
+    versions: OnceLock<Cache<CompactString>>,
     entries: Arc<Mutex<HashMap<NamespacedName, Entry>>>,
 }
 
@@ -85,9 +85,9 @@ impl References {
         Ok(reading.data)
     }
 
-    fn watch(&self) -> Mirror<CompactString> {
+    fn watch(&self) -> Cache<CompactString> {
         let versions =
-            Mirror::start(&self.client, &self.resource, Filter::default().metadata(), version);
+            Cache::start(&self.client, &self.resource, Filter::default().metadata(), version);
         let entries: Weak<_> = Arc::downgrade(&self.entries);
         versions.on_change(move |key, old, new| {
             let changed = entries

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::api::{FINALIZER, Kind, Object};
-use crate::cluster::{Client, Error, Filter, Mirror, Resource};
+use crate::cluster::{Cache, Client, Error, Filter, Resource};
 use crate::manifest::merge_patch;
 
 const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
@@ -14,22 +14,22 @@ const CONFLICT_RETRIES: usize = 5;
 
 pub struct Store<K: Kind> {
     client: Client,
-    mirror: Mirror<Object<K>>,
+    cache: Cache<Object<K>>,
 }
 
 impl<K: Kind> Deref for Store<K> {
-    type Target = Mirror<Object<K>>;
+    type Target = Cache<Object<K>>;
 
     fn deref(&self) -> &Self::Target {
-        &self.mirror
+        &self.cache
     }
 }
 
 impl<K: Kind> Store<K> {
     pub fn start(client: &Client, filter: Filter) -> Self {
-        let mirror =
-            Mirror::start(client, &Resource::of::<K>(), filter, |value| Object::decode(value).ok());
-        Self { client: client.clone(), mirror }
+        let cache =
+            Cache::start(client, &Resource::of::<K>(), filter, |value| Object::decode(value).ok());
+        Self { client: client.clone(), cache }
     }
 
     /// The object as it is now, unless it was deleted or replaced.
@@ -101,7 +101,7 @@ impl<K: Kind> Store<K> {
     }
 
     fn take_in(&self, answer: &Value) -> Result<Arc<Object<K>>, Error> {
-        self.mirror.note(answer);
+        self.cache.note(answer);
         Ok(Arc::new(Object::decode(answer)?))
     }
 }

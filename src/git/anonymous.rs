@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 
 use super::{
-    Access, Deadline, Error, Files, Reference, Remote, Repository, Session, Store, Submodules,
-    Target,
+    Access, Deadline, Error, Files, Reference, Remote, Repository, ResolvedRef, Session, Store,
+    Submodules,
 };
 use crate::tree::Tree;
 
@@ -24,7 +24,7 @@ pub struct Anonymous {
 #[derive(Default)]
 struct Copy {
     repository: Option<Repository>,
-    latest: Option<(Target, Files)>,
+    latest: Option<(ResolvedRef, Files)>,
 }
 
 impl Anonymous {
@@ -48,7 +48,7 @@ impl Anonymous {
         let mut copy = copy.try_lock_for(timeout).ok_or(Error::TimedOut(timeout))?;
         let mut session = Session::new(&remote, &deadline);
         let target = match Reference::guess(reference.unwrap_or("HEAD"))? {
-            Reference::Commit { id, .. } => Ok(Target::of(id)),
+            Reference::Commit { id, .. } => Ok(ResolvedRef::of(id)),
             reference => reference.resolve(&mut session),
         };
         target
@@ -72,7 +72,7 @@ impl Anonymous {
     fn update(
         &self,
         copy: &mut Copy,
-        target: &Target,
+        target: &ResolvedRef,
         submodules: Submodules,
         session: &mut Session,
     ) -> Result<Files, Error> {

@@ -28,7 +28,7 @@ pub use github::{GitHubApp, Installation, Token};
 pub use gix::ObjectId as Id;
 pub use net::{Deadline, download};
 pub use protocol::Session;
-pub use reference::{Reference, Target};
+pub use reference::{Reference, ResolvedRef};
 pub use remote::{Access, Credentials, Proxy, Remote, Tls};
 pub use repository::{Repository, Submodules};
 pub use store::Store;

@@ -33,7 +33,7 @@ pub enum Reference {
 
 /// A commit, and how it was reached.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Target {
+pub struct ResolvedRef {
     pub label: Option<String>,
     pub commit: Id,
     /// The annotated tag that leads to the commit, and its name.
@@ -93,7 +93,7 @@ impl Reference {
     }
 
     /// Asks the server, even for a fixed commit, so that a poll always proves the way to it.
-    pub fn resolve(&self, session: &mut Session) -> Result<Target, Error> {
+    pub fn resolve(&self, session: &mut Session) -> Result<ResolvedRef, Error> {
         let refs = match self {
             Self::Named { candidates, .. } => session.refs(candidates)?,
             Self::Highest { .. } => session.refs(&[TAGS.into()])?,
@@ -102,30 +102,30 @@ impl Reference {
         self.select(&refs)
     }
 
-    fn select(&self, refs: &Refs) -> Result<Target, Error> {
+    fn select(&self, refs: &Refs) -> Result<ResolvedRef, Error> {
         match self {
             Self::Named { what, label, candidates } => candidates
                 .iter()
-                .find_map(|name| Some(Target::at(label, name, refs.get(name)?)))
+                .find_map(|name| Some(ResolvedRef::at(label, name, refs.get(name)?)))
                 .ok_or_else(|| Error::Server(format!("there is no {what} {label:?}"))),
             Self::Highest { text, range } => refs
                 .iter()
                 .filter_map(|(name, tip)| {
                     let tag = name.strip_prefix(TAGS)?;
                     let version = Version::parse(tag.strip_prefix('v').unwrap_or(tag)).ok()?;
-                    range.contains(&version).then(|| (version, Target::at(tag, name, tip)))
+                    range.contains(&version).then(|| (version, ResolvedRef::at(tag, name, tip)))
                 })
                 .max_by(|(left, _), (right, _)| left.cmp(right))
                 .map(|(_, target)| target)
                 .ok_or_else(|| Error::Server(format!("there is no tag in the range {text:?}"))),
             Self::Commit { id, branch } => {
-                Ok(Target { label: branch.clone(), commit: *id, tag: None })
+                Ok(ResolvedRef { label: branch.clone(), commit: *id, tag: None })
             }
         }
     }
 }
 
-impl Target {
+impl ResolvedRef {
     fn at(label: &str, full_name: &str, tip: &Tip) -> Self {
         let name = full_name.strip_prefix(TAGS).unwrap_or(full_name);
         Self {
@@ -139,7 +139,7 @@ impl Target {
         Self { label: None, commit, tag: None }
     }
 
-    /// Reads what [`Target`] prints.
+    /// Reads what [`ResolvedRef`] prints.
     pub fn from_revision(revision: &str) -> Option<Self> {
         let (label, hex) = revision.rsplit_once("sha1:")?;
         let commit = Id::from_hex(hex.as_bytes()).ok()?;
@@ -153,7 +153,7 @@ impl Target {
 }
 
 /// The revision as Flux writes it: `main@sha1:<commit>`.
-impl fmt::Display for Target {
+impl fmt::Display for ResolvedRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.label {
             Some(label) => write!(f, "{label}@sha1:{}", self.commit),

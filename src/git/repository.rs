@@ -8,7 +8,7 @@ use gix::objs::{CommitRefIter, Kind, TagRefIter, TreeRefIter};
 use super::files::{Budget, Links, record};
 use super::protocol::History;
 use super::submodule::declared;
-use super::{Error, Files, HASH, Id, Node, Session, Store, Target, pack};
+use super::{Error, Files, HASH, Id, Node, ResolvedRef, Session, Store, pack};
 
 const DEEPEST_SUBMODULE: usize = 10;
 /// A store this small is not worth rewriting.
@@ -52,7 +52,7 @@ impl Repository {
     /// The files of a commit. What is not here yet is fetched, or without a session is an error.
     pub fn files(
         &mut self,
-        target: &Target,
+        target: &ResolvedRef,
         submodules: Submodules,
         session: Option<&mut Session>,
     ) -> Result<Files, Error> {
@@ -66,7 +66,7 @@ impl Repository {
 
     fn descend(
         &mut self,
-        target: &Target,
+        target: &ResolvedRef,
         place: &str,
         mut session: Option<&mut Session>,
         descent: &mut Descent,
@@ -87,7 +87,7 @@ impl Repository {
                 let problem = format!("submodules are nested more than {DEEPEST_SUBMODULE} deep");
                 return Err(Error::TooLarge(problem));
             }
-            let target = Target::of(submodule.commit);
+            let target = ResolvedRef::of(submodule.commit);
             let inner = match &session {
                 None => self.descend(&target, &place, None, descent),
                 Some(parent) => parent.remote.submodule(&submodule.url).and_then(|remote| {
@@ -104,11 +104,20 @@ impl Repository {
     }
 
     /// Makes sure that the commit is here, without its submodules.
-    pub fn fetch_commit(&mut self, target: &Target, session: &mut Session) -> Result<(), Error> {
+    pub fn fetch_commit(
+        &mut self,
+        target: &ResolvedRef,
+        session: &mut Session,
+    ) -> Result<(), Error> {
         self.fetch(target, "", session)
     }
 
-    fn fetch(&mut self, target: &Target, place: &str, session: &mut Session) -> Result<(), Error> {
+    fn fetch(
+        &mut self,
+        target: &ResolvedRef,
+        place: &str,
+        session: &mut Session,
+    ) -> Result<(), Error> {
         let (root, have) = (target.root(), self.latest.get(place).copied());
         if have == Some(root) || self.is_whole(root) {
             return Ok(());
@@ -132,7 +141,7 @@ impl Repository {
         }
     }
 
-    pub fn commit_time(&self, target: &Target) -> Option<chrono::DateTime<chrono::Utc>> {
+    pub fn commit_time(&self, target: &ResolvedRef) -> Option<chrono::DateTime<chrono::Utc>> {
         let commit = self.record(target.commit, Kind::Commit).ok()?;
         let committer = CommitRefIter::from_bytes(&commit, HASH).committer().ok()?;
         chrono::DateTime::from_timestamp(committer.seconds(), 0)

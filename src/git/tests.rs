@@ -94,7 +94,7 @@ impl Origin {
         &self,
         copy: &mut Repository,
         reference: &Reference,
-    ) -> Result<(Target, Files), Error> {
+    ) -> Result<(ResolvedRef, Files), Error> {
         let (remote, deadline) =
             (Remote::new(&self.url, Access::default())?, Deadline::after(PATIENCE));
         let mut session = Session::new(&remote, &deadline);
@@ -103,7 +103,7 @@ impl Origin {
         copy.tidy([target.root()]).map(|()| (target, files))
     }
 
-    fn main(&self, copy: &mut Repository) -> (Target, Files) {
+    fn main(&self, copy: &mut Repository) -> (ResolvedRef, Files) {
         self.fetch(copy, &Reference::branch("main").unwrap()).unwrap()
     }
 }
@@ -145,7 +145,7 @@ fn every_kind_of_reference_resolves_to_its_commit() {
             let mut copy = Repository::over(Store::temporary(origin.cache.path()).unwrap());
             let (target, files) = origin.fetch(&mut copy, &reference.unwrap()).unwrap();
             assert_eq!(target.to_string(), revision);
-            assert_eq!(Target::from_revision(&revision).unwrap().to_string(), revision);
+            assert_eq!(ResolvedRef::from_revision(&revision).unwrap().to_string(), revision);
             assert_eq!(files.read("a/file", 100).unwrap(), content);
         }
         let absent = "1".repeat(40);

@@ -6,7 +6,7 @@ use pgp::packet::{Signature, SignatureType};
 use pgp::types::KeyDetails;
 use ssh_key::{HashAlg, PublicKey, SshSig};
 
-use super::{Error, HASH, Repository, Target};
+use super::{Error, HASH, Repository, ResolvedRef};
 
 const PGP_KEY: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 const SSH_SIGNATURE: &[u8] = b"-----BEGIN SSH SIGNATURE-----";
@@ -34,7 +34,11 @@ impl Keyring {
     }
 
     /// Returns the key that signed the commit.
-    pub fn verify_commit(&self, repository: &Repository, target: &Target) -> Result<String, Error> {
+    pub fn verify_commit(
+        &self,
+        repository: &Repository,
+        target: &ResolvedRef,
+    ) -> Result<String, Error> {
         let commit = repository.record(target.commit, Kind::Commit)?;
         let signed = CommitRefIter::signature(&commit, HASH).map_err(Error::damaged)?;
         signed
@@ -44,7 +48,11 @@ impl Keyring {
     }
 
     /// Returns the key that signed the tag.
-    pub fn verify_tag(&self, repository: &Repository, target: &Target) -> Result<String, Error> {
+    pub fn verify_tag(
+        &self,
+        repository: &Repository,
+        target: &ResolvedRef,
+    ) -> Result<String, Error> {
         let Some((id, name)) = &target.tag else {
             return Err(Error::Unverified(format!(
                 "{target} is not an annotated tag, so has no signature"

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::build::Render;
+use crate::kustomize::Render;
 use crate::tree::{Disk, EntryKind, Memory, Tree, path};
 
 const MAX_OUTPUT: u64 = 64 << 20;

@@ -76,7 +76,7 @@ pub async fn home(client: &Client, asked: Option<&str>) -> Result<String, Error>
     let failed = |id| |error| Error::Cluster(id, Box::new(error));
     let binding = CLUSTER_ROLE_BINDING.at("", NAME).id();
     let bound = read_bound_namespace(client).await.map_err(failed(binding))?;
-    // A binding with no Deployment behind it is a mistake, which an install mends.
+    // A binding with no Deployment behind it is a mistake, which an install fixes.
     if let Some(bound) = bound.as_deref().filter(|bound| asked.is_some_and(|it| it != *bound)) {
         let deployment = DEPLOYMENT.at(bound, NAME);
         if client.get_metadata(&deployment).await.map_err(failed(deployment.id()))?.is_some() {

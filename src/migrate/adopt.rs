@@ -16,8 +16,8 @@ use crate::cluster::{self, Address};
 use crate::health::Rules;
 use crate::manifest::{NamespacedName, ObjectId, merge_patch, some_of};
 use crate::sync::{
-    Build, Engine, IgnoredFields, Ledger, Memory, Pacing, Peers, Preview, State, Target, Wants,
-    concurrently,
+    Build, Engine, HookSettings, IgnoredFields, Ledger, Memory, Peers, Preview, State, Target,
+    Wants, concurrently,
 };
 
 /// The part of a build that a plan adopts or creates.
@@ -63,7 +63,7 @@ impl<'a> Selection<'a> {
             default_namespace: None,
             build_was_applied: false,
             timeout: APPLY_TIMEOUT,
-            pacing: Pacing {
+            hook_settings: HookSettings {
                 retry_after: APPLY_TIMEOUT,
                 asked_at: None,
                 health: &self.health,

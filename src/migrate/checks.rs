@@ -111,15 +111,15 @@ impl Migration<'_> {
         }
         let chart = Chart::of(self.target, &self.subject.release).await?;
         Ok(chart.map(|chart| {
-            format!("Chart {} installs the release: migrate its App instead", chart.standing.key)
+            format!("Chart {} installs the release: migrate its App instead", chart.state.key)
         }))
     }
 
     /// The controller needs the object paused, and a command needs it to stay deleted.
     async fn in_the_way(&self, operated: &Operated<'_>) -> Result<Option<String>, Error> {
         let Some(object) = operated.read().await? else { return Ok(None) };
-        let (standing, id) = (operated.operator.standing(&object), operated.id());
-        if standing.terminating && !standing.paused {
+        let (state, id) = (operated.operator.state(&object), operated.id());
+        if state.terminating && !state.paused {
             return Ok(Some(format!(
                 "{id} is being deleted and is not paused, so the release is being uninstalled"
             )));
@@ -127,7 +127,7 @@ impl Migration<'_> {
         if self.driver == Driver::Controller {
             return Ok(operated
                 .operator
-                .missing_pause(&standing)
+                .missing_pause(&state)
                 .map(|pause| format!("{pause} is missing")));
         }
         let parent = parent(operated.client, &Live::parse(&object)).await?;

@@ -55,7 +55,7 @@ impl Finder<'_> {
     pub async fn all(&self, namespace: &str) -> Result<Vec<Subject>, Error> {
         let mut subjects = self.begun(|app| app.namespace == namespace).await?;
         for app in APP.list(self.home, namespace).await?.iter().map(App::parse) {
-            let has_begun = subjects.iter().any(|it| it.app.as_ref() == Some(&app.standing.key));
+            let has_begun = subjects.iter().any(|it| it.app.as_ref() == Some(&app.state.key));
             let is_near = app.kubeconfig.is_some() == self.kubeconfig.is_some();
             // A namespace can hold the Apps of many clusters, and not all of them answer.
             let is_ours = async {
@@ -71,15 +71,14 @@ impl Finder<'_> {
 
     async fn through_chart(&self, app: &App) -> Result<Option<Subject>, Error> {
         let chart = CHART.object(self.target, &app.chart).read().await?.as_ref().map(Chart::parse);
-        let is_its_own =
-            |chart: &Chart| chart.app.as_ref().is_none_or(|it| *it == app.standing.key);
+        let is_its_own = |chart: &Chart| chart.app.as_ref().is_none_or(|it| *it == app.state.key);
         Ok(chart.filter(is_its_own).map(|chart| chart.subject(Some(app))))
     }
 
     async fn is_in_target(&self, app: &App) -> Result<bool, Error> {
         let remote = app.remote(self.home).await?;
         let its = ClusterId::read(remote.as_ref().unwrap_or(self.home)).await.map_err(|error| {
-            Error::Refused(format!("the cluster of App {}: {error}", app.standing.key))
+            Error::Refused(format!("the cluster of App {}: {error}", app.state.key))
         })?;
         Ok(its.is_same(&ClusterId::read(self.target).await?))
     }

@@ -11,9 +11,9 @@ mod guard;
 mod inventory;
 pub mod operators;
 mod plan;
+mod planning;
 mod progress;
 mod retire;
-mod survey;
 mod undo;
 
 use std::time::Duration;
@@ -139,7 +139,7 @@ impl Migration<'_> {
 
     /// Removes the App and the Chart. The controller deletes neither, and only lets go of one
     /// that the user has deleted.
-    pub async fn dismiss_operators(&self, stored: &mut Stored) -> Result<(), Error> {
+    pub async fn remove_operators(&self, stored: &mut Stored) -> Result<(), Error> {
         let mut all_gone = true;
         for operated in self.operated() {
             if self.driver == Driver::Command {

@@ -36,7 +36,7 @@ pub static CHART: Operator = Operator {
 
 /// What an App and a Chart have in common.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Standing {
+pub struct OperatorState {
     pub key: NamespacedName,
     pub paused: bool,
     pub terminating: bool,
@@ -44,7 +44,7 @@ pub struct Standing {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct App {
-    pub standing: Standing,
+    pub state: OperatorState,
     pub chart: NamespacedName,
     /// The Secret with the kubeconfig of the Chart's cluster, if that is another one.
     pub kubeconfig: Option<NamespacedName>,
@@ -54,7 +54,7 @@ pub struct App {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Chart {
-    pub standing: Standing,
+    pub state: OperatorState,
     pub release: NamespacedName,
     /// The App that its annotations name.
     pub app: Option<NamespacedName>,
@@ -81,9 +81,9 @@ impl Operator {
     }
 
     /// The operators know no other spelling of the pause.
-    pub fn standing(&self, object: &Value) -> Standing {
+    pub fn state(&self, object: &Value) -> OperatorState {
         let metadata = &object["metadata"];
-        Standing {
+        OperatorState {
             key: key_of(metadata),
             paused: metadata["annotations"][self.pause] == "true",
             terminating: !metadata["deletionTimestamp"].is_null(),
@@ -103,20 +103,20 @@ impl Operator {
     }
 
     /// What is left to do for an object that is not paused.
-    pub fn missing_pause(&self, standing: &Standing) -> Option<String> {
-        let (kind, key) = (&self.resource.kind, &standing.key);
-        (!standing.paused).then(|| format!("{}: \"true\" on {kind} {key}", self.pause))
+    pub fn missing_pause(&self, state: &OperatorState) -> Option<String> {
+        let (kind, key) = (&self.resource.kind, &state.key);
+        (!state.paused).then(|| format!("{}: \"true\" on {kind} {key}", self.pause))
     }
 }
 
 impl App {
     pub fn parse(object: &Value) -> Self {
-        let (standing, config) = (APP.standing(object), &object["spec"]["kubeConfig"]);
+        let (state, config) = (APP.state(object), &object["spec"]["kubeConfig"]);
         let is_remote = config["inCluster"] != true;
-        let mut name = standing.key.name.as_str();
+        let mut name = state.key.name.as_str();
         if is_remote {
             let label = object["metadata"]["labels"][CLUSTER_LABEL].as_str();
-            let cluster = label.unwrap_or(&standing.key.namespace);
+            let cluster = label.unwrap_or(&state.key.namespace);
             name = name.strip_prefix(&format!("{cluster}-")).unwrap_or(name);
             name = name.strip_suffix(&format!("-{cluster}")).unwrap_or(name);
         }
@@ -124,16 +124,16 @@ impl App {
             chart: NamespacedName::new(CHART_NAMESPACE, name),
             kubeconfig: is_remote.then(|| key_of(&config["secret"])),
             namespace: text(&object["spec"]["namespace"]).into(),
-            standing,
+            state,
         }
     }
 
     /// Whether it is the App of `chart`, which is in the cluster that `kubeconfig` reaches.
     pub fn installs(&self, chart: &Chart, kubeconfig: Option<&NamespacedName>) -> bool {
         match &chart.app {
-            Some(app) => *app == self.standing.key,
+            Some(app) => *app == self.state.key,
             None => {
-                self.chart == chart.standing.key
+                self.chart == chart.state.key
                     && self.namespace == chart.release.namespace
                     && self.kubeconfig.as_ref() == kubeconfig
             }
@@ -143,7 +143,7 @@ impl App {
     /// The Chart's cluster, if that is another one.
     pub async fn remote(&self, home: &Client) -> Result<Option<Client>, Error> {
         let Some(key) = &self.kubeconfig else { return Ok(None) };
-        let app = &self.standing.key;
+        let app = &self.state.key;
         let refuse = |why: String| {
             Error::Refused(format!("the kubeconfig of App {app}, Secret {key}: {why}"))
         };
@@ -163,7 +163,7 @@ impl Chart {
                 .as_str()
         };
         Self {
-            standing: CHART.standing(object),
+            state: CHART.state(object),
             release: key_of(&object["spec"]),
             app: noted("namespace")
                 .zip(noted("name"))
@@ -183,8 +183,8 @@ impl Chart {
     pub fn subject(&self, app: Option<&App>) -> Subject {
         Subject {
             release: self.release.clone(),
-            app: app.map(|app| app.standing.key.clone()),
-            chart: Some(self.standing.key.clone()),
+            app: app.map(|app| app.state.key.clone()),
+            chart: Some(self.state.key.clone()),
         }
     }
 }
@@ -209,7 +209,7 @@ impl Operated<'_> {
 
     async fn set_pause(&self, value: Value) -> Result<(), cluster::Error> {
         self.edit(|object| {
-            let Standing { paused, terminating, .. } = self.operator.standing(object);
+            let OperatorState { paused, terminating, .. } = self.operator.state(object);
             let changes = if value.is_null() { paused && !terminating } else { !paused };
             changes.then(|| json!({"annotations": {self.operator.pause: value}}))
         })
@@ -225,7 +225,7 @@ impl Operated<'_> {
         self.edit(|object| {
             let all = object["metadata"]["finalizers"].as_array()?;
             let others: Vec<_> = all.iter().filter(|it| *it != self.operator.finalizer).collect();
-            let is_held = self.operator.standing(object).terminating && others.len() < all.len();
+            let is_held = self.operator.state(object).terminating && others.len() < all.len();
             is_held.then(|| json!({"finalizers": others}))
         })
         .await?;
@@ -240,7 +240,7 @@ impl Operated<'_> {
             json_patch::merge(&mut object, &pause);
             recreate(self.client, &self.address, object).await?;
         }
-        match self.read().await?.is_some_and(|it| self.operator.standing(&it).terminating) {
+        match self.read().await?.is_some_and(|it| self.operator.state(&it).terminating) {
             true => Err(Error::Busy(format!("{} is still held by a finalizer", self.id()))),
             false => Ok(()),
         }

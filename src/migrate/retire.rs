@@ -68,7 +68,7 @@ pub async fn read(client: &Client, key: &NamespacedName, begun: bool) -> Result<
     let secrets: Vec<_> = records.into_iter().map(|record| record.secret).collect();
     match Release::decode(&secrets)? {
         Some(release) if release.is_busy() => Err(Error::Busy(format!(
-            "Helm release {key} is {}: let Helm finish, or mend it with helm rollback",
+            "Helm release {key} is {}: let Helm finish, or fix it with helm rollback",
             release.status
         ))),
         Some(release) if release.status != "uninstalled" => Ok(release),

@@ -60,11 +60,7 @@ impl Migration<'_> {
     pub(super) async fn abandon(&self, stored: &Stored) -> Result<(), Error> {
         self.guard().lift().await?;
         for operated in self.operated().rev() {
-            if stored
-                .backup
-                .of(&operated)
-                .is_some_and(|was| !operated.operator.standing(was).paused)
-            {
+            if stored.backup.of(&operated).is_some_and(|was| !operated.operator.state(was).paused) {
                 operated.unpause().await?;
             }
         }

@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 
-use crate::build::{Decryptor, Outside, Remote, Render, Snapshot};
 use crate::git::{self, Submodules};
 use crate::helm::render::Helm;
+use crate::kustomize::{Decryptor, Outside, Remote, Render, Snapshot};
 use crate::manifest::Digest;
 use crate::sops::Keys;
 use crate::tree::Memory;

@@ -5,8 +5,8 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::json;
 
 use super::*;
-use crate::build::{Recipe, Substitution, build};
-use crate::sops::tests::Workshop;
+use crate::kustomize::{Recipe, Substitution, build};
+use crate::sops::tests::Fixture;
 
 const LONG: Duration = Duration::from_secs(600);
 
@@ -64,7 +64,7 @@ fn no_url_reaches_the_local_file_system() {
 
 #[test]
 fn secrets_are_decrypted_wherever_flux_decrypts_them() {
-    let workshop = Workshop::new();
+    let workshop = Fixture::new();
     let secret = |name: &str, rest: &str| {
         format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: {name}}}\n{rest}\n")
     };

@@ -5,5 +5,5 @@ mod resync;
 mod window;
 
 pub use cron::Cron;
-pub use resync::Rhythm;
+pub use resync::ResyncSchedule;
 pub use window::{Access, LONGEST_WINDOW, MOST_WINDOWS, Window, is_open, next_opening};

@@ -2,14 +2,14 @@ use std::time::Duration;
 
 /// Rounds of `retries` resyncs, `delay` apart, with `backoff` before the next round begins.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Rhythm {
+pub struct ResyncSchedule {
     /// `None` is without end.
     pub retries: Option<u64>,
     pub delay: Duration,
     pub backoff: Duration,
 }
 
-impl Rhythm {
+impl ResyncSchedule {
     /// The time until the next resync, when `done` have followed the first apply.
     pub fn gap(&self, done: u64) -> Duration {
         match self.retries {
@@ -32,8 +32,11 @@ mod tests {
             (Some(0), [9, 9, 9, 9, 9, 9]),
             (Some(u64::MAX), [2, 2, 2, 2, 2, 2]),
         ] {
-            let rhythm = Rhythm { retries, delay, backoff };
-            assert_eq!([0, 1, 2, 3, 4, 5].map(|done| rhythm.gap(done).as_secs()), expected);
+            let resync_schedule = ResyncSchedule { retries, delay, backoff };
+            assert_eq!(
+                [0, 1, 2, 3, 4, 5].map(|done| resync_schedule.gap(done).as_secs()),
+                expected
+            );
         }
     }
 }

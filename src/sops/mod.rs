@@ -15,7 +15,7 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use crate::build::Decryptor;
+use crate::kustomize::Decryptor;
 use crate::manifest::yaml::{Node, Scalar, Tag};
 
 pub use keys::Keys;

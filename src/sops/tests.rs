@@ -8,9 +8,9 @@ use tempfile::TempDir;
 use super::*;
 
 /// A home folder with two age keys, `one.agekey` and `two.agekey`.
-pub struct Workshop(TempDir);
+pub struct Fixture(TempDir);
 
-impl Workshop {
+impl Fixture {
     pub fn new() -> Self {
         let workshop = Self(tempfile::tempdir().unwrap());
         workshop.run("age-keygen -o one.agekey");
@@ -64,7 +64,7 @@ impl Workshop {
 
 #[test]
 fn every_format_decrypts_to_what_sops_itself_gives() {
-    let workshop = Workshop::new();
+    let workshop = Fixture::new();
     let keys = workshop.keys(&["two.agekey", "one.agekey"]);
     let yaml = "z: text\nn: 1\nf: 1.5\nb: true\nempty: ''\nnone: null\nword: 'on'\nkept_unencrypted: a\n\
                 list:\n- a\n- {b: {c: [d]}}\nlines: |\n  a\n  b\n---\nsecond: 'a: b'\n";
@@ -90,7 +90,7 @@ fn every_format_decrypts_to_what_sops_itself_gives() {
 
 #[test]
 fn openpgp_keys_decrypt() {
-    let workshop = Workshop::new();
+    let workshop = Fixture::new();
     for algorithm in ["future-default", "default"] {
         let user = format!("{algorithm}@example.test");
         workshop.run(&format!(
@@ -114,7 +114,7 @@ fn openpgp_keys_decrypt() {
 
 #[test]
 fn a_key_split_among_groups_needs_enough_of_them() {
-    let workshop = Workshop::new();
+    let workshop = Fixture::new();
     let [one, two] = ["one.agekey", "two.agekey"].map(|key| workshop.recipient(key));
     workshop.write(
         ".sops.yaml",
@@ -130,7 +130,7 @@ fn a_key_split_among_groups_needs_enough_of_them() {
 
 #[test]
 fn what_cannot_be_decrypted_says_why() {
-    let workshop = Workshop::new();
+    let workshop = Fixture::new();
     let encrypted = String::from_utf8(workshop.encrypt("a.yaml", "password: hunter2\n")).unwrap();
     let refusal =
         |key, text: &str| workshop.keys(&[key]).file("a.yaml", text.as_bytes()).unwrap_err();

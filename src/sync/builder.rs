@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::Build;
-use crate::build::{self, Inputs, Recipe};
+use crate::kustomize::{self, Inputs, Recipe};
 use crate::manifest::{Digest, Redactor};
 use crate::outside::World;
 use crate::sops;
@@ -18,7 +18,7 @@ const UNUSED_LIFETIME: Duration = Duration::from_secs(300);
 
 /// Everything that a build depends on, bar the files.
 #[derive(Clone)]
-pub struct Order {
+pub struct RenderInput {
     /// Equal only for equal recipes and keys, on the same source.
     pub key: Digest,
     pub recipe: Recipe,
@@ -48,7 +48,7 @@ pub struct BuildFailure {
     pub missing_path: bool,
 }
 
-/// The latest build of one order. It stays cached while someone holds it.
+/// The latest build of one input. It stays cached while someone holds it.
 #[derive(Default)]
 pub struct Slot(tokio::sync::Mutex<Option<Cached>>);
 
@@ -76,7 +76,7 @@ impl Builder {
         }
     }
 
-    pub fn slot(&self, order: &Order) -> Arc<Slot> {
+    pub fn slot(&self, input: &RenderInput) -> Arc<Slot> {
         let (mut slots, now) = (self.slots.lock(), Instant::now());
         if now - slots.swept > UNUSED_LIFETIME / 10 {
             slots.by_key.retain(|_, (slot, used)| {
@@ -84,19 +84,19 @@ impl Builder {
             });
             slots.swept = now;
         }
-        let (slot, used) = slots.by_key.entry(order.key).or_insert_with(|| (Arc::default(), now));
+        let (slot, used) = slots.by_key.entry(input.key).or_insert_with(|| (Arc::default(), now));
         *used = now;
         slot.clone()
     }
 
-    /// Everyone who asks for the same order at once waits for one build.
+    /// Everyone who asks for the same input at once waits for one build.
     pub async fn build(
         &self,
-        order: &Order,
+        input: &RenderInput,
         tree: &Arc<dyn Tree>,
         freshness: Freshness,
     ) -> Arc<Built> {
-        let slot = self.slot(order);
+        let slot = self.slot(input);
         let mut cached = slot.0.lock().await;
         let reusable = cached
             .as_ref()
@@ -107,21 +107,21 @@ impl Builder {
             return cached.built.clone();
         }
         let earlier = reusable.map(|cached| cached.built.clone());
-        let (world, job, files) = (self.world.clone(), order.clone(), tree.clone());
+        let (world, job, files) = (self.world.clone(), input.clone(), tree.clone());
         let work = tokio::task::spawn_blocking(move || {
             let max_age = if let Freshness::Within(age) = freshness { age } else { Duration::MAX };
             let outside = world.view(max_age, job.timeout, job.keys.clone());
             earlier.filter(|built| built.holds_for(&*files, &outside)).unwrap_or_else(|| {
                 tracing::debug!(path = job.recipe.path, "building");
-                Arc::new(Built::new(build::build(&*files, &job.recipe, &outside), job.secrets))
+                Arc::new(Built::new(kustomize::build(&*files, &job.recipe, &outside), job.secrets))
             })
         });
-        let built = match tokio::time::timeout(order.timeout, work).await {
+        let built = match tokio::time::timeout(input.timeout, work).await {
             Ok(Ok(built)) => built,
             Ok(Err(_)) => Built::unfinished("the build crashed".into()),
             Err(_) => Built::unfinished(format!(
                 "the build did not end within {}s",
-                order.timeout.as_secs()
+                input.timeout.as_secs()
             )),
         };
         *cached = Some(Cached { built: built.clone(), tree: Arc::downgrade(tree) });
@@ -151,7 +151,7 @@ impl Cached {
 }
 
 impl Built {
-    fn new(outcome: build::Outcome, secrets: Redactor) -> Self {
+    fn new(outcome: kustomize::Outcome, secrets: Redactor) -> Self {
         let result = match outcome.result {
             Ok(manifests) => Ok(Arc::new(Build::new(manifests, secrets))),
             Err(error) => Err(BuildFailure {
@@ -170,7 +170,7 @@ impl Built {
         self.inputs.as_ref().is_some_and(Inputs::has_remote)
     }
 
-    fn holds_for(&self, tree: &dyn Tree, outside: &dyn build::Outside) -> bool {
+    fn holds_for(&self, tree: &dyn Tree, outside: &dyn kustomize::Outside) -> bool {
         self.inputs.as_ref().is_some_and(|inputs| inputs.still_hold(tree, outside))
     }
 }

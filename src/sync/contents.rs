@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::concurrently;
-use crate::changeset::{Contents, Markers, Occupant, OccupantOwner};
+use crate::changeset::{Contained, ContainedOwner, Contents, Markers};
 use crate::cluster::{Catalog, Client, Error, Filter, Resource};
 use crate::manifest::{Meta, ObjectId, split_api_version};
 
@@ -46,25 +46,25 @@ pub async fn contents(
         listed.iter().map(|(kind, _)| (kind.group.as_str(), kind.kind.as_str())).collect();
     for (kind, objects) in &listed {
         for object in objects {
-            contents.occupants.push(occupant(kind, object, &known)?);
+            contents.objects.push(contained(kind, object, &known)?);
         }
     }
-    contents.occupants.sort_by(|a, b| a.id.cmp(&b.id));
+    contents.objects.sort_by(|a, b| a.id.cmp(&b.id));
     contents.unlisted.sort();
     Ok(contents)
 }
 
-fn occupant(
+fn contained(
     kind: &Resource,
     object: &Value,
     listed: &HashSet<(&str, &str)>,
-) -> Result<Occupant, Error> {
+) -> Result<Contained, Error> {
     let meta = Meta::deserialize(&object["metadata"])?;
-    let owners = meta.owner_references.iter().map(|owner| OccupantOwner {
+    let owners = meta.owner_references.iter().map(|owner| ContainedOwner {
         uid: owner.uid.clone(),
         listed: listed.contains(&(split_api_version(&owner.api_version).0, owner.kind.as_str())),
     });
-    Ok(Occupant {
+    Ok(Contained {
         id: kind.named(&meta.key()).id(),
         owners: owners.collect(),
         protection: Markers::parse(&object["metadata"]).protection,

@@ -1,8 +1,8 @@
 //! `spec.ignore`: fields that are set when an object is created, and then left to others.
 
 use crate::api::kustomization::IgnoreRule;
-use crate::build::Matcher;
 use crate::changeset::{Desired, body};
+use crate::kustomize::Matcher;
 use crate::manifest::Manifest;
 
 #[derive(Default)]

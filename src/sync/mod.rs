@@ -7,6 +7,8 @@ mod adopt;
 mod build;
 mod builder;
 mod contents;
+mod drift;
+mod held_deletions;
 mod hooks;
 mod ignore;
 mod item;
@@ -19,23 +21,21 @@ mod recreate;
 pub mod references;
 mod report;
 mod stages;
-mod standstill;
 mod target;
 mod tracker;
-mod upkeep;
 mod write;
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 pub use build::Build;
-pub use builder::{Builder, Built, Freshness, Order, Slot};
+pub use builder::{Builder, Built, Freshness, RenderInput, Slot};
 use compact_str::CompactString;
 pub use contents::contents;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use hooks::{Flow, HealthWait};
-pub use hooks::{Pacing, Waiting, release_hook};
+pub use hooks::{HookSettings, Waiting, release_hook};
 pub use ignore::IgnoredFields;
 use item::Item;
 pub use preview::{Preview, Versions, content};
@@ -46,7 +46,7 @@ pub use tracker::{Follower, Tracker};
 
 use crate::changeset::apply::{Applied, Claim};
 use crate::changeset::hooks::Pass;
-use crate::changeset::prune::Occasion;
+use crate::changeset::prune::Trigger;
 use crate::changeset::{Inventory, Policy, Protection};
 use crate::cluster::{Address, Error};
 use crate::manifest::{NamespacedName, ObjectId};
@@ -67,9 +67,9 @@ pub struct Memory {
     applied: HashMap<ObjectId, Applied>,
     /// The UIDs of objects that we read with our own identity, and did not write.
     seen: HashMap<ObjectId, CompactString>,
-    compared: HashMap<ObjectId, upkeep::Comparison>,
+    compared: HashMap<ObjectId, drift::Comparison>,
     health_wait: Option<HealthWait>,
-    standstill: Option<standstill::Standstill>,
+    held_deletions: Option<held_deletions::HeldDeletions>,
 }
 
 /// Where a [`State`] is kept.
@@ -81,7 +81,7 @@ pub trait Ledger: Send + Sync {
     fn confirm(&self) -> BoxFuture<'_, Result<(), Error>>;
 
     /// Hears of each write, and of each hook's end, as it happens. The news is not redacted.
-    fn witness(&self, _news: &dyn std::fmt::Display) {}
+    fn progress(&self, _news: &dyn std::fmt::Display) {}
 }
 
 /// The other Kustomizations that apply to the same cluster.
@@ -119,7 +119,7 @@ pub struct Engine<'a> {
     /// This very build was applied in full before, so it holds nothing that is untried.
     pub build_was_applied: bool,
     pub timeout: Duration,
-    pub pacing: Pacing<'a>,
+    pub hook_settings: HookSettings<'a>,
     pub ledger: &'a dyn Ledger,
     pub peers: &'a dyn Peers,
 }
@@ -145,7 +145,7 @@ impl Engine<'_> {
     /// Prunes the whole inventory. What `build` keeps or pauses counts, applied or not.
     pub async fn remove(
         &self,
-        occasion: Occasion,
+        trigger: Trigger,
         build: Option<&Build>,
         mut state: State,
     ) -> Report {
@@ -161,7 +161,7 @@ impl Engine<'_> {
             items: Vec::new(),
             report: Report::new(state),
         };
-        let outcome = tokio::time::timeout(self.timeout, run.remove(occasion)).await;
+        let outcome = tokio::time::timeout(self.timeout, run.remove(trigger)).await;
         run.finish(outcome.ok())
     }
 }
@@ -178,13 +178,13 @@ impl Run<'_> {
         }
         self.record_intent(stored).await?;
         if self.roll_out(build, first_apply).await? == Flow::Onward {
-            self.prune(self.occasion()).await?;
+            self.prune(self.trigger()).await?;
         }
         Ok(())
     }
 
-    fn occasion(&self) -> Occasion {
-        if self.items.is_empty() { Occasion::EmptyRevision } else { Occasion::Revision }
+    fn trigger(&self) -> Trigger {
+        if self.items.is_empty() { Trigger::EmptyRevision } else { Trigger::Revision }
     }
 
     /// Stores each new object, and each keep or pause that is not on its object yet. The

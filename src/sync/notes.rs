@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::Report;
 use super::item::Item;
 use super::record::{Note, NoteState};
-use crate::changeset::hooks::{Attempt, Pass, Setback};
+use crate::changeset::hooks::{Attempt, HookFailure, Pass};
 use crate::changeset::{Action, Brake, Change, Hold, Owner, Policy, Release, Skip};
 use crate::manifest::{NamespacedName, ObjectId};
 
@@ -164,9 +164,9 @@ fn about_hooks(pass: &Pass) -> impl Iterator<Item = Note> {
         let reason = format!("the {} hook has been running since {since}", attempt.event);
         note(attempt, NoteState::HookRunning, reason, "wait for it")
     });
-    let failed = pass.setback.as_ref().map(|Setback { attempt, why, .. }| {
+    let failed = pass.failure.as_ref().map(|HookFailure { attempt, why, .. }| {
         let reason = format!("the {} hook failed: {why}", attempt.event);
-        note(attempt, NoteState::HookFailed, reason, "mend the cause, and it is tried again")
+        note(attempt, NoteState::HookFailed, reason, "fix the cause, and it is tried again")
     });
     running.into_iter().chain(failed)
 }
@@ -189,7 +189,7 @@ fn how_to_lift(brake: &Brake, owner: &NamespacedName) -> String {
         Brake::Protects(other) => {
             format!("put it back into Git, or first remove the marker from {other}")
         }
-        Brake::BrokenPeer(peer) => format!("mend Kustomization {peer}, or {approve}"),
+        Brake::BrokenPeer(peer) => format!("fix Kustomization {peer}, or {approve}"),
         _ => format!("put it back into Git, or {approve}"),
     }
 }

@@ -10,7 +10,7 @@ use super::prune::locate;
 use super::write::{ATTEMPTS, absorbed};
 use super::{Build, Engine, Failure, Memory, Phase, Report, Run, State, concurrently};
 use crate::changeset::hooks::Event;
-use crate::changeset::prune::{self, Occasion};
+use crate::changeset::prune::{self, Trigger};
 use crate::changeset::{Action, Change, Skip, Strategy, body, force, managers, refusal};
 use crate::cluster::{Error, Mode};
 use crate::manifest::ObjectId;
@@ -51,7 +51,7 @@ impl Engine<'_> {
         Preview { report, versions, hooks }
     }
 
-    async fn rehearse(&self, item: &mut Item, ahead: &Ahead) -> Option<(ObjectId, Versions)> {
+    async fn preview_item(&self, item: &mut Item, ahead: &Ahead) -> Option<(ObjectId, Versions)> {
         let mut attempts = 1;
         let answer = loop {
             match self.dry_run(item, ahead).await {
@@ -154,12 +154,12 @@ impl Run<'_> {
             return Ok(());
         }
         self.report.phase = Phase::Apply;
-        versions.extend(self.rehearse(ObjectId::is_crd, Vec::new()).await);
+        versions.extend(self.preview_items(ObjectId::is_crd, Vec::new()).await);
         let redefined = versions.keys().cloned().collect();
-        versions.extend(self.rehearse(|id| !id.is_crd(), redefined).await);
+        versions.extend(self.preview_items(|id| !id.is_crd(), redefined).await);
         if self.items.iter().all(Item::is_settled) {
-            self.rehearse_prune(self.occasion()).await?;
-            versions.extend(self.read_doomed().await?);
+            self.preview_prune(self.trigger()).await?;
+            versions.extend(self.read_deleted().await?);
         }
         Ok(())
     }
@@ -175,7 +175,7 @@ impl Run<'_> {
         concurrently(assumed.map(|item| engine.look_into(item, true)).collect::<Vec<_>>()).await;
     }
 
-    async fn rehearse(
+    async fn preview_items(
         &mut self,
         chosen: fn(&ObjectId) -> bool,
         redefined: Vec<ObjectId>,
@@ -185,14 +185,14 @@ impl Run<'_> {
         let (engine, ahead) = (self.engine, &Ahead { created, redefined });
         let open =
             self.items.iter_mut().filter(|item| item.awaits_write() && chosen(&item.desired.id));
-        let work = open.map(|item| engine.rehearse(item, ahead)).collect::<Vec<_>>();
+        let work = open.map(|item| engine.preview_item(item, ahead)).collect::<Vec<_>>();
         concurrently(work).await.into_iter().flatten().collect()
     }
 
     /// Reports what a prune would decide.
-    pub(super) async fn rehearse_prune(&mut self, occasion: Occasion) -> Result<(), Error> {
+    pub(super) async fn preview_prune(&mut self, trigger: Trigger) -> Result<(), Error> {
         self.report.phase = Phase::Prune;
-        if let Some((facts, _)) = self.survey(occasion).await? {
+        if let Some((facts, _)) = self.survey(trigger).await? {
             let pruning = prune::decide(&facts, &self.engine.policy);
             self.report.state.record.approval = pruning.approval;
             self.report.changes.extend(pruning.changes);
@@ -200,7 +200,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn read_doomed(&mut self) -> Result<Vec<(ObjectId, Versions)>, Error> {
+    async fn read_deleted(&mut self) -> Result<Vec<(ObjectId, Versions)>, Error> {
         let client = &self.engine.target.client;
         let catalog = &client.catalog().await?;
         let read = |id: ObjectId| async move {
@@ -209,8 +209,8 @@ impl Run<'_> {
                 Err(error) => Err(Failure::of(&id, Phase::Prune, &error)),
             }
         };
-        let doomed = self.report.changes.iter().filter(|change| change.action == Action::Delete);
-        let reads = doomed.map(|Change { id, .. }| read(id.clone())).collect::<Vec<_>>();
+        let deleted = self.report.changes.iter().filter(|change| change.action == Action::Delete);
+        let reads = deleted.map(|Change { id, .. }| read(id.clone())).collect::<Vec<_>>();
         let answers = concurrently(reads).await.into_iter();
         let failures = &mut self.report.failures;
         Ok(answers.filter_map(|one| one.map_err(|failure| failures.push(failure)).ok()).collect())

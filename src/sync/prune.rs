@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 
+use super::held_deletions::HeldDeletions;
 use super::observe::rescope;
-use super::standstill::Standstill;
 use super::write::ATTEMPTS;
 use super::{Engine, Failure, Phase, Run, concurrently};
 use crate::changeset::order::{self, Rank};
-use crate::changeset::prune::{self, Departed, Facts, Occasion};
+use crate::changeset::prune::{self, Departed, Facts, Trigger};
 use crate::changeset::{Action, Change, Contents, Hold, Live, Protection, deletes_its_claims};
 use crate::cluster::{Address, Catalog, Error};
 use crate::manifest::ObjectId;
@@ -18,17 +18,17 @@ use crate::manifest::ObjectId;
 type Uids = BTreeSet<CompactString>;
 
 impl Run<'_> {
-    pub(super) async fn prune(&mut self, occasion: Occasion) -> Result<(), Error> {
+    pub(super) async fn prune(&mut self, trigger: Trigger) -> Result<(), Error> {
         self.report.phase = Phase::Prune;
-        let circumstances = self.circumstances(occasion).await;
+        let circumstances = self.circumstances(trigger).await;
         if self.stands_still(circumstances) {
             return Ok(());
         }
-        self.memory.standstill = None;
-        let Some((facts, catalog)) = self.survey(occasion).await? else { return Ok(()) };
+        self.memory.held_deletions = None;
+        let Some((facts, catalog)) = self.survey(trigger).await? else { return Ok(()) };
         let pruning = prune::decide(&facts, &self.engine.policy);
         if self.report.failures.is_empty() {
-            self.memory.standstill = Standstill::of(circumstances, &pruning);
+            self.memory.held_deletions = HeldDeletions::of(circumstances, &pruning);
         }
 
         let record = &mut self.report.state.record;
@@ -38,20 +38,20 @@ impl Run<'_> {
             // Once some are deleted the list is another one, which the approval would not cover.
             self.engine.ledger.save(&self.report.state).await?;
         }
-        let mut doomed = Vec::new();
+        let mut deleted = Vec::new();
         for (departed, change) in facts.departed.iter().zip(pruning.changes) {
             match change.action {
-                Action::Delete => doomed.push(departed),
+                Action::Delete => deleted.push(departed),
                 _ => self.conclude(change, &catalog).await,
             }
         }
-        self.delete(doomed, &facts.wanted_uids, &catalog).await
+        self.delete(deleted, &facts.wanted_uids, &catalog).await
     }
 
     /// `None` if no object has left Git.
     pub(super) async fn survey(
         &mut self,
-        occasion: Occasion,
+        trigger: Trigger,
     ) -> Result<Option<(Facts, Arc<Catalog>)>, Error> {
         if self.departed_ids().is_empty() {
             (self.report.state.record.approval, self.report.state.record.approved) =
@@ -61,7 +61,7 @@ impl Run<'_> {
         // A stale catalog would take a version that is no longer served for an object that is gone.
         let catalog = self.engine.target.client.fresh_catalog().await?;
         rescope(&mut self.report.state.inventory, &catalog);
-        Ok(Some((self.gather(occasion, &catalog).await?, catalog)))
+        Ok(Some((self.gather(trigger, &catalog).await?, catalog)))
     }
 
     pub(super) fn departed_ids(&self) -> Vec<ObjectId> {
@@ -69,7 +69,7 @@ impl Run<'_> {
         self.report.state.inventory.0.keys().filter(|id| !wanted.contains(id)).cloned().collect()
     }
 
-    async fn gather(&mut self, occasion: Occasion, catalog: &Catalog) -> Result<Facts, Error> {
+    async fn gather(&mut self, trigger: Trigger, catalog: &Catalog) -> Result<Facts, Error> {
         let (engine, record) = (self.engine, &self.report.state.record);
         let read = |id: ObjectId| async move {
             let remembered = record.remembered.get(&id).cloned().unwrap_or_default();
@@ -106,16 +106,16 @@ impl Run<'_> {
             if is_unguarded(one) {
                 one.contents = super::contents(&engine.target.client, &one.id, catalog).await?;
             }
-            for occupant in &mut one.contents.occupants {
-                let remembered = record.remembered.get(&occupant.id);
+            for contained in &mut one.contents.objects {
+                let remembered = record.remembered.get(&contained.id);
                 if let Some(in_git) = remembered.filter(|it| it.protects_at(engine.policy.now)) {
-                    occupant.protection = in_git.clone();
+                    contained.protection = in_git.clone();
                 }
             }
         }
         let approved_uids = record.approved.clone();
         self.report.failures.append(&mut unread);
-        Ok(Facts { occasion, departed, wanted_uids, approved_uids, broken_peer: wants.broken_peer })
+        Ok(Facts { trigger, departed, wanted_uids, approved_uids, broken_peer: wants.broken_peer })
     }
 
     /// Enters what became of a departed object.
@@ -133,21 +133,21 @@ impl Run<'_> {
         } else {
             self.report.state.inventory.0.remove(&change.id);
         }
-        self.engine.ledger.witness(&change);
+        self.engine.ledger.progress(&change);
         self.report.changes.push(change);
     }
 
     async fn delete(
         &mut self,
-        doomed: Vec<&Departed>,
+        deleted: Vec<&Departed>,
         wanted_uids: &Uids,
         catalog: &Catalog,
     ) -> Result<(), Error> {
         let engine = self.engine;
-        if !doomed.is_empty() {
+        if !deleted.is_empty() {
             engine.ledger.confirm().await?;
         }
-        for mut rank in order::grouped(doomed, |one| order::rank(&one.id)).into_iter().rev() {
+        for mut rank in order::grouped(deleted, |one| order::rank(&one.id)).into_iter().rev() {
             // A Namespace or a CRD was cleared to go only because all that it holds was going.
             if !self.report.failures.is_empty() {
                 rank.retain(|one| order::rank(&one.id) != Rank::Definition);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::ClusterId;
-use super::upkeep::Marks;
+use super::drift::Marks;
 use crate::changeset::hooks::Pass;
 use crate::changeset::{Inventory, Protection};
 use crate::cluster::secret::{pack, secret_data, unpack};

@@ -7,13 +7,13 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::Order;
+use super::RenderInput;
 use crate::api::kustomization::{
     PostBuild, SecretKeyRef, Spec, SubstituteStrategy, VariableSourceKind,
 };
-use crate::build::{Recipe, Substitution};
 use crate::cluster::secret::{Data, config_map_data, secret_data};
 use crate::cluster::{self, Client, Resource};
+use crate::kustomize::{Recipe, Substitution};
 use crate::manifest::{Digest, NamespacedName, Redactor};
 use crate::sops;
 
@@ -41,20 +41,20 @@ pub struct References<'a> {
 
 impl References<'_> {
     /// `strict` fails the build on a variable that is not set.
-    pub async fn order(&self, strict: bool, timeout: Duration) -> Result<Order, Error> {
+    pub async fn order(&self, strict: bool, timeout: Duration) -> Result<RenderInput, Error> {
         let mut secrets = Redactor::default();
         let substitution = match &self.spec.post_build {
             Some(post_build) => self.substitution(post_build, strict, &mut secrets).await?,
             None => None,
         };
-        Ok(Order { secrets, ..self.order_with(substitution, timeout).await? })
+        Ok(RenderInput { secrets, ..self.input_with(substitution, timeout).await? })
     }
 
-    pub async fn order_with(
+    pub async fn input_with(
         &self,
         substitution: Option<Substitution>,
         timeout: Duration,
-    ) -> Result<Order, Error> {
+    ) -> Result<RenderInput, Error> {
         const FIELD: &str = "spec.decryption.secretRef";
         let spec = self.spec;
         let key_data =
@@ -77,7 +77,7 @@ impl References<'_> {
         };
         let source = (spec.source_ref.kind, source_name(spec, self.namespace));
         let inputs = serde_json::to_vec(&(source, &recipe, key_data));
-        Ok(Order {
+        Ok(RenderInput {
             key: Digest::of(inputs.map_err(|error| Error::Unusable(error.to_string()))?),
             recipe,
             keys: keys.map(Arc::new),

@@ -12,7 +12,7 @@ use compact_str::CompactString;
 use parking_lot::Mutex;
 
 use crate::changeset::{Live, OWNER_NAME};
-use crate::cluster::{Client, Filter, Mirror, Resource};
+use crate::cluster::{Cache, Client, Filter, Resource};
 use crate::manifest::{NamespacedName, ObjectId};
 
 /// After this long without a listing, a sync reads its objects itself.
@@ -21,7 +21,7 @@ const LISTING_PATIENCE: Duration = Duration::from_secs(10);
 const API_SERVICE: Resource =
     Resource::cluster_scoped("apiregistration.k8s.io", "v1", "APIService", "apiservices");
 
-pub type KindWatch = Arc<Mirror<Live>>;
+pub type KindWatch = Arc<Cache<Live>>;
 
 /// Is called at each change of one object, until it is dropped.
 pub type Follower = Arc<dyn Fn() + Send + Sync>;
@@ -88,7 +88,7 @@ impl Tracker {
     fn start(&self, resource: &Resource) -> KindWatch {
         let filter = Filter::labelled(OWNER_NAME).metadata();
         let watch =
-            Mirror::start(&self.client, resource, filter, |object| Some(Live::parse(object)));
+            Cache::start(&self.client, resource, filter, |object| Some(Live::parse(object)));
         let (wake, followed) = (self.wake.clone(), self.followed.clone());
         watch.on_change(move |_, old, new| {
             let is_followed = old.is_some_and(|old| followed.lock().remove(&old.uid));

@@ -197,7 +197,7 @@ impl Engine<'_> {
         item.progress = Progress::Written;
         if item.action.is_write() {
             self.ledger
-                .witness(&Change { id: item.desired.id.clone(), action: item.action.clone() });
+                .progress(&Change { id: item.desired.id.clone(), action: item.action.clone() });
         }
     }
 }

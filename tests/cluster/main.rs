@@ -6,8 +6,8 @@
 #[allow(dead_code, unused_imports)]
 mod support;
 
+mod approvals;
 mod bad_input;
-mod brakes;
 mod cost;
 mod crash;
 mod deletion;

@@ -3,16 +3,16 @@
 //! A hook is run, not kept in step: it has no part in the inventory, in pruning or in drift.
 
 mod annotations;
+mod outcome;
 mod pass;
 #[cfg(test)]
 mod tests;
 mod timeline;
-mod verdict;
 
 pub use annotations::{Event, Hook, Moment, is_hook, wave};
-pub use pass::{Attempt, Beginning, Kind, Pass, Setback, Spent, Standing};
+pub use pass::{Attempt, Beginning, FinishedHook, HookFailure, Kind, Pass, Relevance};
 pub use timeline::{Due, Step, due, steps};
-pub use verdict::{Existing, Verdict, existing, runs_to_an_end, verdict};
+pub use outcome::{Existing, Verdict, existing, runs_to_an_end, verdict};
 
 /// Keeps a Job until its result is in the record, whatever its `ttlSecondsAfterFinished`.
 pub const FINALIZER: &str = "holdfast.dev/hook";

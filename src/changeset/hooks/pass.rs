@@ -22,12 +22,15 @@ pub struct Pass {
     /// The hooks that need not run again, by their ids as written.
     done: Vec<(Moment, ObjectId)>,
     pub running: Option<Attempt>,
-    pub setback: Option<Setback>,
+    #[serde(rename = "setback")]
+    pub failure: Option<HookFailure>,
     /// Its result is here, and it may still carry the finalizer.
     pub ended: Option<ObjectId>,
-    pub spent: Vec<Spent>,
+    #[serde(rename = "spent")]
+    pub to_delete: Vec<FinishedHook>,
     /// The delete hooks. The commit that deletes a Kustomization often takes its files along.
-    farewells: Vec<Value>,
+    #[serde(rename = "farewells")]
+    delete_hooks: Vec<Value>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -50,22 +53,23 @@ pub struct Attempt {
     /// As the cluster has it.
     pub object: ObjectId,
     pub since: DateTime<Utc>,
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub relevance: Relevance,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Standing {
+pub enum Relevance {
     Current,
     /// It belongs to an earlier build. It may run to its end, and is then due again.
     Outdated,
-    /// It is stopped, since it may be the very thing that the new build mends.
+    /// It is stopped, since it may be the very thing that the new build fixes.
     Superseded,
 }
 
 /// The hook that failed last, which is the next to run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Setback {
+pub struct HookFailure {
     pub attempt: Attempt,
     pub at: DateTime<Utc>,
     pub why: String,
@@ -73,7 +77,7 @@ pub struct Setback {
 
 /// The object of a hook that has ended, and that its policy deletes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Spent {
+pub struct FinishedHook {
     pub object: ObjectId,
     pub uid: String,
     /// `None` for at once.
@@ -112,7 +116,7 @@ impl Beginning {
 
 impl Pass {
     pub fn new(kind: Kind, build: Digest, hooks: &[Arc<Rendered>]) -> Self {
-        let farewells = hooks.iter().filter(|one| runs_in(one, Kind::Delete));
+        let delete_hooks = hooks.iter().filter(|one| runs_in(one, Kind::Delete));
         let whole =
             |one: &Arc<Rendered>| Desired { id: one.id.clone(), rendered: one.clone() }.value();
         let parts = hooks.iter().flat_map(|one| [one.id.namespace.as_bytes(), one.digest.as_ref()]);
@@ -120,7 +124,7 @@ impl Pass {
             kind,
             build: build.to_string(),
             hooks: Digest::of_parts(parts).to_string(),
-            farewells: farewells.map(whole).collect(),
+            delete_hooks: delete_hooks.map(whole).collect(),
             ..Self::default()
         }
     }
@@ -141,33 +145,36 @@ impl Pass {
         let running = self.running.map(|attempt| {
             let holds_up_the_apply = attempt.event.moment() != Moment::Before
                 && super::due(&next, hooks).any(|due| due.event.moment() <= Moment::During);
-            let standing = match attempt.standing {
-                _ if !same_hooks => Standing::Superseded,
-                standing if is_install => standing,
-                Standing::Current | Standing::Outdated if !holds_up_the_apply => Standing::Outdated,
-                _ => Standing::Superseded,
+            let relevance = match attempt.relevance {
+                _ if !same_hooks => Relevance::Superseded,
+                relevance if is_install => relevance,
+                Relevance::Current | Relevance::Outdated if !holds_up_the_apply => {
+                    Relevance::Outdated
+                }
+                _ => Relevance::Superseded,
             };
-            Attempt { standing, ..attempt }
+            Attempt { relevance, ..attempt }
         });
-        Self { done, running, ended: self.ended, spent: self.spent, ..next }
+        Self { done, running, ended: self.ended, to_delete: self.to_delete, ..next }
     }
 
     /// The pass of the Kustomization's deletion.
-    pub fn farewell(self) -> Self {
-        let running = self.running.map(|one| Attempt { standing: Standing::Superseded, ..one });
+    pub fn for_deletion(self) -> Self {
+        let running = self.running.map(|one| Attempt { relevance: Relevance::Superseded, ..one });
         Self {
             kind: Kind::Delete,
             finished: false,
             done: Vec::new(),
             running,
-            setback: None,
+            failure: None,
             ..self
         }
     }
 
     /// None for a takeover that never happened: the objects are still someone else's.
     pub fn delete_hooks(&self) -> Vec<Arc<Rendered>> {
-        let stored = self.farewells.iter().filter(|_| self.kind != Kind::Takeover || self.finished);
+        let stored =
+            self.delete_hooks.iter().filter(|_| self.kind != Kind::Takeover || self.finished);
         let manifests = stored.filter_map(|value| Manifest::new(value.clone()).ok());
         manifests.map(|manifest| Arc::new(Rendered::new(manifest))).collect()
     }
@@ -183,7 +190,7 @@ impl Pass {
     }
 
     pub fn enter_success(&mut self, attempt: &Attempt, hooks: &[Arc<Rendered>]) {
-        if attempt.standing == Standing::Current
+        if attempt.relevance == Relevance::Current
             || (self.kind == Kind::Install && is_run_once(&attempt.hook, hooks))
         {
             self.count_as_run(attempt.event.moment(), &attempt.hook);
@@ -191,17 +198,17 @@ impl Pass {
     }
 
     /// A hook that only reports a failure is not tried again.
-    pub fn enter_failure(&mut self, setback: Setback) {
-        let Attempt { event, hook, standing, .. } = &setback.attempt;
-        match (standing, event.moment()) {
-            (Standing::Current, Moment::OnFailure) => self.count_as_run(Moment::OnFailure, hook),
-            (Standing::Current, _) => self.setback = Some(setback),
+    pub fn enter_failure(&mut self, failure: HookFailure) {
+        let Attempt { event, hook, relevance, .. } = &failure.attempt;
+        match (relevance, event.moment()) {
+            (Relevance::Current, Moment::OnFailure) => self.count_as_run(Moment::OnFailure, hook),
+            (Relevance::Current, _) => self.failure = Some(failure),
             _ => {}
         }
     }
 
     pub fn finish(&mut self) {
-        (self.finished, self.done, self.setback) = (true, Vec::new(), None);
+        (self.finished, self.done, self.failure) = (true, Vec::new(), None);
     }
 }
 

@@ -97,17 +97,17 @@ fn unfinished_install_goes_on_with_a_new_build_and_never_creates_twice() {
 fn running_hook_is_stopped_only_where_it_changed_or_would_hold_up_the_apply() {
     let (post, pre) = (helm("post", "post-upgrade", "0"), helm("pre", "pre-upgrade", "0"));
     let (alone, both) = ([post.clone()], [post.clone(), pre]);
-    for (old, new, event, standing) in [
-        (&alone[..], &alone[..], Event::PostUpgrade, Standing::Outdated),
-        (&both, &both, Event::PreUpgrade, Standing::Outdated),
-        (&both, &both, Event::PostUpgrade, Standing::Superseded),
-        (&both, &alone, Event::PreUpgrade, Standing::Superseded),
+    for (old, new, event, relevance) in [
+        (&alone[..], &alone[..], Event::PostUpgrade, Relevance::Outdated),
+        (&both, &both, Event::PreUpgrade, Relevance::Outdated),
+        (&both, &both, Event::PostUpgrade, Relevance::Superseded),
+        (&both, &alone, Event::PreUpgrade, Relevance::Superseded),
     ] {
         let (hook, object) = (post.id.clone(), post.id.clone());
         let mut pass = Pass::new(Kind::Upgrade, Digest::of("1"), old);
         pass.running =
-            Some(Attempt { event, hook, object, since: Utc::now(), standing: Standing::Current });
-        assert_eq!(pass.followed_by(Digest::of("2"), new).running.unwrap().standing, standing);
+            Some(Attempt { event, hook, object, since: Utc::now(), relevance: Relevance::Current });
+        assert_eq!(pass.followed_by(Digest::of("2"), new).running.unwrap().relevance, relevance);
     }
 }
 

@@ -13,7 +13,7 @@ use progress::Progress;
 use watch::Saves;
 
 use super::local::{Books, Neighbours, Options, Session};
-use super::{Target, block_on, terminal};
+use super::{KubeFlags, block_on, terminal};
 use crate::changeset::managers::MANAGER;
 use crate::changeset::{Action, Cause, Change, Desired, body};
 use crate::cluster::{Client, Error, Mode, Resource};
@@ -39,7 +39,7 @@ pub struct Args {
 
 struct Applier<'a> {
     args: &'a Args,
-    target: &'a Target,
+    kube: &'a KubeFlags,
     client: Client,
     memory: Memory,
     /// The build that was last applied in full.
@@ -56,7 +56,7 @@ struct Attended<'a> {
     home: OnceLock<Change>,
 }
 
-pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
         // Any instant is a safe one to stop, so the work is simply dropped.
         tokio::select! {
@@ -65,14 +65,14 @@ pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
                 terminal::warn("Interrupted. Nothing is lost: run the same command again to go on.");
                 Ok(ExitCode::from(INTERRUPTED))
             }
-            code = apply(&args, target) => code,
+            code = apply(&args, kube) => code,
         }
     })
 }
 
-async fn apply(args: &Args, target: &Target) -> anyhow::Result<ExitCode> {
-    let client = target.connect().await?;
-    let mut applier = Applier { args, target, client, memory: Memory::default(), applied: None };
+async fn apply(args: &Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
+    let client = kube.connect().await?;
+    let mut applier = Applier { args, kube, client, memory: Memory::default(), applied: None };
     if !args.watch {
         return applier.once(None).await.map(|()| ExitCode::SUCCESS);
     }
@@ -95,7 +95,7 @@ async fn apply(args: &Args, target: &Target) -> anyhow::Result<ExitCode> {
 
 impl Applier<'_> {
     async fn open(&self) -> anyhow::Result<Session> {
-        let session = Session::open(&self.args.options, self.target, &self.client).await?;
+        let session = Session::open(&self.args.options, self.kube, &self.client).await?;
         if let Some(live) = session.books.kustomization() {
             let (name, namespace) = (&live.meta.name, &live.meta.namespace);
             if live.meta.is_terminating() {
@@ -168,7 +168,7 @@ impl Applier<'_> {
                 }
             };
             tokio::select! {
-                ended = engine.sit_out(waiting) => ended.with_context(|| waiting.to_string())?,
+                ended = engine.wait_out(waiting) => ended.with_context(|| waiting.to_string())?,
                 () = is_superseded => bail!("a file was saved while {waiting}"),
             }
             state = report.state;
@@ -187,7 +187,7 @@ impl Attended<'_> {
             let mut body = body::labelled(&Desired { id: id.clone(), rendered }, owner);
             body::require(&mut body, None);
             client.apply(&address, &body, MANAGER, Mode::Write).await?;
-            self.witness(
+            self.progress(
                 self.home.get_or_init(|| Change { id, action: Action::Create(Cause::Revision) }),
             );
         }
@@ -221,7 +221,7 @@ impl Ledger for Attended<'_> {
         .boxed()
     }
 
-    fn witness(&self, news: &dyn std::fmt::Display) {
+    fn progress(&self, news: &dyn std::fmt::Display) {
         self.progress.line(&news.to_string());
     }
 }

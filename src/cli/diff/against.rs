@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{DueHook, Entry, Findings};
 use crate::changeset::hooks::{self, Event, Kind, Pass};
-use crate::changeset::prune::{self, Departed, Facts, Occasion};
+use crate::changeset::prune::{self, Departed, Facts, Trigger};
 use crate::changeset::{Action, Cause, Change, Desired, Live, Release, body, deletes_its_claims};
 use crate::cli::build::WorkingCopy;
 use crate::cli::local;
@@ -101,10 +101,8 @@ fn findings(old: &Build, new: &Build) -> Findings {
             (versions.before != versions.after).then_some((Change { id, action }, versions)),
         );
     }
-    let occasion =
-        if new.objects().is_empty() { Occasion::EmptyRevision } else { Occasion::Revision };
-    for (change, departed) in prune_all(before.values(), occasion).into_iter().zip(before.values())
-    {
+    let trigger = if new.objects().is_empty() { Trigger::EmptyRevision } else { Trigger::Revision };
+    for (change, departed) in prune_all(before.values(), trigger).into_iter().zip(before.values()) {
         let is_shown = matches!(change.action, Action::Delete | Action::Release(Release::Hook));
         changes
             .push((change, Versions { before: is_shown.then(|| departed.value()), after: None }));
@@ -128,7 +126,7 @@ fn by_id(build: &Build) -> BTreeMap<ObjectId, Desired> {
 }
 
 /// What a prune would decide in a cluster that has the old build and nothing else.
-fn prune_all<'a>(departed: impl Iterator<Item = &'a Desired>, occasion: Occasion) -> Vec<Change> {
+fn prune_all<'a>(departed: impl Iterator<Item = &'a Desired>, trigger: Trigger) -> Vec<Change> {
     let policy = local::policy(NamespacedName::new("", ""));
     let as_applied = |one: &Desired| {
         let object = body::labelled(one, &policy.owner);
@@ -143,7 +141,7 @@ fn prune_all<'a>(departed: impl Iterator<Item = &'a Desired>, occasion: Occasion
         }
     };
     let facts = Facts {
-        occasion,
+        trigger,
         departed: departed.map(as_applied).collect(),
         wanted_uids: Default::default(),
         approved_uids: Default::default(),

@@ -9,7 +9,7 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use super::local::{Neighbours, Options, Session};
-use super::{Target, block_on, terminal};
+use super::{KubeFlags, block_on, terminal};
 use crate::changeset::hooks::Event;
 use crate::changeset::{Action, Change, Release, Skip};
 use crate::manifest::{ObjectId, Redactor, yaml};
@@ -60,10 +60,10 @@ struct DueHook {
     object: String,
 }
 
-pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     let findings = match &args.against {
         Some(revision) => against::compare(&args.options.source, revision)?,
-        None => block_on(compare_with_cluster(&args.options, target))?,
+        None => block_on(compare_with_cluster(&args.options, kube))?,
     };
     if args.output.is_some() {
         terminal::say(&terminal::json(&findings)?)?;
@@ -77,8 +77,8 @@ pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(if findings.errors.is_empty() { differs.into() } else { 2 }))
 }
 
-async fn compare_with_cluster(options: &Options, target: &Target) -> anyhow::Result<Findings> {
-    let session = Session::open(options, target, &target.connect().await?).await?;
+async fn compare_with_cluster(options: &Options, kube: &KubeFlags) -> anyhow::Result<Findings> {
+    let session = Session::open(options, kube, &kube.connect().await?).await?;
     let rendering = session.build().await?;
     let peers = Neighbours::new(&session, &rendering.build);
     let (engine, state) = (session.engine(&session.books, &peers), session.state().await?);

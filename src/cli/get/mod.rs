@@ -9,7 +9,7 @@ use chrono::Utc;
 use migrations::Migrations;
 use serde::Serialize;
 
-use super::{Target, block_on, terminal};
+use super::{KubeFlags, block_on, terminal};
 use crate::api::kustomization_set::{TARGET, set_of};
 use crate::api::sync_policy::WAITING;
 use crate::api::{Conditions, Kustomization, Object};
@@ -67,7 +67,7 @@ struct Remark {
     advice: String,
 }
 
-pub fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, target: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
         let client = target.connect().await?;
         if let Some(OtherKind::Plans(wanted)) = &args.other {

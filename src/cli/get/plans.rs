@@ -7,8 +7,10 @@ use crate::api::{Object, Plan};
 use crate::cli::terminal;
 use crate::cluster::lease::{LEASE, LeaseSpec};
 use crate::cluster::{Client, Filter, Resource};
-use crate::controller::plan::{JOB, POD, RIVAL, rules};
-use crate::rollout::{Job, Node, PLAN_LABEL, Pod, Rules, Target, decide, jobs_with_pods};
+use crate::controller::plan::{JOB, POD, UPGRADE_CONTROLLER, rules};
+use crate::node_upgrade::{
+    DesiredVersion, Job, Node, PLAN_LABEL, Pod, Rules, decide, jobs_with_pods,
+};
 
 /// Show each node upgrade Plan, its nodes' versions and stages, and what it waits for
 #[derive(clap::Args)]
@@ -64,8 +66,10 @@ pub async fn show(
     for plan in &plans {
         summaries.push(summarize(client, &Object::decode(plan)?, &nodes).await?);
     }
-    if is_rival_active(client).await {
-        terminal::warn(&format!("warning: holdfast waits while {RIVAL} holds its Lease"));
+    if is_upgrade_controller_active(client).await {
+        terminal::warn(&format!(
+            "warning: holdfast waits while {UPGRADE_CONTROLLER} holds its Lease"
+        ));
     }
     Ok(match args.output.or(output) {
         Some(terminal::Format::Json) => terminal::json(&summaries)?,
@@ -80,10 +84,10 @@ pub async fn nodes(client: &Client) -> anyhow::Result<Vec<Node>> {
     Ok(nodes.iter().filter_map(Node::parse).collect())
 }
 
-async fn is_rival_active(client: &Client) -> bool {
-    let leases = client.list(&LEASE, &Filter::named(RIVAL)).await.unwrap_or_default();
+async fn is_upgrade_controller_active(client: &Client) -> bool {
+    let leases = client.list(&LEASE, &Filter::named(UPGRADE_CONTROLLER)).await.unwrap_or_default();
     let leases = leases.iter().filter_map(|lease| LeaseSpec::deserialize(&lease["spec"]).ok());
-    leases.filter_map(|lease| lease.held_by_rival_until()).any(|until| until > Utc::now())
+    leases.filter_map(|lease| lease.held_by_other_until()).any(|until| until > Utc::now())
 }
 
 async fn summarize(
@@ -101,7 +105,7 @@ async fn summarize(
     // With no slot to give, the decision tells how things stand and not what comes next.
     let target = status.latest_version.clone().zip(status.latest_hash.clone());
     let rules = Rules {
-        target: target.map(|(version, hash)| Target { version, hash }),
+        target: target.map(|(version, hash)| DesiredVersion { version, hash }),
         concurrency: 0,
         ..rules(plan).unwrap_or_else(|_| Rules::none(meta.key()))
     };

@@ -12,7 +12,7 @@ pub use ledger::Books;
 pub use peers::Neighbours;
 use serde_json::{Value, json};
 
-use super::Target;
+use super::KubeFlags;
 use super::build::WorkingCopy;
 use super::pause::parse_duration;
 use crate::api::kustomization::Spec;
@@ -23,7 +23,7 @@ use crate::controller::{PolicyRules, look_up_rules};
 use crate::health::Rules;
 use crate::manifest::{NamespacedName, Redactor};
 use crate::sync::references::References;
-use crate::sync::{self, Build, ClusterId, Engine, IgnoredFields, Ledger, Pacing, State};
+use crate::sync::{self, Build, ClusterId, Engine, HookSettings, IgnoredFields, Ledger, State};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 /// That of a label's value.
@@ -68,7 +68,11 @@ pub struct Rendering {
 }
 
 impl Session {
-    pub async fn open(options: &Options, target: &Target, client: &Client) -> anyhow::Result<Self> {
+    pub async fn open(
+        options: &Options,
+        target: &KubeFlags,
+        client: &Client,
+    ) -> anyhow::Result<Self> {
         let file = options.source.kustomization()?;
         let in_file = |field: &str| file.as_ref().and_then(|file| file["metadata"][field].as_str());
         let name = options.name.as_deref().or(in_file("name"));
@@ -160,7 +164,7 @@ impl Session {
             default_namespace: kustomization.is_none().then_some(owner.namespace.as_str()),
             build_was_applied: false,
             timeout: self.timeout,
-            pacing: Pacing {
+            hook_settings: HookSettings {
                 retry_after: Duration::MAX,
                 asked_at: Some(self.began),
                 health: &self.health,

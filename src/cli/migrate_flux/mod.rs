@@ -1,19 +1,19 @@
 //! `holdfast migrate flux`: what would become of a Flux installation. It only reads and dry-runs.
 
+mod installation;
 mod network;
-mod rehearsal;
-mod setting;
+mod preview;
 
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 
-use super::{Target, block_on, terminal};
+use super::{KubeFlags, block_on, terminal};
 use crate::api::{GitRepository, Kind, Kustomization, Object};
 use crate::cluster::{Client, Filter, Resource};
 use crate::controller::Standalone;
 use crate::manifest::ObjectId;
-use setting::Setting;
+use installation::Installation;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Verdict {
@@ -37,18 +37,19 @@ impl Finding {
     }
 }
 
-pub fn run(target: &Target) -> anyhow::Result<ExitCode> {
+pub fn run(kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
-        let client = target.connect().await?;
+        let client = kube.connect().await?;
         let kustomizations = list::<Kustomization>(&client).await?;
-        let setting = Setting::read(&client).await.context("Flux's controllers cannot be read")?;
+        let installation =
+            Installation::read(&client).await.context("Flux's controllers cannot be read")?;
         let repositories = list::<GitRepository>(&client).await?;
         let mut findings: Vec<_> = repositories.iter().map(repository).collect();
-        findings.extend(rehearsal::rehearse(&client, &kustomizations, &setting).await?);
-        findings.retain(|it| target.namespace.as_ref().is_none_or(|only| it.id.namespace == only));
-        findings.extend(network::check(&client, &kustomizations, &setting).await?);
+        findings.extend(preview::preview_all(&client, &kustomizations, &installation).await?);
+        findings.retain(|it| kube.namespace.as_ref().is_none_or(|only| it.id.namespace == only));
+        findings.extend(network::check(&client, &kustomizations, &installation).await?);
 
-        terminal::say(&describe(&findings, &setting))?;
+        terminal::say(&describe(&findings, &installation))?;
         let blocks = |it: &&Finding| matches!(it.verdict, Verdict::Unsupported | Verdict::Failing);
         match findings.iter().filter(blocks).count() {
             0 => Ok(ExitCode::SUCCESS),
@@ -74,7 +75,7 @@ fn repository(object: &Object<GitRepository>) -> Finding {
     }
 }
 
-fn describe(findings: &[Finding], setting: &Setting) -> String {
+fn describe(findings: &[Finding], installation: &Installation) -> String {
     let mut lines = Vec::new();
     for Finding { id, verdict, details } in findings {
         let word = match verdict {
@@ -87,7 +88,7 @@ fn describe(findings: &[Finding], setting: &Setting) -> String {
         lines.extend(details.iter().flat_map(|it| it.lines()).map(|line| format!("  {line}")));
     }
     lines.push(String::new());
-    lines.extend(setting.advice());
+    lines.extend(installation.advice());
     lines.push("Nothing was changed.".into());
     lines.join("\n")
 }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Finding, Setting, Verdict};
+use super::{Finding, Installation, Verdict};
 use crate::api::kustomization::SourceKind;
 use crate::api::{Kustomization, Object, Selector};
 use crate::cluster::{Client, Filter, Resource};
@@ -17,10 +17,10 @@ const ARTIFACT_PORT: u16 = 9090;
 pub async fn check(
     client: &Client,
     kustomizations: &[Object<Kustomization>],
-    setting: &Setting,
+    installation: &Installation,
 ) -> anyhow::Result<Vec<Finding>> {
     let usual = json!({"app": "source-controller"});
-    let found = setting.source_controllers.first();
+    let found = installation.source_controllers.first();
     let namespace =
         found.and_then(|it| it["metadata"]["namespace"].as_str()).unwrap_or(FLUX_NAMESPACE);
     let pod = found.map_or(&usual, |it| &it["spec"]["template"]["metadata"]["labels"]);

@@ -174,7 +174,7 @@ impl Applied<'_> {
     }
 
     fn is_asked_for(&self) -> bool {
-        self.settings.pacing().asked_at.is_some()
+        self.settings.hook_settings().asked_at.is_some()
     }
 
     fn was_ready(&self) -> bool {

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::clusters::Connection;
-use crate::cluster::{Address, Error, Filter, Mirror, Task};
+use crate::cluster::{Address, Cache, Error, Filter, Task};
 use crate::controller::queue::{Priority, Queue};
 use crate::health::{Health, Rules};
 use crate::manifest::{NamespacedName, ObjectId};
@@ -51,7 +51,7 @@ pub struct Survey {
 struct Post {
     follower: Option<Follower>,
     /// For an object that the shared watch lacks.
-    own_watch: Option<Mirror<CompactString>>,
+    own_watch: Option<Cache<CompactString>>,
     /// With the version that the watch showed before the object was read.
     reading: Option<(Version, Health)>,
 }
@@ -169,10 +169,10 @@ impl Lookout {
         }
     }
 
-    fn watch_alone(&self, address: &Address) -> Mirror<CompactString> {
+    fn watch_alone(&self, address: &Address) -> Cache<CompactString> {
         let filter = Filter::named(&address.name).within(&address.namespace).metadata();
         let watch =
-            Mirror::start(self.connection.own_client(), &address.resource, filter, |object| {
+            Cache::start(self.connection.own_client(), &address.resource, filter, |object| {
                 object["metadata"]["resourceVersion"].as_str().map(CompactString::from)
             });
         let ring = self.ringer();

@@ -35,7 +35,7 @@ pub struct Migrations<'a> {
 }
 
 /// Where one release stands.
-enum Standing {
+enum ReleaseState {
     /// There is nothing to do or to say.
     Quiet,
     /// No one has asked for it to be migrated. This is what would.
@@ -68,21 +68,21 @@ impl Migrations<'_> {
         let (mut adopted, mut approvals) = (false, Vec::new());
         for release in releases {
             let progress = known.iter().find(|progress| progress.subject.release == release);
-            let standing =
+            let state =
                 self.advance_one(&release, progress, named.contains(&release), report).await;
             let note =
                 |reason: String, advice: &str| migrate::note(&release, reason, advice.into());
-            let note = match standing {
-                Ok(Standing::Quiet) => continue,
-                Ok(Standing::JustAdopted) => {
+            let note = match state {
+                Ok(ReleaseState::Quiet) => continue,
+                Ok(ReleaseState::JustAdopted) => {
                     adopted = true;
                     continue;
                 }
-                Ok(Standing::Unasked(advice)) => {
+                Ok(ReleaseState::Unasked(advice)) => {
                     advise(report, blocking.get(&release), &advice);
                     continue;
                 }
-                Ok(Standing::Unapproved(digest, plan)) => {
+                Ok(ReleaseState::Unapproved(digest, plan)) => {
                     let advice = format!(
                         "to go on, put the fields that go into Git, run holdfast approve {} -n {}, or set {APPROVE_MIGRATION}: \"{digest}\"",
                         meta.name, meta.namespace
@@ -96,7 +96,7 @@ impl Migrations<'_> {
                         &advice,
                     )
                 }
-                Ok(Standing::Begun(progress)) => {
+                Ok(ReleaseState::Begun(progress)) => {
                     report.due_at(progress.guard_until);
                     let Some(note) = progress.note() else { continue };
                     note
@@ -114,7 +114,7 @@ impl Migrations<'_> {
                         .build
                         .redactor()
                         .redact(&format!("the migration cannot go on: {error}"));
-                    note(reason, "mend that, and it goes on at the next reconcile")
+                    note(reason, "fix that, and it goes on at the next reconcile")
                 }
             };
             advise(
@@ -135,24 +135,24 @@ impl Migrations<'_> {
         progress: Option<&Arc<Progress>>,
         is_named: bool,
         report: &mut Report,
-    ) -> Result<Standing, Error> {
+    ) -> Result<ReleaseState, Error> {
         let key = self.settings.object.meta.key();
         match progress.map(|progress| &**progress) {
             Some(progress) if progress.to != key => {
                 self.connection.migrations().wake_on_change(&key);
-                Ok(Standing::Unasked(format!("wait: {progress}")))
+                Ok(ReleaseState::Unasked(format!("wait: {progress}")))
             }
             Some(progress) if progress.step.has_adopted() => self.wind_up(progress).await,
             Some(progress)
                 if progress.driver == Driver::Command || progress.step == Step::RollingBack =>
             {
-                Ok(Standing::Begun(progress.clone()))
+                Ok(ReleaseState::Begun(progress.clone()))
             }
             progress => match (self.consent(release, is_named).await?, progress) {
                 (Ok(subject), _) => {
                     self.run(subject, async |it| self.take_over(it, report).await).await
                 }
-                (Err(advice), None) => Ok(Standing::Unasked(advice)),
+                (Err(advice), None) => Ok(ReleaseState::Unasked(advice)),
                 (Err(advice), Some(progress)) => {
                     Err(Error::Refused(format!("{progress}; {advice}")))
                 }
@@ -175,8 +175,8 @@ impl Migrations<'_> {
         let (subject, missing) = match charts.iter().find(|chart| chart.release == *release) {
             Some(chart) => {
                 let app = self.app_of(chart).await?;
-                let of_app = app.as_ref().and_then(|app| APP.missing_pause(&app.standing));
-                let missing = of_app.into_iter().chain(CHART.missing_pause(&chart.standing));
+                let of_app = app.as_ref().and_then(|app| APP.missing_pause(&app.state));
+                let missing = of_app.into_iter().chain(CHART.missing_pause(&chart.state));
                 (chart.subject(app.as_deref()), missing.collect())
             }
             None => {
@@ -213,20 +213,22 @@ impl Migrations<'_> {
         &self,
         migration: &Migration<'_>,
         report: &mut Report,
-    ) -> Result<Standing, Error> {
+    ) -> Result<ReleaseState, Error> {
         let stored = migration.resume().await?;
         // The watch was behind, and wakes us when it has caught up.
         if let Some(stored) = stored
             .as_ref()
             .filter(|it| it.progress.driver == Driver::Command || it.progress.step.has_adopted())
         {
-            return Ok(Standing::Begun(stored.progress.clone()));
+            return Ok(ReleaseState::Begun(stored.progress.clone()));
         }
         // The adoption is the apply that a hook before it is meant to precede.
         if report.waiting.as_ref().is_some_and(Waiting::precedes_the_apply)
             || report.failures.iter().any(|it| it.phase == Phase::Hook)
         {
-            return Ok(stored.map_or(Standing::Quiet, |stored| Standing::Begun(stored.progress)));
+            return Ok(
+                stored.map_or(ReleaseState::Quiet, |stored| ReleaseState::Begun(stored.progress))
+            );
         }
         let mut destination = Destination {
             build: self.build,
@@ -249,54 +251,53 @@ impl Migrations<'_> {
                     migration.to
                 ));
             }
-            return Ok(Standing::Unapproved(digest, lines));
+            return Ok(ReleaseState::Unapproved(digest, lines));
         }
         let mut stored = migration.take_over(&mut destination, stored, plan).await?;
-        migration.dismiss_operators(&mut stored).await?;
-        Ok(Standing::JustAdopted)
+        migration.remove_operators(&mut stored).await?;
+        Ok(ReleaseState::JustAdopted)
     }
 
     /// Lets a deleted App and Chart go, and lifts the guard. Until either is due, it asks nothing.
-    async fn wind_up(&self, progress: &Progress) -> Result<Standing, Error> {
-        let dismisses = progress.step == Step::Adopted && self.has_dismissal(progress).await?;
-        if !dismisses && progress.guard_until.is_none_or(|until| Utc::now() < until) {
-            return Ok(Standing::Begun(progress.clone()));
+    async fn wind_up(&self, progress: &Progress) -> Result<ReleaseState, Error> {
+        let removes = progress.step == Step::Adopted && self.has_deleted_operator(progress).await?;
+        if !removes && progress.guard_until.is_none_or(|until| Utc::now() < until) {
+            return Ok(ReleaseState::Begun(progress.clone()));
         }
         self.run(progress.subject.clone(), async |migration| {
             let stored = migration.resume().await?.filter(|it| it.progress.step.has_adopted());
-            let Some(mut stored) = stored else { return Ok(Standing::Quiet) };
-            if dismisses {
-                migration.dismiss_operators(&mut stored).await?;
+            let Some(mut stored) = stored else { return Ok(ReleaseState::Quiet) };
+            if removes {
+                migration.remove_operators(&mut stored).await?;
             }
             migration.lift_expired_guard(&mut stored).await?;
-            Ok(Standing::Begun(stored.progress))
+            Ok(ReleaseState::Begun(stored.progress))
         })
         .await
     }
 
     /// Whether the App or the Chart waits to be let go, or both have gone.
-    async fn has_dismissal(&self, progress: &Progress) -> Result<bool, Error> {
+    async fn has_deleted_operator(&self, progress: &Progress) -> Result<bool, Error> {
         let Subject { app, chart, .. } = &progress.subject;
-        let mut standings = Vec::new();
+        let mut states = Vec::new();
         if let Some(key) = app {
-            standings.extend(
-                self.apps().await?.iter().map(|it| &it.standing).find(|it| it.key == *key).cloned(),
+            states.extend(
+                self.apps().await?.iter().map(|it| &it.state).find(|it| it.key == *key).cloned(),
             );
         }
         if let Some(key) = chart {
             let charts = self.connection.migrations().charts(&progress.to).await?;
-            standings
-                .extend(charts.iter().map(|it| &it.standing).find(|it| it.key == *key).cloned());
+            states.extend(charts.iter().map(|it| &it.state).find(|it| it.key == *key).cloned());
         }
-        Ok(standings.is_empty() || standings.iter().any(|standing| standing.terminating))
+        Ok(states.is_empty() || states.iter().any(|state| state.terminating))
     }
 
     /// Runs steps of the machine, and publishes those that were done as an event.
     async fn run(
         &self,
         subject: Subject,
-        steps: impl AsyncFnOnce(&Migration<'_>) -> Result<Standing, Error>,
-    ) -> Result<Standing, Error> {
+        steps: impl AsyncFnOnce(&Migration<'_>) -> Result<ReleaseState, Error>,
+    ) -> Result<ReleaseState, Error> {
         let (context, object) = (&self.controller.context, self.settings.object);
         let home = match &self.connection.account {
             Some(account) => context.client.as_service_account(&account.namespace, &account.name),
@@ -311,7 +312,7 @@ impl Migrations<'_> {
             driver: Driver::Controller,
             tell: &|step: &str| done.lock().push(step.to_owned()),
         };
-        let standing = steps(&migration).await;
+        let state = steps(&migration).await;
         let done = done.lock().join("\n");
         if !done.is_empty() {
             let message = format!("Helm release {}:\n{done}", migration.subject.release);
@@ -319,7 +320,7 @@ impl Migrations<'_> {
                 Event { severity: Severity::Normal, reason: "Migrating", message, revision: None };
             context.events.publish(object, event).await;
         }
-        standing
+        state
     }
 }
 

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use crate::cluster::{Client, Error, Filter, Mirror, Resource};
+use crate::cluster::{Cache, Client, Error, Filter, Resource};
 use crate::controller::queue::{Priority, Queue};
 use crate::manifest::NamespacedName;
 use crate::migrate::operators::{APP, App, CHART, Chart, Operator};
@@ -20,9 +20,9 @@ const LISTING_PATIENCE: Duration = Duration::from_secs(10);
 pub struct MigrationWatch {
     client: Client,
     waiters: Arc<Waiters>,
-    progress: Mirror<Progress>,
-    apps: OnceCell<Mirror<App>>,
-    charts: OnceCell<Mirror<Chart>>,
+    progress: Cache<Progress>,
+    apps: OnceCell<Cache<App>>,
+    charts: OnceCell<Cache<Chart>>,
 }
 
 /// Who is to be woken, once, by the next change.
@@ -43,7 +43,7 @@ impl MigrationWatch {
         let waiters = Arc::new(Waiters { queue, keys: Mutex::default() });
         let decode = |secret: &Value| Progress::decode(secret).ok();
         let progress =
-            Mirror::start(client, &Resource::SECRET, Filter::labelled(migrate::LABEL), decode);
+            Cache::start(client, &Resource::SECRET, Filter::labelled(migrate::LABEL), decode);
         let woken = waiters.clone();
         progress.on_change(move |_, old, new| {
             // The controller knows its own steps, and one that fails must not start itself again.
@@ -82,28 +82,28 @@ impl MigrationWatch {
 
     async fn all<T: PartialEq + Send + Sync + 'static>(
         &self,
-        cell: &OnceCell<Mirror<T>>,
+        cell: &OnceCell<Cache<T>>,
         operator: &Operator,
         parse: fn(&Value) -> T,
         waiter: &NamespacedName,
     ) -> Result<Vec<Arc<T>>, Error> {
         let start = || async {
             let decode = move |object: &Value| Some(parse(object));
-            let mirror = Mirror::start(&self.client, &operator.resource, Filter::default(), decode);
-            let _ = tokio::time::timeout(LISTING_PATIENCE, mirror.health()).await;
+            let cache = Cache::start(&self.client, &operator.resource, Filter::default(), decode);
+            let _ = tokio::time::timeout(LISTING_PATIENCE, cache.health()).await;
             let waiters = self.waiters.clone();
-            mirror.on_change(move |_, old, new| {
+            cache.on_change(move |_, old, new| {
                 if old != new {
                     waiters.wake_all();
                 }
             });
-            mirror
+            cache
         };
-        let mirror = cell.get_or_init(start).await;
+        let cache = cell.get_or_init(start).await;
         self.wake_on_change(waiter);
-        let health = tokio::time::timeout(LISTING_PATIENCE, mirror.health()).await;
+        let health = tokio::time::timeout(LISTING_PATIENCE, cache.health()).await;
         match health.unwrap_or(Err(Error::Timeout(LISTING_PATIENCE))) {
-            Ok(()) => Ok(mirror.all()),
+            Ok(()) => Ok(cache.all()),
             Err(error) if error.is_not_found() => Ok(Vec::new()),
             Err(error) => Err(error),
         }

@@ -7,12 +7,12 @@ mod doubt;
 mod journal;
 mod lockout;
 mod lookout;
+mod metrics;
 mod migration;
 mod migration_watch;
 mod order;
 mod peers;
 mod policy;
-mod readings;
 mod reconcile;
 mod removal;
 mod session;
@@ -37,7 +37,7 @@ use super::references::Waker;
 use super::source::{Snapshot, SourceKey, Sources};
 use super::store::{Store, was_edited};
 use crate::api::{Kustomization, Object, SyncPolicy};
-use crate::cluster::{Error, Filter, Mirror, Resource};
+use crate::cluster::{Cache, Error, Filter, Resource};
 use crate::manifest::NamespacedName;
 use crate::outside::{self, World};
 use crate::sync::references::source_name;
@@ -49,7 +49,7 @@ pub struct Controller {
     /// Those of every shard: another shard's Kustomization is a peer like any other.
     pub store: Arc<Store<Kustomization>>,
     pub policies: Arc<Store<SyncPolicy>>,
-    records: Mirror<Result<record::Stored, Error>>,
+    records: Cache<Result<record::Stored, Error>>,
     queue: Arc<Queue<NamespacedName>>,
     builder: Builder,
     clusters: Clusters,
@@ -72,7 +72,7 @@ impl Controller {
         Arc::new(Self {
             store: Arc::new(Store::start(client, Filter::default())),
             policies: Arc::new(Store::start(client, Filter::default())),
-            records: Mirror::start(
+            records: Cache::start(
                 client,
                 &Resource::SECRET,
                 Filter::labelled(record::LABEL),

@@ -7,9 +7,9 @@ use super::settings::Settings;
 use super::status::Problem;
 use crate::api::kustomization::{Spec, VariableSourceKind};
 use crate::api::{Kustomization, Object};
-use crate::build::Substitution;
+use crate::kustomize::Substitution;
 use crate::manifest::NamespacedName;
-use crate::sync::Order;
+use crate::sync::RenderInput;
 use crate::sync::references::{Error, Reader, Reading, References};
 
 /// Reads for one Kustomization, which a change to what it read wakes.
@@ -19,21 +19,21 @@ pub struct Watching<'a> {
 }
 
 impl Controller {
-    pub(super) async fn order(&self, settings: &Settings<'_>) -> Result<Order, Problem> {
+    pub(super) async fn order(&self, settings: &Settings<'_>) -> Result<RenderInput, Problem> {
         let (reader, strict) =
             (self.reader(settings.object), self.context.options.strict_substitutions);
         let order = reader.references(settings.spec).order(strict, settings.timeout).await;
         order.map_err(|error| problem(error, Problem::build))
     }
 
-    pub(super) async fn order_with(
+    pub(super) async fn input_with(
         &self,
         settings: &Settings<'_>,
         substitution: Option<Substitution>,
-    ) -> Result<Order, Problem> {
+    ) -> Result<RenderInput, Problem> {
         let reader = self.reader(settings.object);
         let order =
-            reader.references(settings.spec).order_with(substitution, settings.timeout).await;
+            reader.references(settings.spec).input_with(substitution, settings.timeout).await;
         order.map_err(|error| problem(error, Problem::build))
     }
 

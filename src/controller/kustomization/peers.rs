@@ -211,7 +211,7 @@ impl Neighbourhood<'_> {
         };
         // Its variables may be among the things that have yet to be applied; names rarely need them.
         let order = match controller.order(&settings).await {
-            Err(problem) if !problem.is_transient() => controller.order_with(&settings, None).await,
+            Err(problem) if !problem.is_transient() => controller.input_with(&settings, None).await,
             order => order,
         };
         let built = match order {

@@ -10,7 +10,7 @@ use super::settings::Settings;
 use super::status::{self, Outcome, Problem, Retry, Synced};
 use crate::api::kustomization::Status;
 use crate::api::{ConditionStatus, Conditions, Kustomization, Object};
-use crate::changeset::Upkeep;
+use crate::changeset::DriftPolicy;
 use crate::controller::queue::Priority;
 use crate::controller::source::Snapshot;
 use crate::controller::store::was_edited;
@@ -105,15 +105,15 @@ impl Timetable {
         is_under_way || status::is_latest_applied(status, build.digest())
     }
 
-    /// The upkeep of the sync that begins now. The first one starts the count of resyncs.
-    pub fn begin_sync(&mut self, rules: &Rules) -> Upkeep {
+    /// The drift_policy of the sync that begins now. The first one starts the count of resyncs.
+    pub fn begin_sync(&mut self, rules: &Rules) -> DriftPolicy {
         let resync = self.next_resync(rules).is_some_and(|delay| delay.is_zero());
         self.resyncs = rules.resync.map(|_| match self.resyncs {
             None => Resyncs { last: Instant::now(), done: 0 },
             Some(earlier) if resync => Resyncs { last: Instant::now(), done: earlier.done + 1 },
             Some(earlier) => earlier,
         });
-        Upkeep { drift: rules.drift, resync }
+        DriftPolicy { drift: rules.drift, resync }
     }
 
     fn next_resync(&self, rules: &Rules) -> Option<Duration> {

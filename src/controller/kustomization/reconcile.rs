@@ -112,7 +112,7 @@ impl Controller {
         let offered = (snapshot.clone(), build);
         let (ref snapshot, build) =
             session.timetable.admit(offered, settings, &journal.object().status)?;
-        let upkeep = session.timetable.begin_sync(&settings.rules);
+        let drift_policy = session.timetable.begin_sync(&settings.rules);
 
         let peers = Neighbourhood {
             controller: self,
@@ -125,12 +125,12 @@ impl Controller {
         };
         let engine = Engine {
             target: &connection.target,
-            policy: Policy { upkeep, ..settings.policy(&self.context) },
+            policy: Policy { drift_policy, ..settings.policy(&self.context) },
             ignored: &settings.ignored,
             default_namespace: None,
             build_was_applied: status::was_applied(&journal.object().status, build.digest()),
             timeout: settings.timeout,
-            pacing: settings.pacing(),
+            hook_settings: settings.hook_settings(),
             ledger: journal,
             peers: &peers,
         };

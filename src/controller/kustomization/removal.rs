@@ -15,7 +15,7 @@ use super::settings::Settings;
 use super::status::{self, Problem};
 use crate::api::kustomization::DeletionPolicy;
 use crate::api::{Kustomization, Object};
-use crate::changeset::prune::Occasion;
+use crate::changeset::prune::Trigger;
 use crate::changeset::{Action, Brake, Hold, Policy, Release};
 use crate::cluster::events::{Event, Severity};
 use crate::cluster::{Error, Resource};
@@ -87,7 +87,7 @@ impl Controller {
         session: &mut Session,
     ) -> Result<Pass, Problem> {
         let Settings { object, spec, .. } = *settings;
-        let occasion = match spec.deletion_policy.unwrap_or(DeletionPolicy::MirrorPrune) {
+        let trigger = match spec.deletion_policy.unwrap_or(DeletionPolicy::MirrorPrune) {
             _ if object.pause(Utc::now()).is_some() => {
                 return Ok(Pass::Orphaned(Severity::Normal, "it is paused".into()));
             }
@@ -100,8 +100,8 @@ impl Controller {
             DeletionPolicy::MirrorPrune if !spec.prune => {
                 return Ok(Pass::Orphaned(Severity::Normal, "prune is off".into()));
             }
-            DeletionPolicy::MirrorPrune => Occasion::Removal,
-            DeletionPolicy::Delete | DeletionPolicy::WaitForTermination => Occasion::OrderedRemoval,
+            DeletionPolicy::MirrorPrune => Trigger::Removal,
+            DeletionPolicy::Delete | DeletionPolicy::WaitForTermination => Trigger::OrderedRemoval,
         };
         let connection = self.connect(object, spec).await?;
         if let Some(why) = why_unreachable(&connection, journal, &state).await? {
@@ -135,11 +135,11 @@ impl Controller {
             default_namespace: None,
             build_was_applied: false,
             timeout: settings.timeout,
-            pacing: settings.pacing(),
+            hook_settings: settings.hook_settings(),
             ledger: journal,
             peers: &peers,
         };
-        let mut report = engine.remove(occasion, build.as_deref(), state).await;
+        let mut report = engine.remove(trigger, build.as_deref(), state).await;
         if let Some(build) = &build {
             report.redact(build.redactor());
         }

@@ -9,12 +9,12 @@ use super::source_of;
 use super::status::Problem;
 use crate::api::kustomization::Spec;
 use crate::api::{Interval, Kustomization, Object};
-use crate::changeset::{APPROVE_PRUNE, Policy, Upkeep};
+use crate::changeset::{APPROVE_PRUNE, DriftPolicy, Policy};
 use crate::controller::source::SourceKey;
 use crate::controller::store::requested_at;
 use crate::controller::{Context, sync_policy};
 use crate::health::Rules;
-use crate::sync::{IgnoredFields, Pacing};
+use crate::sync::{HookSettings, IgnoredFields};
 
 const SHORTEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -82,11 +82,11 @@ impl<'a> Settings<'a> {
         })
     }
 
-    pub fn pacing(&self) -> Pacing<'_> {
+    pub fn hook_settings(&self) -> HookSettings<'_> {
         let Object { status, .. } = self.object;
         let asked_for = requested_at(self.object)
             .is_some_and(|at| Some(at) != status.last_handled_reconcile_at);
-        Pacing {
+        HookSettings {
             retry_after: self.retry_interval,
             asked_at: asked_for.then(Utc::now),
             health: &self.health,
@@ -101,7 +101,7 @@ impl<'a> Settings<'a> {
             force: self.spec.force,
             allow_empty: self.rules.allow_empty,
             max_deletions: self.rules.max_deletions,
-            upkeep: Upkeep::default(),
+            drift_policy: DriftPolicy::default(),
             approval: self.object.meta.annotation(APPROVE_PRUNE).map(String::from),
             interval: self.interval,
             home_namespace: context.home_namespace.clone(),

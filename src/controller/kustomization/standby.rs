@@ -10,9 +10,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Notify;
 
+use crate::cluster::leader_election::HeldLease;
 use crate::cluster::lease::{HOLDER_PREFIX, KUSTOMIZE_CONTROLLER, LEASE, LeaseSpec};
-use crate::cluster::tenure::Tenure;
-use crate::cluster::{Client, Filter, Mirror, Task};
+use crate::cluster::{Cache, Client, Filter, Task};
 use crate::controller::Context;
 use crate::manifest::NamespacedName;
 
@@ -25,7 +25,7 @@ const AFTER_FAILURE: Duration = Duration::from_secs(5);
 pub struct Standby {
     client: Client,
     /// `None` with a shard: then Flux has the other Kustomizations, and needs its Lease.
-    leases: Option<Arc<Mirror<Lease>>>,
+    leases: Option<Arc<Cache<Lease>>>,
 }
 
 struct Lease {
@@ -41,7 +41,7 @@ impl Standby {
         if context.options.watch_label_selector.as_ref().is_some_and(|shard| !shard.is_empty()) {
             return Self { client, leases: None };
         }
-        let leases = Mirror::start(&client, &LEASE, Filter::named(KUSTOMIZE_CONTROLLER), decode);
+        let leases = Cache::start(&client, &LEASE, Filter::named(KUSTOMIZE_CONTROLLER), decode);
         if let Err(error) = leases.health().await {
             tracing::warn!(%error, "waiting until Leases can be listed, to see whether Flux runs");
             leases.synced().await;
@@ -92,13 +92,13 @@ impl Standby {
 }
 
 /// An earlier holdfast's Lease is taken at once: waiting for it to run out would be a race with Flux.
-async fn hold(client: Client, leases: Arc<Mirror<Lease>>, key: NamespacedName) {
-    let is_free = |lease: &Arc<Lease>| lease.spec.held_by_rival_until() < Some(Utc::now());
+async fn hold(client: Client, leases: Arc<Cache<Lease>>, key: NamespacedName) {
+    let is_free = |lease: &Arc<Lease>| lease.spec.held_by_other_until() < Some(Utc::now());
     loop {
         if let Some(lease) = leases.get(&key).filter(is_free) {
-            match Tenure::take(&client, &key, Some(&lease.object), LEASE_DURATION).await {
-                Ok(mut tenure) => {
-                    let loss = tenure.keep().await;
+            match HeldLease::take(&client, &key, Some(&lease.object), LEASE_DURATION).await {
+                Ok(mut held) => {
+                    let loss = held.keep().await;
                     tracing::warn!(lease = %key, %loss, "lost the Lease of kustomize-controller");
                 }
                 Err(error) if error.is_conflict() => {}

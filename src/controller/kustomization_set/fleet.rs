@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::members::Cluster;
 use crate::api::kustomization_set::CLUSTER_LABEL;
-use crate::cluster::{Client, Error, Filter, Mirror, Resource};
+use crate::cluster::{Cache, Client, Error, Filter, Resource};
 use crate::manifest::{Meta, NamespacedName};
 
 const CAPI_LABEL: &str = "cluster.x-k8s.io/cluster-name";
@@ -17,7 +17,7 @@ const CAPI_CLUSTER: Resource = Resource::namespaced("cluster.x-k8s.io", "", "Clu
 /// Is given the namespace in which a cluster changed, or nothing where that may be any.
 pub type Listener = Arc<dyn Fn(Option<&str>) + Send + Sync>;
 
-type Labels = Arc<Mirror<Meta>>;
+type Labels = Arc<Cache<Meta>>;
 
 /// Watches metadata alone, so it holds no credential.
 pub struct Fleet {
@@ -27,7 +27,7 @@ pub struct Fleet {
     /// Cluster API's Secrets, among which are certificates and keys too.
     capi_secrets: Labels,
     /// The version in which Cluster objects are served, if they are.
-    capi_version: Mirror<String>,
+    capi_version: Cache<String>,
     capi_clusters: Mutex<Option<(Arc<String>, Labels)>>,
 }
 
@@ -35,7 +35,7 @@ impl Fleet {
     pub fn watch(client: &Client, listener: Listener) -> Self {
         let secrets = |selector: &str| watch_labels(client, &Resource::SECRET, selector, &listener);
         let definition = Filter::named(&CAPI_CLUSTER.crd_name());
-        let capi_version = Mirror::start(client, &Resource::CRD, definition, stored_version);
+        let capi_version = Cache::start(client, &Resource::CRD, definition, stored_version);
         let wake = listener.clone();
         capi_version.on_change(move |_, _, _| wake(None));
         Self {
@@ -51,9 +51,9 @@ impl Fleet {
     /// Fails rather than give a part: a cluster that is left out loses its Kustomization.
     pub async fn clusters(&self, namespace: &str) -> Result<Vec<Cluster>, Error> {
         let mut secrets = Vec::new();
-        for mirror in [&self.labelled, &self.capi_secrets] {
-            mirror.health().await?;
-            secrets.extend(mirror.within(namespace));
+        for cache in [&self.labelled, &self.capi_secrets] {
+            cache.health().await?;
+            secrets.extend(cache.within(namespace));
         }
         secrets.sort_by(|a, b| a.name.cmp(&b.name));
         secrets.dedup_by(|a, b| a.name == b.name);
@@ -76,7 +76,7 @@ impl Fleet {
 
     async fn capi_clusters(&self) -> Result<Option<Labels>, Error> {
         self.capi_version.health().await?;
-        let mirror = {
+        let cache = {
             let mut watched = self.capi_clusters.lock();
             let version = self.capi_version.all().pop();
             if watched.as_ref().map(|(version, _)| version) != version.as_ref() {
@@ -85,12 +85,12 @@ impl Fleet {
                     (version, watch_labels(&self.client, &resource, "", &self.listener))
                 });
             }
-            watched.as_ref().map(|(_, mirror)| mirror.clone())
+            watched.as_ref().map(|(_, cache)| cache.clone())
         };
-        if let Some(mirror) = &mirror {
-            mirror.health().await?;
+        if let Some(cache) = &cache {
+            cache.health().await?;
         }
-        Ok(mirror)
+        Ok(cache)
     }
 }
 
@@ -110,14 +110,14 @@ fn watch_labels(
         let Meta { name, namespace, labels, .. } = Meta::deserialize(&object["metadata"]).ok()?;
         Some(Meta { name, namespace, labels, ..Meta::default() })
     };
-    let mirror = Mirror::start(client, resource, Filter::labelled(selector).metadata(), decode);
+    let cache = Cache::start(client, resource, Filter::labelled(selector).metadata(), decode);
     let listener = listener.clone();
-    mirror.on_change(move |key, old, new| {
+    cache.on_change(move |key, old, new| {
         if old != new {
             listener(Some(&key.namespace));
         }
     });
-    Arc::new(mirror)
+    Arc::new(cache)
 }
 
 fn stored_version(crd: &Value) -> Option<String> {

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::api::kustomization_set::{DeletionPolicy, SET_LABEL, Spec, TARGET, Target};
 use crate::api::{Kind, Kustomization, KustomizationSet, Object};
-use crate::build::{Substitution, expand};
 use crate::changeset::body;
+use crate::kustomize::{Substitution, expand};
 use crate::manifest::{Digest, Meta, ObjectId};
 
 /// The digest of the rest of a member's manifest. It shows that a field has left the template.

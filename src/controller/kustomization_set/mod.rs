@@ -15,7 +15,7 @@ use members::{Member, members};
 pub use members::{is_set, local_members};
 
 use super::Context;
-use super::metrics::{Measured, Reading};
+use super::metrics::{Measured, Sample};
 use super::queue::{Priority, Queue};
 use super::store::{Store, was_edited};
 use crate::api::kustomization_set::{Spec, Status, set_of};
@@ -69,12 +69,12 @@ pub async fn run(
 }
 
 impl Measured for Controller {
-    fn readings(&self) -> Vec<Reading> {
+    fn samples(&self) -> Vec<Sample> {
         let all = self.sets.all();
         let mine = all.iter().filter(|set| self.context.is_mine(&set.meta));
         mine.map(|set| {
             let paused = Pause::of(&set.meta).is_some_and(|pause| pause.is_active(Utc::now()));
-            Reading::new(set, &set.status.conditions, paused)
+            Sample::new(set, &set.status.conditions, paused)
         })
         .collect()
     }

@@ -1,20 +1,20 @@
 //! Which replica writes: the one that is fit to take over, and holds its shard's Lease.
 
-mod fitness;
-mod vitals;
+mod preflight;
+mod process_lock;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use fitness::Unfit;
 use parking_lot::Mutex;
+use preflight::NotReady;
+use process_lock::ProcessLock;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
-use vitals::Vitals;
 
 use super::Options;
-use crate::cluster::lease::{LEASE, Rival};
-use crate::cluster::tenure::{IDENTITY, Loss, Tenure};
+use crate::cluster::leader_election::{HeldLease, IDENTITY, Loss};
+use crate::cluster::lease::{LEASE, OtherController};
 use crate::cluster::{Client, Error, Mode, Resource, fence};
 use crate::install::{self, NAME, PART_OF};
 use crate::manifest::{Digest, LabelSelector, NamespacedName};
@@ -26,7 +26,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(5);
 #[derive(Clone, PartialEq)]
 pub enum Role {
     /// It could not take over, for this reason.
-    Unfit(String),
+    NotReady(String),
     Standby,
     Leader,
 }
@@ -43,9 +43,9 @@ pub struct Replica {
 /// What a replica has when it is its turn to lead.
 struct Turn {
     home: String,
-    tenure: Option<Tenure>,
+    held: Option<HeldLease>,
     /// For a shard: a holdfast without a selector, which has this shard's objects too.
-    unsharded: Option<Rival>,
+    unsharded: Option<OtherController>,
 }
 
 /// Why a term of leadership ended.
@@ -53,7 +53,7 @@ enum End {
     Finished(anyhow::Result<()>),
     Lost(Loss),
     Displaced,
-    Unfit(Unfit),
+    NotReady(NotReady),
 }
 
 impl Replica {
@@ -63,7 +63,7 @@ impl Replica {
             client: client.unfenced(),
             given_home: home.map(String::from),
             lease_name: options.leader_elect.then(|| lease_name(shard)),
-            role: Mutex::new(Role::Unfit("it is starting".into())),
+            role: Mutex::new(Role::NotReady("it is starting".into())),
         })
     }
 
@@ -82,28 +82,30 @@ impl Replica {
         stop: &CancellationToken,
         work: impl AsyncFn(&str) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let vitals = self.lease_name.as_ref().and_then(|_| Vitals::show(&IDENTITY).ok());
-        while let Some(turn) = stop.run_until_cancelled(self.stand_by(vitals.as_ref())).await {
-            let Turn { home, mut tenure, unsharded } = turn;
+        let process_lock = self.lease_name.as_ref().and_then(|_| ProcessLock::show(&IDENTITY).ok());
+        while let Some(turn) =
+            stop.run_until_cancelled(self.after_halt(process_lock.as_ref())).await
+        {
+            let Turn { home, mut held, unsharded } = turn;
             let end = tokio::select! {
                 biased;
                 () = stop.cancelled() => End::Finished(Ok(())),
-                loss = keep(tenure.as_mut()) => End::Lost(loss),
+                loss = keep(held.as_mut()) => End::Lost(loss),
                 () = is_displaced(unsharded.as_ref()) => End::Displaced,
                 end = self.lead(&home, &work) => end,
             };
             *self.role.lock() = Role::Standby;
-            if let Some(tenure) = tenure {
+            if let Some(held) = held {
                 fence::close();
                 if !matches!(end, End::Lost(_)) {
-                    tenure.release().await;
+                    held.release().await;
                 }
             }
             match end {
                 End::Finished(result) => return result,
                 End::Lost(why) => tracing::warn!(%why, "stopped writing: the Lease is lost"),
                 End::Displaced => {}
-                End::Unfit(why) => {
+                End::NotReady(why) => {
                     self.withdraw(&why);
                     stop.run_until_cancelled(tokio::time::sleep(LONGEST_RETRY)).await;
                 }
@@ -113,10 +115,10 @@ impl Replica {
     }
 
     /// Returns when it is this replica's turn. While anything fails, the replica is not ready.
-    async fn stand_by(&self, vitals: Option<&Vitals>) -> Turn {
+    async fn after_halt(&self, process_lock: Option<&ProcessLock>) -> Turn {
         let mut delay = FIRST_RETRY;
         loop {
-            match self.await_turn(vitals).await {
+            match self.await_turn(process_lock).await {
                 Ok(turn) => return turn,
                 Err(why) => self.withdraw(&why),
             }
@@ -125,35 +127,38 @@ impl Replica {
         }
     }
 
-    async fn await_turn(&self, vitals: Option<&Vitals>) -> Result<Turn, Unfit> {
+    async fn await_turn(&self, process_lock: Option<&ProcessLock>) -> Result<Turn, NotReady> {
         let home = match &self.given_home {
             Some(home) => home.clone(),
             None => install::presumed_home(&self.client).await?,
         };
         let lease = self.lease_name.as_ref().map(|name| NamespacedName::new(&home, name));
-        fitness::check(&self.client, &home, lease.as_ref()).await?;
+        preflight::check(&self.client, &home, lease.as_ref()).await?;
         *self.role.lock() = Role::Standby;
-        let Some(lease) = lease else { return Ok(Turn { home, tenure: None, unsharded: None }) };
-        let unsharded = self.outwait_unsharded(&lease).await?;
+        let Some(lease) = lease else { return Ok(Turn { home, held: None, unsharded: None }) };
+        let unsharded = self.await_unsharded(&lease).await?;
         tracing::info!(%lease, "waiting for the Lease");
         if let Err(error) = self.make_home(&home).await {
             tracing::debug!(%error, "the Lease's namespace was not made");
         }
-        let tenure = match self.succeed_the_dead(&lease, vitals).await {
-            Some(tenure) => tenure,
-            None => Tenure::acquire(&self.client, &lease, LEASE_DURATION).await?,
+        let held = match self.replace_dead_holder(&lease, process_lock).await {
+            Some(held) => held,
+            None => HeldLease::acquire(&self.client, &lease, LEASE_DURATION).await?,
         };
-        Ok(Turn { home, tenure: Some(tenure), unsharded })
+        Ok(Turn { home, held: Some(held), unsharded })
     }
 
     /// Rights that name only the shard's own Lease leave it to the admin to run one or the other.
-    async fn outwait_unsharded(&self, own: &NamespacedName) -> Result<Option<Rival>, Error> {
+    async fn await_unsharded(
+        &self,
+        own: &NamespacedName,
+    ) -> Result<Option<OtherController>, Error> {
         let lease = NamespacedName::new(&own.namespace, NAME);
         let may = async |verb| self.client.may(verb, &LEASE.named(&lease)).await;
         if lease == *own || !may("list").await? || !may("watch").await? {
             return Ok(None);
         }
-        let unsharded = Rival::holder_of(&self.client, &lease).await;
+        let unsharded = OtherController::holder_of(&self.client, &lease).await;
         if unsharded.is_active() {
             tracing::warn!(%lease, "standing by while a holdfast without a shard leads");
             unsharded.wait_until_active_is(false).await;
@@ -163,16 +168,16 @@ impl Replica {
 
     async fn lead(&self, home: &str, work: impl AsyncFn(&str) -> anyhow::Result<()>) -> End {
         // Another version may have led while this one waited.
-        if let Err(why) = fitness::take_over(&self.client, home).await {
-            return End::Unfit(why);
+        if let Err(why) = preflight::take_over(&self.client, home).await {
+            return End::NotReady(why);
         }
         *self.role.lock() = Role::Leader;
         tracing::info!(identity = *IDENTITY, "leading");
         End::Finished(work(home).await)
     }
 
-    fn withdraw(&self, why: &Unfit) {
-        let role = Role::Unfit(why.to_string());
+    fn withdraw(&self, why: &NotReady) {
+        let role = Role::NotReady(why.to_string());
         if std::mem::replace(&mut *self.role.lock(), role.clone()) != role {
             tracing::warn!(%why, "not ready");
         }
@@ -190,27 +195,27 @@ impl Replica {
     }
 
     /// Takes the Lease at once from a holder that is known to have died.
-    async fn succeed_the_dead(
+    async fn replace_dead_holder(
         &self,
         lease: &NamespacedName,
-        vitals: Option<&Vitals>,
-    ) -> Option<Tenure> {
+        process_lock: Option<&ProcessLock>,
+    ) -> Option<HeldLease> {
         let seen = self.client.get(&LEASE.named(lease)).await.ok()??;
-        vitals?.confirm_death(seen["spec"]["holderIdentity"].as_str()?).then_some(())?;
-        Tenure::take(&self.client, lease, Some(&seen), LEASE_DURATION).await.ok()
+        process_lock?.holder_has_died(seen["spec"]["holderIdentity"].as_str()?).then_some(())?;
+        HeldLease::take(&self.client, lease, Some(&seen), LEASE_DURATION).await.ok()
     }
 }
 
-async fn keep(tenure: Option<&mut Tenure>) -> Loss {
-    match tenure {
-        Some(tenure) => tenure.keep_and_tell(fence::open_until).await,
+async fn keep(held: Option<&mut HeldLease>) -> Loss {
+    match held {
+        Some(held) => held.keep_and_tell(fence::open_until).await,
         None => std::future::pending().await,
     }
 }
 
-async fn is_displaced(unsharded: Option<&Rival>) {
+async fn is_displaced(unsharded: Option<&OtherController>) {
     match unsharded {
-        Some(rival) => rival.wait_until_active_is(true).await,
+        Some(other) => other.wait_until_active_is(true).await,
         None => std::future::pending().await,
     }
 }

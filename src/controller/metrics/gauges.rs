@@ -10,22 +10,22 @@ use super::Subject;
 use crate::api::{ConditionStatus, Conditions, Kind, Object};
 
 #[derive(Debug)]
-pub struct Reading {
+pub struct Sample {
     subject: Subject,
     ready: ConditionStatus,
     paused: bool,
-    tally: Option<Tally>,
+    counts: Option<ObjectCounts>,
 }
 
 /// How many objects a Kustomization has in each state.
 #[derive(Debug)]
-pub struct Tally {
+pub struct ObjectCounts {
     pub managed: usize,
     pub held: usize,
     pub drifted: usize,
 }
 
-impl Reading {
+impl Sample {
     pub fn new<K: Kind>(object: &Object<K>, conditions: &Conditions, paused: bool) -> Self {
         let ready = conditions.get(Conditions::READY);
         Self::judged(object, ready.map_or(ConditionStatus::Unknown, |ready| ready.status), paused)
@@ -33,16 +33,16 @@ impl Reading {
 
     /// For a kind that has no Ready condition.
     pub fn judged<K: Kind>(object: &Object<K>, ready: ConditionStatus, paused: bool) -> Self {
-        Self { subject: Subject::of::<K>(&object.meta.key()), ready, paused, tally: None }
+        Self { subject: Subject::of::<K>(&object.meta.key()), ready, paused, counts: None }
     }
 
-    pub fn with(self, tally: Tally) -> Self {
-        Self { tally: Some(tally), ..self }
+    pub fn with(self, counts: ObjectCounts) -> Self {
+        Self { counts: Some(counts), ..self }
     }
 }
 
 #[derive(Debug)]
-pub struct Gauges(pub Vec<Reading>);
+pub struct Gauges(pub Vec<Sample>);
 
 impl Collector for Gauges {
     fn encode(&self, mut page: DescriptorEncoder) -> fmt::Result {
@@ -51,13 +51,13 @@ impl Collector for Gauges {
             Some(it.paused.into())
         })?;
         self.each(&mut page, "holdfast_managed_objects", "Objects in the inventory.", |it| {
-            Some(it.tally.as_ref()?.managed)
+            Some(it.counts.as_ref()?.managed)
         })?;
         self.each(&mut page, "holdfast_held_deletions", "Deletions that a brake holds.", |it| {
-            Some(it.tally.as_ref()?.held)
+            Some(it.counts.as_ref()?.held)
         })?;
         self.each(&mut page, "holdfast_drifted_objects", "Objects that stay unlike Git.", |it| {
-            Some(it.tally.as_ref()?.drifted)
+            Some(it.counts.as_ref()?.drifted)
         })
     }
 }
@@ -67,11 +67,11 @@ impl Gauges {
         use ConditionStatus::{False, True, Unknown};
         let help = "Whether the Ready condition has this status.";
         let mut gauge = page.encode_descriptor("gotk_reconcile_condition", help, None, Gauge)?;
-        for reading in &self.0 {
-            let [kind, name, namespace] = reading.subject.labels();
+        for sample in &self.0 {
+            let [kind, name, namespace] = sample.subject.labels();
             for (status, word) in [(True, "True"), (False, "False"), (Unknown, "Unknown")] {
                 let labels = [kind, name, namespace, ("status", word), ("type", Conditions::READY)];
-                gauge.encode_family(&labels)?.encode_gauge(&i64::from(reading.ready == status))?;
+                gauge.encode_family(&labels)?.encode_gauge(&i64::from(sample.ready == status))?;
             }
         }
         Ok(())
@@ -82,7 +82,7 @@ impl Gauges {
         page: &mut DescriptorEncoder,
         name: &str,
         help: &str,
-        value: impl Fn(&Reading) -> Option<usize>,
+        value: impl Fn(&Sample) -> Option<usize>,
     ) -> fmt::Result {
         let mut gauge = page.encode_descriptor(name, help, None, Gauge)?;
         self.0.iter().filter_map(|it| Some((&it.subject, value(it)?))).try_for_each(

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use compact_str::CompactString;
 use gauges::Gauges;
-pub use gauges::{Reading, Tally};
+pub use gauges::{ObjectCounts, Sample};
 use parking_lot::Mutex;
 use prometheus_client::encoding::{EncodeLabelSet, LabelSetEncoder, text};
 use prometheus_client::metrics::counter::Counter;
@@ -32,7 +32,7 @@ const DELIVERY_SECONDS: [f64; 11] =
 
 /// A controller, which is asked for the state of its objects at each scrape.
 pub trait Measured: Send + Sync {
-    fn readings(&self) -> Vec<Reading>;
+    fn samples(&self) -> Vec<Sample>;
 }
 
 pub struct Metrics {
@@ -129,8 +129,8 @@ impl Metrics {
         );
         let controllers: Vec<_> =
             self.controllers.lock().iter().filter_map(Weak::upgrade).collect();
-        let readings = controllers.iter().flat_map(|controller| controller.readings());
-        registry.register_collector(Box::new(Gauges(readings.collect())));
+        let samples = controllers.iter().flat_map(|controller| controller.samples());
+        registry.register_collector(Box::new(Gauges(samples.collect())));
         let mut page = String::new();
         text::encode(&mut page, &registry)?;
         Ok(page)

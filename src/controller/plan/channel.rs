@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::settings::is_label_value;
-use crate::rollout::{Version, as_tag};
+use crate::node_upgrade::{Version, as_tag};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(15 * 60);
 const FIRST_RETRY: Duration = Duration::from_secs(2);

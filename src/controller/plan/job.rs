@@ -9,7 +9,9 @@ use super::settings::selector_terms;
 use crate::api::Interval;
 use crate::api::plan::{Container, Drain, Secret, Spec};
 use crate::manifest::{Digest, Meta};
-use crate::rollout::{NODE_LABEL, Node, PLAN_LABEL, Rules, Target, VERSION_LABEL, plan_label};
+use crate::node_upgrade::{
+    DesiredVersion, NODE_LABEL, Node, PLAN_LABEL, Rules, VERSION_LABEL, plan_label,
+};
 
 /// A drain spares the Pods that have it.
 const CONTROLLER_LABEL: &str = "upgrade.cattle.io/controller";
@@ -20,18 +22,18 @@ const RETRIES: u32 = 2;
 const DEADLINE_SECONDS: i64 = 900;
 const KEPT_SECONDS: i64 = 900;
 
-pub struct Order<'a> {
+pub struct JobInput<'a> {
     pub meta: &'a Meta,
     pub spec: &'a Spec,
     pub rules: &'a Rules,
-    pub target: &'a Target,
+    pub target: &'a DesiredVersion,
     pub options: &'a Options,
     pub node: &'a Node,
     /// All of the cluster's.
     pub nodes: &'a [&'a Node],
 }
 
-impl Order<'_> {
+impl JobInput<'_> {
     pub fn job(&self) -> Result<Value, String> {
         let kept = KEPT_SECONDS.max(self.rules.delay.num_seconds() + 60).min(i32::MAX.into());
         let deadline = match self.spec.job_active_deadline_secs {
@@ -115,14 +117,14 @@ impl Order<'_> {
             "matchExpressions": self.node.hostname().map(|hostname| is(HOSTNAME, hostname)),
             "matchFields": is("metadata.name", &self.node.name),
         });
-        let rivals = if self.spec.exclusive {
+        let others = if self.spec.exclusive {
             is(EXCLUSIVE_LABEL, "true")
         } else {
             is(PLAN_LABEL, &self.meta.name)
         };
         json!({
             "nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [this_node]}},
-            "podAntiAffinity": {REQUIRED: [{"labelSelector": {"matchExpressions": rivals}, "topologyKey": HOSTNAME}]},
+            "podAntiAffinity": {REQUIRED: [{"labelSelector": {"matchExpressions": others}, "topologyKey": HOSTNAME}]},
         })
     }
 

@@ -15,19 +15,19 @@ use serde_json::Value;
 pub use settings::rules;
 
 use super::Context;
-use super::metrics::{Measured, Reading};
+use super::metrics::{Measured, Sample};
 use super::queue::{Priority, Queue};
 use super::store::{Store, requested_at};
 use crate::api::Plan;
-use crate::cluster::lease::Rival;
-use crate::cluster::{Filter, Mirror, Resource};
+use crate::cluster::lease::OtherController;
+use crate::cluster::{Cache, Filter, Resource};
 use crate::manifest::NamespacedName;
-use crate::rollout::{Job, Node, PLAN_LABEL, Pod, secret_hash};
+use crate::node_upgrade::{Job, Node, PLAN_LABEL, Pod, secret_hash};
 
 pub const JOB: Resource = Resource::namespaced("batch", "v1", "Job", "jobs");
 pub const POD: Resource = Resource::namespaced("", "v1", "Pod", "pods");
 /// The Lease of the controller whose API this one serves.
-pub const RIVAL: &str = "system-upgrade-controller";
+pub const UPGRADE_CONTROLLER: &str = "system-upgrade-controller";
 const WORKERS: usize = 4;
 
 #[derive(Clone, clap::Args)]
@@ -49,12 +49,12 @@ struct Controller {
     namespace: String,
     /// Those of every namespace, so that one in the wrong place can be told so.
     store: Store<Plan>,
-    nodes: Mirror<Watched>,
-    jobs: Mirror<Job>,
-    pods: Mirror<Pod>,
+    nodes: Cache<Watched>,
+    jobs: Cache<Job>,
+    pods: Cache<Pod>,
     /// The hash of each Secret in the namespace.
-    secrets: Mirror<String>,
-    rival: Rival,
+    secrets: Cache<String>,
+    upgrade_controller: OtherController,
     channels: Channels,
     queue: Arc<Queue<NamespacedName>>,
 }
@@ -82,11 +82,11 @@ pub(super) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let secrets = Filter::default().within(&namespace);
     let controller = Arc::new(Controller {
         store: Store::start(client, Filter::default()),
-        nodes: Mirror::start(client, &Resource::NODE, Filter::default(), Watched::parse),
-        jobs: Mirror::start(client, &JOB, upgrades.clone(), Job::parse),
-        pods: Mirror::start(client, &POD, upgrades, Pod::parse),
-        secrets: Mirror::start(client, &Resource::SECRET, secrets, |it| Some(secret_hash(it))),
-        rival: Rival::observe(client, RIVAL).await,
+        nodes: Cache::start(client, &Resource::NODE, Filter::default(), Watched::parse),
+        jobs: Cache::start(client, &JOB, upgrades.clone(), Job::parse),
+        pods: Cache::start(client, &POD, upgrades, Pod::parse),
+        secrets: Cache::start(client, &Resource::SECRET, secrets, |it| Some(secret_hash(it))),
+        upgrade_controller: OtherController::observe(client, UPGRADE_CONTROLLER).await,
         channels: Channels::default(),
         queue: Arc::default(),
         namespace,
@@ -97,15 +97,15 @@ pub(super) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     context.metrics.measure(&controller);
     let work =
         controller.queue.clone().run(WORKERS, |key| controller.clone().reconcile(key).boxed());
-    tokio::join!(work, controller.follow_rival());
+    tokio::join!(work, controller.follow_upgrade_controller());
     Ok(())
 }
 
 impl Measured for Controller {
-    fn readings(&self) -> Vec<Reading> {
+    fn samples(&self) -> Vec<Sample> {
         let all = self.store.within(&self.namespace);
         let mine = all.iter().filter(|plan| self.context.is_mine(&plan.meta));
-        mine.map(|plan| Reading::judged(plan, status::readiness(&plan.status), false)).collect()
+        mine.map(|plan| Sample::judged(plan, status::readiness(&plan.status), false)).collect()
     }
 }
 
@@ -168,17 +168,17 @@ impl Controller {
 
     fn follow<T: Send + Sync + 'static>(
         self: &Arc<Self>,
-        mirror: &Mirror<T>,
+        cache: &Cache<T>,
         listener: fn(&Self, &NamespacedName, Option<&T>, Option<&T>),
     ) {
         let controller: Weak<Self> = Arc::downgrade(self);
-        mirror.on_change(move |key, old, new| {
+        cache.on_change(move |key, old, new| {
             controller.upgrade().inspect(|controller| listener(controller, key, old, new));
         });
     }
 
-    async fn follow_rival(&self) {
-        let mut active = self.rival.subscribe();
+    async fn follow_upgrade_controller(&self) {
+        let mut active = self.upgrade_controller.subscribe();
         while active.wait_for(|active| *active).await.is_ok() {
             tracing::warn!("Plans wait while system-upgrade-controller holds its Lease");
             if active.wait_for(|active| !active).await.is_ok() {

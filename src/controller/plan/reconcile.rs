@@ -7,7 +7,7 @@ use chrono::Utc;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::job::Order;
+use super::job::JobInput;
 use super::{Controller, JOB, Watched, settings, status};
 use crate::api::plan::Status;
 use crate::api::{Object, Plan};
@@ -15,8 +15,8 @@ use crate::cluster::events::{Event, Severity};
 use crate::cluster::{Error, Mode, Resource};
 use crate::controller::time_until;
 use crate::manifest::NamespacedName;
-use crate::rollout::{
-    Action, Decision, Mark, Node, Rules, Target, decide, jobs_with_pods, plan_label,
+use crate::node_upgrade::{
+    Action, Decision, DesiredVersion, Mark, Node, Rules, decide, jobs_with_pods, plan_label,
 };
 
 const AFTER_CONFLICT: Duration = Duration::from_millis(200);
@@ -37,7 +37,7 @@ struct Failure {
 
 impl Controller {
     pub(super) async fn reconcile(self: Arc<Self>, key: NamespacedName) -> Option<Duration> {
-        if self.rival.is_active() {
+        if self.upgrade_controller.is_active() {
             return None;
         }
         if !self.sees_everything() {
@@ -175,7 +175,7 @@ impl Controller {
             return Ok(());
         };
         let (options, nodes) = (&self.context.options.plans, &Watched::nodes(nodes));
-        let job = Order { meta, spec, rules, target, options, node, nodes }
+        let job = JobInput { meta, spec, rules, target, options, node, nodes }
             .job()
             .map_err(Error::invalid)?;
         self.jobs
@@ -191,7 +191,7 @@ impl Controller {
         watched: &Watched,
         mark: &Mark,
     ) -> Result<(), Error> {
-        let done = Target { version: mark.version.clone(), hash: mark.hash.clone() };
+        let done = DesiredVersion { version: mark.version.clone(), hash: mark.hash.clone() };
         let mut patch = watched.node.patch(name, None);
         let labels = &mut patch["metadata"]["labels"];
         let spec = plan.and_then(|plan| plan.spec.as_ref().ok());

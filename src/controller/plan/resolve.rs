@@ -7,7 +7,7 @@ use super::{Controller, job};
 use crate::api::plan::{AFTER, ALLOW_DOWNGRADE, Spec};
 use crate::api::{Object, Plan};
 use crate::manifest::NamespacedName;
-use crate::rollout::{Distribution, Node, Rules, Target, Version, as_tag};
+use crate::node_upgrade::{DesiredVersion, Distribution, Node, Rules, Version, as_tag};
 
 /// Why a Plan has no target.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -21,7 +21,7 @@ pub enum Fault {
 }
 
 pub struct Resolution {
-    pub target: Result<Target, Fault>,
+    pub target: Result<DesiredVersion, Fault>,
     /// When the channel is to be asked again.
     pub expires: Option<Instant>,
 }
@@ -70,7 +70,7 @@ impl Controller {
         &self,
         plan: &Object<Plan>,
         spec: &Spec,
-        own: &Target,
+        own: &DesiredVersion,
     ) -> Option<String> {
         let name = plan.meta.annotation(AFTER)?.trim();
         let waiting = |what: &str| Some(format!("waiting for Plan {name} {what}"));
@@ -115,12 +115,12 @@ impl Controller {
     }
 }
 
-/// A version in the spec may go back as long as no node does: that is how a typo is mended.
+/// A version in the spec may go back as long as no node does: that is how a typo is fixed.
 fn refuse_downgrade(
     plan: &Object<Plan>,
     spec: &Spec,
     rules: &Rules,
-    target: &Target,
+    target: &DesiredVersion,
     nodes: &[&Node],
 ) -> Result<(), Fault> {
     let version = &target.version;

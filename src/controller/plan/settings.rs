@@ -8,7 +8,7 @@ use crate::api::plan::{DIGEST, Spec};
 use crate::api::{Interval, Kind, Object, Plan, Selector};
 use crate::controller::store::requested_at;
 use crate::manifest::Digest;
-use crate::rollout::{Rules, Target, Window, as_tag, plan_hash};
+use crate::node_upgrade::{DesiredVersion, Rules, Window, as_tag, plan_hash};
 
 const LABEL_LIMIT: usize = 63;
 
@@ -20,7 +20,7 @@ pub fn rules(plan: &Object<Plan>) -> Result<Rules, String> {
     }
     spec.drain.as_ref().map(job::drain_options).transpose()?;
     for (key, value) in &spec.post_complete_labels {
-        let value = expand(value, &Target { version: "v".into(), hash: "h".into() });
+        let value = expand(value, &DesiredVersion { version: "v".into(), hash: "h".into() });
         if !is_label_key(key) || !is_label_value(&value) {
             return Err(format!("spec.postCompleteLabels: {key:?} is not a valid label"));
         }
@@ -50,7 +50,12 @@ fn delay(spec: &Spec) -> Result<std::time::Duration, String> {
     Interval(text.into()).parse("spec.postCompleteDelay")
 }
 
-pub fn target(plan: &Object<Plan>, spec: &Spec, version: String, secrets: &[String]) -> Target {
+pub fn target(
+    plan: &Object<Plan>,
+    spec: &Spec,
+    version: String,
+    secrets: &[String],
+) -> DesiredVersion {
     let meta = &plan.meta;
     let post_complete_delay =
         spec.post_complete_delay.as_ref().and(delay(spec).ok()).map(|it| Interval::from(it).0);
@@ -64,11 +69,11 @@ pub fn target(plan: &Object<Plan>, spec: &Spec, version: String, secrets: &[Stri
         "spec": Spec { post_complete_delay, ..spec.clone() },
     });
     let fields = meta.annotation(DIGEST).unwrap_or_default();
-    Target { hash: plan_hash(&version, &document, fields, secrets), version }
+    DesiredVersion { hash: plan_hash(&version, &document, fields, secrets), version }
 }
 
 /// A value of `postCompleteLabels`, with its variables filled in.
-pub fn expand(value: &str, target: &Target) -> String {
+pub fn expand(value: &str, target: &DesiredVersion) -> String {
     value.replace("$(LATEST_VERSION)", &target.version).replace("$(LATEST_HASH)", &target.hash)
 }
 

@@ -6,7 +6,7 @@ use super::resolve::Fault;
 use crate::api::plan::{Condition, Status};
 use crate::api::{ConditionStatus, Object, Plan, shorten};
 use crate::cluster::events::{Event, Severity};
-use crate::rollout::{Decision, Hold, Stage, Target};
+use crate::node_upgrade::{Decision, DesiredVersion, Hold, Stage};
 
 const MESSAGE_LIMIT: usize = 4000;
 const FAILURES: [&str; 3] = ["NotReady", "JobFailed", "SyncFailed"];
@@ -21,7 +21,7 @@ pub fn invalid(old: &Status, why: &str) -> Status {
 /// `error` is why one of the decision's actions failed.
 pub fn derive(
     plan: &Object<Plan>,
-    target: &Result<Target, Fault>,
+    target: &Result<DesiredVersion, Fault>,
     decision: &Decision,
     error: Option<&str>,
 ) -> Status {

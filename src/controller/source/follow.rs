@@ -9,13 +9,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::fault::{Cause, Fault};
 use super::poll::Reach;
-use super::server::Shelf;
+use super::server::ArtifactStorage;
 use super::{Snapshot, SourceKey, Sources, Unavailable, blocking, describe};
-use crate::api::git_repository::Artifact;
+use crate::api::git_repository::ArtifactStatus;
 use crate::api::kustomization::SourceKind;
 use crate::api::{GitRepository, Kind, Object};
 use crate::artifact;
-use crate::cluster::{Filter, Mirror, Resource};
+use crate::cluster::{Cache, Filter, Resource};
 use crate::controller::queue::Priority;
 use crate::git::Deadline;
 
@@ -33,8 +33,8 @@ pub fn resource(kind: SourceKind) -> Resource {
     Resource::namespaced(GitRepository::GROUP, GitRepository::VERSION, kind, plural)
 }
 
-pub fn announced(source: &Value) -> Option<Artifact> {
-    Artifact::deserialize(&source["status"]["artifact"]).ok()
+pub fn announced(source: &Value) -> Option<ArtifactStatus> {
+    ArtifactStatus::deserialize(&source["status"]["artifact"]).ok()
 }
 
 impl Sources {
@@ -46,7 +46,7 @@ impl Sources {
         cancel: &CancellationToken,
     ) -> Option<Duration> {
         let artifact = self.wanted(key, repository.status.artifact.clone())?;
-        let snapshot = match Shelf::is_unserved(&artifact.url) {
+        let snapshot = match ArtifactStorage::is_unserved(&artifact.url) {
             true => self
                 .restore(key, repository, Reach::Server, cancel)
                 .await
@@ -86,24 +86,24 @@ impl Sources {
         again
     }
 
-    fn watch(&self, kind: SourceKind) -> Arc<Mirror<Option<Artifact>>> {
+    fn watch(&self, kind: SourceKind) -> Arc<Cache<Option<ArtifactStatus>>> {
         let start = || {
             let decode = |source: &Value| Some(announced(source));
-            let mirror =
-                Mirror::start(&self.context.client, &resource(kind), Filter::default(), decode);
+            let cache =
+                Cache::start(&self.context.client, &resource(kind), Filter::default(), decode);
             let queue = self.queue.clone();
-            mirror.on_change(move |name, old, new| {
+            cache.on_change(move |name, old, new| {
                 if old != new {
                     queue.wake(&SourceKey { kind, name: name.clone() }, Priority::Urgent);
                 }
             });
-            Arc::new(mirror)
+            Arc::new(cache)
         };
         self.others.lock().entry(kind).or_insert_with(start).clone()
     }
 
     /// Notes what the status announces, and returns it if it is asked for and not here yet.
-    fn wanted(&self, key: &SourceKey, artifact: Option<Artifact>) -> Option<Artifact> {
+    fn wanted(&self, key: &SourceKey, artifact: Option<ArtifactStatus>) -> Option<ArtifactStatus> {
         let before =
             self.with_state(key, |state| std::mem::replace(&mut state.announced, artifact.clone()));
         let Some(artifact) = artifact else {
@@ -111,7 +111,7 @@ impl Sources {
             self.answers.set(key, Err(Unavailable::Failed(message)));
             return None;
         };
-        let is_same = |other: &Artifact| {
+        let is_same = |other: &ArtifactStatus| {
             (&other.revision, &other.digest) == (&artifact.revision, &artifact.digest)
         };
         if !before.as_ref().is_some_and(is_same) {
@@ -123,7 +123,7 @@ impl Sources {
 
     async fn download(
         &self,
-        artifact: Artifact,
+        artifact: ArtifactStatus,
         cancel: &CancellationToken,
     ) -> Result<Arc<Snapshot>, Fault> {
         let deadline = Deadline::after(DOWNLOAD_TIMEOUT).or_when(cancel.clone());

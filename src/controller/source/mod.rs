@@ -7,9 +7,9 @@ mod answers;
 mod fault;
 mod follow;
 mod login;
+mod metrics;
 mod once;
 mod poll;
-mod readings;
 mod recipe;
 mod server;
 mod settings;
@@ -26,7 +26,7 @@ use chrono::{DateTime, Utc};
 use futures::FutureExt;
 pub use once::{check, fetch, fetch_unborn};
 use parking_lot::Mutex;
-use server::Shelf;
+use server::ArtifactStorage;
 use tokio::sync::{OnceCell, oneshot};
 use tokio_util::sync::CancellationToken;
 use worker::Worker;
@@ -34,12 +34,12 @@ use worker::Worker;
 use super::Context;
 use super::queue::{Priority, Queue};
 use super::store::{Store, was_edited};
-use crate::api::git_repository::Artifact;
+use crate::api::git_repository::ArtifactStatus;
 use crate::api::kustomization::SourceKind;
 use crate::api::{GitRepository, Object};
 use crate::changeset::Pause;
-use crate::cluster::lease::{Rival, SOURCE_CONTROLLER};
-use crate::cluster::{Filter, Mirror};
+use crate::cluster::lease::{OtherController, SOURCE_CONTROLLER};
+use crate::cluster::{Cache, Filter};
 use crate::git::Files;
 use crate::manifest::NamespacedName;
 use crate::tree::Tree;
@@ -70,11 +70,11 @@ pub struct Snapshot {
     pub committed: DateTime<Utc>,
     pub tree: Arc<dyn Tree>,
     files: Files,
-    artifact: Artifact,
+    artifact: ArtifactStatus,
 }
 
 impl Snapshot {
-    fn new(artifact: Artifact, files: Files, committed: Option<DateTime<Utc>>) -> Arc<Self> {
+    fn new(artifact: ArtifactStatus, files: Files, committed: Option<DateTime<Utc>>) -> Arc<Self> {
         let origin =
             artifact.metadata.as_ref().and_then(|all| all.get("org.opencontainers.image.revision"));
         Arc::new(Self {
@@ -111,19 +111,19 @@ struct State {
     cancel: CancellationToken,
     failures: u32,
     /// The artifact that was last seen in a status which another controller writes.
-    announced: Option<Artifact>,
+    announced: Option<ArtifactStatus>,
 }
 
 pub struct Sources {
     context: Arc<Context>,
     repositories: Store<GitRepository>,
     /// The kinds that only Flux serves. Each is watched from when a Kustomization first names it.
-    others: Mutex<HashMap<SourceKind, Arc<Mirror<Option<Artifact>>>>>,
-    rival: OnceCell<Rival>,
+    others: Mutex<HashMap<SourceKind, Arc<Cache<Option<ArtifactStatus>>>>>,
+    source_controller: OnceCell<OtherController>,
     queue: Arc<Queue<SourceKey>>,
     answers: Answers,
     states: Mutex<HashMap<SourceKey, State>>,
-    shelf: Arc<Shelf>,
+    storage: Arc<ArtifactStorage>,
 }
 
 impl Sources {
@@ -132,10 +132,10 @@ impl Sources {
         Arc::new(Self {
             repositories: Store::start(&context.client, Filter::default()),
             others: Mutex::default(),
-            rival: OnceCell::new(),
+            source_controller: OnceCell::new(),
             answers: Answers::new(queue.clone()),
             states: Mutex::default(),
-            shelf: Arc::default(),
+            storage: Arc::default(),
             queue,
             context,
         })
@@ -157,11 +157,11 @@ impl Sources {
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!(%error, "the limit of open files was not raised");
         }
-        let _artifacts = self.shelf.serve(&self.context.options).await?;
+        let _artifacts = self.storage.serve(&self.context.options).await?;
         let _webhook = self.take_webhooks().await?;
-        let rival = self
-            .rival
-            .get_or_init(|| Rival::observe(&self.context.client, SOURCE_CONTROLLER))
+        let source_controller = self
+            .source_controller
+            .get_or_init(|| OtherController::observe(&self.context.client, SOURCE_CONTROLLER))
             .await;
         self.repositories.synced().await;
         worker::sweep(
@@ -178,17 +178,17 @@ impl Sources {
             .queue
             .clone()
             .run(WORKERS, move |key| sources.clone().reconcile_timed(key).boxed());
-        tokio::join!(work, self.watch_rival(rival));
+        tokio::join!(work, self.watch_source_controller(source_controller));
         Ok(())
     }
 
-    async fn watch_rival(&self, rival: &Rival) {
-        let mut active = rival.subscribe();
-        if rival.is_active() {
+    async fn watch_source_controller(&self, source_controller: &OtherController) {
+        let mut active = source_controller.subscribe();
+        if source_controller.is_active() {
             active.mark_changed();
         }
         while active.changed().await.is_ok() {
-            match rival.is_active() {
+            match source_controller.is_active() {
                 true => tracing::info!("source-controller holds its Lease: using its artifacts"),
                 false => tracing::info!("source-controller has left its Lease: polling Git"),
             }
@@ -218,7 +218,7 @@ impl Sources {
         }
     }
 
-    /// Starts over, so that a mended URL need not wait for the old one to time out.
+    /// Starts over, so that a fixed URL need not wait for the old one to time out.
     fn interrupt(&self, key: &SourceKey) {
         self.states.lock().get(key).inspect(|state| state.cancel.cancel());
         self.queue.wake(key, Priority::Urgent);
@@ -227,7 +227,10 @@ impl Sources {
     /// Whether this process polls the repository and writes its status.
     fn polls(&self, repository: &Object<GitRepository>) -> bool {
         self.context.is_mine(&repository.meta)
-            && self.rival.get().is_some_and(|rival| !rival.is_active())
+            && self
+                .source_controller
+                .get()
+                .is_some_and(|source_controller| !source_controller.is_active())
     }
 
     async fn reconcile(self: Arc<Self>, key: SourceKey) -> Option<Duration> {
@@ -268,7 +271,7 @@ impl Sources {
     fn forget(&self, key: &SourceKey) {
         if let Some((uid, _)) = self.states.lock().remove(key).and_then(|state| state.worker) {
             worker::discard(&self.context.cache_dir, &uid);
-            self.shelf.clear(&key.name);
+            self.storage.clear(&key.name);
         }
         self.answers.withdraw(key, format!("{} does not exist", describe(key)));
     }

@@ -12,7 +12,7 @@ use super::follow::{DOWNLOAD_TIMEOUT, announced, resource};
 use super::login::{Login, Secret};
 use super::recipe::Recipe;
 use super::settings::Settings;
-use super::worker::{Order, Worker};
+use super::worker::{FetchInput, Worker};
 use super::{Snapshot, SourceKey, blocking, describe};
 use crate::api::git_repository::{Provider, Spec};
 use crate::api::kustomization::SourceKind;
@@ -25,7 +25,7 @@ use crate::manifest::NamespacedName;
 
 const DEEPEST_INCLUDE: usize = 10;
 
-type Fetched = Result<Arc<Snapshot>, Fault>;
+type Outcome = Result<Arc<Snapshot>, Fault>;
 
 /// The revision in the source's status, since a newer one could hold objects that a controller
 /// would then prune. Where the status has none for this spec, it is what the reference names now.
@@ -58,7 +58,7 @@ struct Fetch<'a> {
 }
 
 impl Fetch<'_> {
-    fn source<'a>(&'a self, key: &'a SourceKey, depth: usize) -> BoxFuture<'a, Fetched> {
+    fn source<'a>(&'a self, key: &'a SourceKey, depth: usize) -> BoxFuture<'a, Outcome> {
         async move {
             let found = self.client.get(&resource(key.kind).named(&key.name)).await;
             let found = found.map_err(|error| Cause::Spec.because(error))?;
@@ -71,7 +71,7 @@ impl Fetch<'_> {
         .boxed()
     }
 
-    async fn download(&self, source: &Value) -> Fetched {
+    async fn download(&self, source: &Value) -> Outcome {
         let artifact =
             announced(source).ok_or_else(|| Cause::Spec.because("it has no artifact"))?;
         let (folder, deadline) = (self.folder.to_owned(), Deadline::after(DOWNLOAD_TIMEOUT));
@@ -82,7 +82,7 @@ impl Fetch<'_> {
         .await
     }
 
-    async fn repository(&self, source: &Value, depth: usize) -> Fetched {
+    async fn repository(&self, source: &Value, depth: usize) -> Outcome {
         let Object { meta, spec, status } =
             Object::<GitRepository>::decode(source).map_err(|error| Cause::Spec.because(error))?;
         let spec = spec.map_err(|problem| Cause::Spec.because(problem))?;
@@ -99,18 +99,18 @@ impl Fetch<'_> {
             secret(spec.proxy_secret_ref.as_ref()).await?,
         )?;
         let keys = spec.verify.as_ref().filter(|_| standing.is_none()).map(|it| &it.secret_ref);
-        let order = Order {
+        let input = FetchInput {
             verify: verify.zip(secret(keys).await?),
             included: self.included(&meta.namespace, &recipe, depth).await?,
             recipe,
         };
         let mut worker = Worker::new(meta.key(), meta.uid, self.folder.into(), Arc::default());
         let deadline = Deadline::after(timeout);
-        let product = blocking(move || match standing {
-            Some(artifact) => worker.restore(Some(&login), &artifact, order, &deadline),
-            None => worker.poll(&login, &reference, order, None, &deadline),
+        let fetched = blocking(move || match standing {
+            Some(artifact) => worker.restore(Some(&login), &artifact, input, &deadline),
+            None => worker.poll(&login, &reference, input, None, &deadline),
         });
-        Ok(product.await?.snapshot.clone())
+        Ok(fetched.await?.snapshot.clone())
     }
 
     async fn included(

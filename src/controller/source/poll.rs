@@ -12,7 +12,7 @@ use super::fault::{Cause, Fault};
 use super::login::{Login, Secret};
 use super::recipe::Recipe;
 use super::settings::{DEFAULT_TIMEOUT, Settings};
-use super::worker::{Order, Product, Worker};
+use super::worker::{FetchInput, Fetched, Worker};
 use super::{Snapshot, SourceKey, Sources, Unavailable, blocking, describe, status};
 use crate::api::git_repository::{Include, Provider, Spec};
 use crate::api::{GitRepository, LocalRef, Object};
@@ -25,7 +25,7 @@ use crate::install::NAME;
 use crate::manifest::NamespacedName;
 
 type Repository = Arc<Object<GitRepository>>;
-type Outcome = Result<Arc<Product>, Fault>;
+type Outcome = Result<Arc<Fetched>, Fault>;
 
 /// Where the revision in a status may be had from.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,9 +59,9 @@ impl Sources {
         // stored revision may be what broke the installation, and has since been reverted.
         if self.answers.snapshot(key).is_none()
             && key.name != NamespacedName::new(&self.context.home_namespace, NAME)
-            && let Ok(product) = self.restore(key, &repository, Reach::Cache, cancel).await
+            && let Ok(fetched) = self.restore(key, &repository, Reach::Cache, cancel).await
         {
-            self.answers.set(key, Ok(product.snapshot.clone()));
+            self.answers.set(key, Ok(fetched.snapshot.clone()));
         }
         let (interval, outcome) = match settings(&repository) {
             Ok((spec, settings)) => (
@@ -95,11 +95,11 @@ impl Sources {
         let keys = self
             .secret(repository, spec.verify.as_ref().map(|it| &it.secret_ref), Cause::Keys)
             .await?;
-        let order = Order { recipe, included, verify: verify.zip(keys) };
+        let input = FetchInput { recipe, included, verify: verify.zip(keys) };
         let (worker, previous) = (self.worker(key, repository), repository.status.artifact.clone());
         let deadline = Deadline::after(timeout).or_when(cancel.clone());
         blocking(move || {
-            worker.lock().poll(&login, &reference, order, previous.as_ref(), &deadline)
+            worker.lock().poll(&login, &reference, input, previous.as_ref(), &deadline)
         })
         .await
     }
@@ -115,12 +115,12 @@ impl Sources {
         let mut new = old.clone();
         new.last_handled_reconcile_at = requested_at(repository).or(new.last_handled_reconcile_at);
         match outcome {
-            Ok(product) => status::record_success(&mut new, product, generation),
+            Ok(fetched) => status::record_success(&mut new, fetched, generation),
             Err(fault) => status::record_fault(&mut new, fault, generation),
         }
         let written = self.repositories.write_status(repository, &new).await?;
-        if let Ok(product) = outcome {
-            self.answers.set(key, Ok(product.snapshot.clone()));
+        if let Ok(fetched) = outcome {
+            self.answers.set(key, Ok(fetched.snapshot.clone()));
         }
         if let Some(event) = status::event(old, &new, outcome.as_ref().err()) {
             self.context.events.publish(&written, event).await;
@@ -144,9 +144,9 @@ impl Sources {
         match status.artifact.as_ref().map(|artifact| artifact.revision.clone()) {
             None => fail(format!("{} has no revision yet: {why}", describe(key))),
             Some(revision) => match self.restore(key, repository, Reach::Server, cancel).await {
-                Ok(product) => {
-                    status::record_artifact(&mut status, &product);
-                    self.answers.set(key, Ok(product.snapshot.clone()));
+                Ok(fetched) => {
+                    status::record_artifact(&mut status, &fetched);
+                    self.answers.set(key, Ok(fetched.snapshot.clone()));
                 }
                 Err(fault) if fault.cause == Cause::Postponed => {}
                 Err(Fault { message, .. }) => {
@@ -175,9 +175,9 @@ impl Sources {
         let artifact =
             status.artifact.clone().ok_or_else(|| Cause::Git.because("it has no revision"))?;
         let recipe = Recipe::observed(status);
-        let held = worker.lock().product();
-        if let Some(product) = held.filter(|product| product.snapshot.artifact == artifact) {
-            return Ok(product);
+        let held = worker.lock().fetched();
+        if let Some(fetched) = held.filter(|fetched| fetched.snapshot.artifact == artifact) {
+            return Ok(fetched);
         }
         let included = self.included(key, &recipe.include)?;
         let then = status.included_artifacts.iter().flatten().map(|artifact| &artifact.revision);
@@ -187,11 +187,11 @@ impl Sources {
         let timeout =
             settings(repository).map_or(DEFAULT_TIMEOUT, |(_, settings)| settings.timeout);
         let deadline = Deadline::after(timeout).or_when(cancel.clone());
-        let order = Order { recipe, included, verify: None };
+        let input = FetchInput { recipe, included, verify: None };
         let attempt = |login: Option<Login>| {
-            let (worker, artifact, order, deadline) =
-                (worker.clone(), artifact.clone(), order.clone(), deadline.clone());
-            blocking(move || worker.lock().restore(login.as_ref(), &artifact, order, &deadline))
+            let (worker, artifact, input, deadline) =
+                (worker.clone(), artifact.clone(), input.clone(), deadline.clone());
+            blocking(move || worker.lock().restore(login.as_ref(), &artifact, input, &deadline))
         };
         match attempt(None).await {
             Err(_) if reach == Reach::Server => {
@@ -210,7 +210,7 @@ impl Sources {
                 super::worker::discard(cache_dir, &replaced);
             }
             let new = || {
-                Worker::new(key.name.clone(), uid.clone(), cache_dir.clone(), self.shelf.clone())
+                Worker::new(key.name.clone(), uid.clone(), cache_dir.clone(), self.storage.clone())
             };
             state.worker.get_or_insert_with(|| (uid.clone(), Arc::new(Mutex::new(new())))).1.clone()
         })

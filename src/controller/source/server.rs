@@ -26,12 +26,12 @@ const KEPT_PER_SOURCE: usize = 2;
 type Tarballs = Vec<(String, Arc<Tarball>)>;
 
 #[derive(Default)]
-pub struct Shelf {
+pub struct ArtifactStorage {
     base_url: OnceLock<String>,
     tarballs: Mutex<HashMap<NamespacedName, Tarballs>>,
 }
 
-impl Shelf {
+impl ArtifactStorage {
     pub fn path(source: &NamespacedName, digest: &str) -> String {
         format!("gitrepository/{source}/{}.tar.gz", digest.trim_start_matches("sha256:"))
     }
@@ -63,8 +63,8 @@ impl Shelf {
 
     pub async fn serve(self: &Arc<Self>, options: &Options) -> anyhow::Result<Option<Task>> {
         let Some(listen) = options.artifact_listen else { return Ok(None) };
-        let shelf = self.clone();
-        let handler = move |request| std::future::ready(shelf.respond(&request)).boxed();
+        let storage = self.clone();
+        let handler = move |request| std::future::ready(storage.respond(&request)).boxed();
         let (address, task) = http::serve(listen, handler)
             .await
             .with_context(|| format!("--artifact-listen {listen}"))?;

@@ -1,7 +1,7 @@
 //! The status of a GitRepository, and the event that its change is worth.
 
 use super::fault::{Cause, Fault};
-use super::worker::Product;
+use super::worker::Fetched;
 use crate::api::ConditionStatus::{False, True};
 use crate::api::Conditions;
 use crate::api::git_repository::{Status, VerifyMode};
@@ -23,26 +23,26 @@ const PASSING: [&str; 6] = [
     Conditions::STALLED,
 ];
 
-pub fn record_artifact(status: &mut Status, product: &Product) {
-    status.artifact = Some(product.snapshot.artifact.clone());
-    let included = product.order.included.iter().map(|snapshot| snapshot.artifact.clone());
+pub fn record_artifact(status: &mut Status, fetched: &Fetched) {
+    status.artifact = Some(fetched.snapshot.artifact.clone());
+    let included = fetched.input.included.iter().map(|snapshot| snapshot.artifact.clone());
     status.included_artifacts = Some(included.collect()).filter(|all: &Vec<_>| !all.is_empty());
-    product.order.recipe.record(status);
+    fetched.input.recipe.record(status);
 }
 
-pub fn record_success(status: &mut Status, product: &Product, generation: i64) {
-    record_artifact(status, product);
+pub fn record_success(status: &mut Status, fetched: &Fetched, generation: i64) {
+    record_artifact(status, fetched);
     status.observed_generation = generation;
-    status.source_verification_mode = product.order.verify.as_ref().map(|(mode, _)| match mode {
+    status.source_verification_mode = fetched.input.verify.as_ref().map(|(mode, _)| match mode {
         VerifyMode::Head | VerifyMode::LowercaseHead => "HEAD".into(),
         VerifyMode::Tag => "Tag".into(),
         VerifyMode::TagAndHead => "TagAndHEAD".into(),
     });
-    let (conditions, stored) = (&mut status.conditions, stored(&product.snapshot.revision));
+    let (conditions, stored) = (&mut status.conditions, stored(&fetched.snapshot.revision));
     PASSING.iter().for_each(|kind| conditions.remove(kind));
     conditions.set(Conditions::READY, True, SUCCEEDED, &stored, generation);
     conditions.set(IN_STORAGE, True, SUCCEEDED, &stored, generation);
-    match &product.signers {
+    match &fetched.signers {
         Some(signers) => conditions.set(VERIFIED, True, SUCCEEDED, signers, generation),
         None => conditions.remove(VERIFIED),
     }

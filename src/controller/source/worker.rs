@@ -11,29 +11,29 @@ use super::Snapshot;
 use super::fault::{Cause, Fault};
 use super::login::{Login, Secret};
 use super::recipe::Recipe;
-use super::server::Shelf;
-use crate::api::git_repository::{Artifact, VerifyMode};
+use super::server::ArtifactStorage;
+use crate::api::git_repository::{ArtifactStatus, VerifyMode};
 use crate::artifact::Tarball;
 use crate::git::{
-    self, Deadline, GitHubApp, Reference, Remote, Repository, Session, Target, Token,
+    self, Deadline, GitHubApp, Reference, Remote, Repository, ResolvedRef, Session, Token,
 };
 use crate::manifest::{Digest, NamespacedName};
 
 /// All that goes into an artifact, bar the commit.
 #[derive(Clone, PartialEq)]
-pub struct Order {
+pub struct FetchInput {
     pub recipe: Recipe,
     pub included: Vec<Arc<Snapshot>>,
     pub verify: Option<(VerifyMode, Secret)>,
 }
 
 /// A good revision.
-pub struct Product {
-    pub order: Order,
+pub struct Fetched {
+    pub input: FetchInput,
     pub snapshot: Arc<Snapshot>,
     /// Who signed it, if that was checked.
     pub signers: Option<String>,
-    target: Target,
+    target: ResolvedRef,
 }
 
 /// Each GitRepository has a cache of its own, so nothing is shared across credentials.
@@ -41,15 +41,20 @@ pub struct Worker {
     name: NamespacedName,
     cache_dir: PathBuf,
     uid: String,
-    shelf: Arc<Shelf>,
+    storage: Arc<ArtifactStorage>,
     repository: Option<Repository>,
     token: Option<(GitHubApp, Token)>,
-    product: Option<Arc<Product>>,
+    fetched: Option<Arc<Fetched>>,
 }
 
 impl Worker {
-    pub fn new(name: NamespacedName, uid: String, cache_dir: PathBuf, shelf: Arc<Shelf>) -> Self {
-        Self { name, cache_dir, uid, shelf, repository: None, token: None, product: None }
+    pub fn new(
+        name: NamespacedName,
+        uid: String,
+        cache_dir: PathBuf,
+        storage: Arc<ArtifactStorage>,
+    ) -> Self {
+        Self { name, cache_dir, uid, storage, repository: None, token: None, fetched: None }
     }
 
     /// The revision that `reference` names now. If nothing changed, that costs one look at it.
@@ -57,47 +62,47 @@ impl Worker {
         &mut self,
         login: &Login,
         reference: &Reference,
-        order: Order,
-        previous: Option<&Artifact>,
+        input: FetchInput,
+        previous: Option<&ArtifactStatus>,
         deadline: &Deadline,
-    ) -> Result<Arc<Product>, Fault> {
+    ) -> Result<Arc<Fetched>, Fault> {
         let remote = self.remote(login, deadline)?;
         let mut session = Session::new(&remote, deadline);
         let mut seen = None;
-        let product = reference.resolve(&mut session).map_err(Fault::from).and_then(|target| {
+        let fetched = reference.resolve(&mut session).map_err(Fault::from).and_then(|target| {
             seen = Some(target.root());
-            self.produce(target, order, previous, Some(&mut session), deadline)
+            self.produce(target, input, previous, Some(&mut session), deadline)
         });
         // The commit in the status stays too, for a restart while the new one is refused.
-        let previous = previous.and_then(|artifact| Target::from_revision(&artifact.revision));
+        let previous = previous.and_then(|artifact| ResolvedRef::from_revision(&artifact.revision));
         if let (Some(repository), Some(seen)) = (&mut self.repository, seen)
             && let Err(error) =
                 repository.tidy(previous.map(|it| it.commit).into_iter().chain([seen]))
         {
             tracing::warn!(source = %self.name, %error, "the cache was not tidied");
         }
-        product.map_err(|fault| self.blame(fault, &remote))
+        fetched.map_err(|fault| self.blame(fault, &remote))
     }
 
     /// The revision of `artifact` once more. Without a login, only the cache is tried.
     pub fn restore(
         &mut self,
         login: Option<&Login>,
-        artifact: &Artifact,
-        order: Order,
+        artifact: &ArtifactStatus,
+        input: FetchInput,
         deadline: &Deadline,
-    ) -> Result<Arc<Product>, Fault> {
+    ) -> Result<Arc<Fetched>, Fault> {
         let revision = &artifact.revision;
-        let target = Target::from_revision(revision).ok_or_else(|| {
+        let target = ResolvedRef::from_revision(revision).ok_or_else(|| {
             Cause::Git.because(format!("the revision {revision:?} names no commit"))
         })?;
         let Some(login) = login else {
-            return self.produce(target, order, Some(artifact), None, deadline);
+            return self.produce(target, input, Some(artifact), None, deadline);
         };
         let remote = self.remote(login, deadline)?;
         self.produce(
             target,
-            order,
+            input,
             Some(artifact),
             Some(&mut Session::new(&remote, deadline)),
             deadline,
@@ -105,9 +110,9 @@ impl Worker {
         .map_err(|fault| self.blame(fault, &remote))
     }
 
-    /// The last product, unless its files are lost.
-    pub fn product(&self) -> Option<Arc<Product>> {
-        self.product.clone().filter(|_| self.repository.as_ref().is_some_and(Repository::is_intact))
+    /// The last fetched, unless its files are lost.
+    pub fn fetched(&self) -> Option<Arc<Fetched>> {
+        self.fetched.clone().filter(|_| self.repository.as_ref().is_some_and(Repository::is_intact))
     }
 
     /// Names the server where it is at fault, and gives up a token that it refused.
@@ -138,22 +143,22 @@ impl Worker {
 
     fn produce(
         &mut self,
-        target: Target,
-        order: Order,
-        previous: Option<&Artifact>,
+        target: ResolvedRef,
+        input: FetchInput,
+        previous: Option<&ArtifactStatus>,
         mut session: Option<&mut Session>,
         deadline: &Deadline,
-    ) -> Result<Arc<Product>, Fault> {
-        let known = self.product().filter(|known| {
-            (known.target.to_string(), &known.order.recipe, &known.order.included)
-                == (target.to_string(), &order.recipe, &order.included)
+    ) -> Result<Arc<Fetched>, Fault> {
+        let known = self.fetched().filter(|known| {
+            (known.target.to_string(), &known.input.recipe, &known.input.included)
+                == (target.to_string(), &input.recipe, &input.included)
         });
-        if let Some(known) = known.clone().filter(|it| it.target == target && it.order == order) {
+        if let Some(known) = known.clone().filter(|it| it.target == target && it.input == input) {
             return Ok(known);
         }
         let repository = self.repository()?;
         // Before any submodule, whose address only a trusted commit may give.
-        let signers = match (&order.verify, &mut session) {
+        let signers = match (&input.verify, &mut session) {
             (Some((mode, keys)), Some(session)) => {
                 repository.fetch_commit(&target, session)?;
                 Some(verify(repository, &target, *mode, keys)?)
@@ -163,15 +168,15 @@ impl Worker {
         let snapshot = match known {
             Some(known) => known.snapshot.clone(),
             None => {
-                let commit = repository.files(&target, order.recipe.submodules, session)?;
+                let commit = repository.files(&target, input.recipe.submodules, session)?;
                 let committed = repository.commit_time(&target);
-                let mut files = order.recipe.apply(commit, &order.included)?;
-                self.product.iter().for_each(|earlier| files.share_with(&earlier.snapshot.files));
-                let artifact = self.artifact(&target, &order, &files, previous, deadline)?;
+                let mut files = input.recipe.apply(commit, &input.included)?;
+                self.fetched.iter().for_each(|earlier| files.share_with(&earlier.snapshot.files));
+                let artifact = self.artifact(&target, &input, &files, previous, deadline)?;
                 Snapshot::new(artifact, files, committed)
             }
         };
-        Ok(self.product.insert(Arc::new(Product { order, snapshot, signers, target })).clone())
+        Ok(self.fetched.insert(Arc::new(Fetched { input, snapshot, signers, target })).clone())
     }
 
     fn repository(&mut self) -> Result<&mut Repository, git::Error> {
@@ -179,7 +184,7 @@ impl Worker {
             Some(repository) if repository.is_intact() => repository,
             lost => {
                 if lost.is_some() {
-                    self.product = None;
+                    self.fetched = None;
                     discard(&self.cache_dir, &self.uid);
                 }
                 Repository::open(&cache_file(&self.cache_dir, &self.uid))?
@@ -191,29 +196,29 @@ impl Worker {
     /// A tarball is made only where it is served: it costs a read of every file.
     fn artifact(
         &self,
-        target: &Target,
-        order: &Order,
+        target: &ResolvedRef,
+        input: &FetchInput,
         files: &git::Files,
-        previous: Option<&Artifact>,
+        previous: Option<&ArtifactStatus>,
         deadline: &Deadline,
-    ) -> Result<Artifact, git::Error> {
+    ) -> Result<ArtifactStatus, git::Error> {
         let tarball = self
-            .shelf
+            .storage
             .is_open()
             .then(|| Tarball::of(files, &self.cache_dir, deadline))
             .transpose()?;
         let digest = match &tarball {
             Some(tarball) => tarball.digest.clone(),
-            None => order.recipe.digest(&target.commit.to_string(), &order.included).to_string(),
+            None => input.recipe.digest(&target.commit.to_string(), &input.included).to_string(),
         };
         let revision = target.to_string();
         let unchanged = previous.filter(|old| old.revision == revision && old.digest == digest);
-        let path = Shelf::path(&self.name, &digest);
-        Ok(Artifact {
+        let path = ArtifactStorage::path(&self.name, &digest);
+        Ok(ArtifactStatus {
             last_update_time: unchanged
                 .map_or_else(|| Utc::now().trunc_subsecs(0), |old| old.last_update_time),
             size: tarball.as_ref().map(|tarball| tarball.size as i64),
-            url: self.shelf.put(&self.name, &path, tarball),
+            url: self.storage.put(&self.name, &path, tarball),
             metadata: None,
             revision,
             digest,
@@ -224,7 +229,7 @@ impl Worker {
 
 fn verify(
     repository: &Repository,
-    target: &Target,
+    target: &ResolvedRef,
     mode: VerifyMode,
     keys: &Secret,
 ) -> Result<String, Fault> {

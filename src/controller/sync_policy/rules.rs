@@ -7,7 +7,7 @@ use chrono_tz::Tz;
 use crate::api::sync_policy::{self, Drift, ResyncPolicy, WindowKind};
 use crate::api::{Interval, Object, SyncPolicy};
 use crate::changeset::OnDrift;
-use crate::schedule::{Access, LONGEST_WINDOW, MOST_WINDOWS, Rhythm, Window};
+use crate::schedule::{Access, LONGEST_WINDOW, MOST_WINDOWS, ResyncSchedule, Window};
 
 const DEFAULT_RESYNC_DELAY: Duration = Duration::from_secs(300);
 const SHORTEST_RESYNC_DELAY: Duration = Duration::from_secs(1);
@@ -18,7 +18,7 @@ pub struct Rules {
     /// The policy's name.
     pub name: String,
     pub drift: OnDrift,
-    pub resync: Option<Rhythm>,
+    pub resync: Option<ResyncSchedule>,
     pub windows: Vec<Window>,
     pub allow_empty: bool,
     pub max_deletions: Option<usize>,
@@ -42,7 +42,7 @@ impl Rules {
                 Drift::Report => OnDrift::Report,
                 Drift::Ignore => OnDrift::Ignore,
             },
-            resync: Some(rhythm(&spec.resync_policy)?).filter(|_| spec.resync),
+            resync: Some(resync_schedule(&spec.resync_policy)?).filter(|_| spec.resync),
             windows: spec.windows.iter().enumerate().map(window).collect::<Result<_, _>>()?,
             allow_empty: spec.prune.allow_empty,
             max_deletions: spec.prune.max_deletions.map(count).transpose()?,
@@ -50,7 +50,7 @@ impl Rules {
     }
 }
 
-fn rhythm(policy: &ResyncPolicy) -> Result<Rhythm, String> {
+fn resync_schedule(policy: &ResyncPolicy) -> Result<ResyncSchedule, String> {
     let read = |given: &Option<Interval>, name: &str, default| {
         let (Some(given), field) = (given, format!("spec.resyncPolicy.{name}")) else {
             return Ok(default);
@@ -63,7 +63,11 @@ fn rhythm(policy: &ResyncPolicy) -> Result<Rhythm, String> {
         count => count.try_into().ok(),
     };
     let delay = read(&policy.resync_delay, "resyncDelay", DEFAULT_RESYNC_DELAY)?;
-    Ok(Rhythm { retries, delay, backoff: read(&policy.backoff_delay, "backoffDelay", delay)? })
+    Ok(ResyncSchedule {
+        retries,
+        delay,
+        backoff: read(&policy.backoff_delay, "backoffDelay", delay)?,
+    })
 }
 
 fn window((index, written): (usize, &sync_policy::Window)) -> Result<Window, String> {
@@ -102,7 +106,7 @@ mod tests {
     #[test]
     fn resync_comes_every_five_minutes_and_only_when_it_is_on() {
         let every = Duration::from_secs(300);
-        let usual = Rhythm { retries: None, delay: every, backoff: every };
+        let usual = ResyncSchedule { retries: None, delay: every, backoff: every };
         assert_eq!(read(json!({"resync": true})).unwrap().resync, Some(usual));
         assert_eq!(read(json!({"resyncPolicy": {"resyncDelay": "1m"}})).unwrap().resync, None);
     }

@@ -6,12 +6,12 @@ use std::collections::{HashMap, HashSet};
 use base64::Engine as _;
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, StructureStyle};
 
-use super::mend::mend;
+use super::libyaml_compat::rewrite;
 use super::{Error, List, Map, Node, Problem, Scalar, Style, Tag, resolve};
 
 pub const MAX_DEPTH: usize = 200;
 pub const MAX_ALIAS_WEIGHT: usize = 64 << 20;
-/// Each mended fault costs another pass over the text.
+/// Each rewritten fault costs another pass over the text.
 const MAX_REREAD: usize = 16 << 20;
 
 /// Kubernetes tools read different files with different YAML libraries.
@@ -58,9 +58,10 @@ pub fn load_from(lines_before: u32, text: &str, dialect: Dialect) -> Result<Vec<
         let Some(fault) = loader.read(&text)? else { return Ok(loader.documents) };
         reread += text.len();
         let in_flow = loader.open.last().is_some_and(|open| open.flow);
-        let mended = mend(&text, &fault, in_flow).filter(|_| reread < MAX_REREAD);
+        let rewritten = rewrite(&text, &fault, in_flow).filter(|_| reread < MAX_REREAD);
         let line = lines_before + fault.marker().line() as u32;
-        text = mended.ok_or_else(|| Error { line, problem: Problem::Syntax(fault.info()) })?.into();
+        text =
+            rewritten.ok_or_else(|| Error { line, problem: Problem::Syntax(fault.info()) })?.into();
     }
 }
 

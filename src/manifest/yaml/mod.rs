@@ -2,8 +2,8 @@
 //! tools use: what one of them reads as a number, a date or text, this module does too.
 
 mod encoding;
+mod libyaml_compat;
 mod load;
-mod mend;
 mod node;
 mod print;
 mod resolve;

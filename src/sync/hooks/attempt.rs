@@ -11,7 +11,7 @@ use super::waiting::later;
 use crate::api::Interval;
 use crate::changeset::Rendered;
 use crate::changeset::hooks::{
-    self, Attempt, Due, Moment, Pass, Setback, Spent, Standing, Verdict,
+    self, Attempt, Due, FinishedHook, HookFailure, Moment, Pass, Relevance, Verdict,
 };
 use crate::cluster::Error;
 use crate::sync::{Engine, Failure, Phase, Run};
@@ -34,22 +34,22 @@ impl Run<'_> {
         }
         self.await_running();
         if moment != Moment::OnFailure {
-            self.report_setback();
+            self.report_hook_failure();
         }
         Ok(Flow::Halt)
     }
 
     /// A hook that timed out may have succeeded since, and then it does not run again.
     async fn may_retry(&mut self, hooks: &[Arc<Rendered>]) -> Result<bool, Error> {
-        let Some(Setback { attempt, at, .. }) = self.pass().setback.clone() else {
+        let Some(HookFailure { attempt, at, .. }) = self.pass().failure.clone() else {
             return Ok(true);
         };
-        let Engine { pacing, policy, .. } = self.engine;
-        if policy.now < later(at, pacing.retry_after) && pacing.asked_at < Some(at) {
+        let Engine { hook_settings, policy, .. } = self.engine;
+        if policy.now < later(at, hook_settings.retry_after) && hook_settings.asked_at < Some(at) {
             return Ok(false);
         }
         let object = self.object_of(&attempt).await?;
-        self.pass().setback = None;
+        self.pass().failure = None;
         match object.filter(|object| hooks::verdict(&attempt.object, object) == Verdict::Succeeded)
         {
             Some(object) => {
@@ -61,8 +61,8 @@ impl Run<'_> {
 
     async fn start(&mut self, due: Due<'_>, hooks: &[Arc<Rendered>]) -> Result<(), Error> {
         let (engine, hook) = (self.engine, due.rendered.id.clone());
-        let (event, since, standing) = (due.event, Utc::now(), Standing::Current);
-        let mut attempt = Attempt { event, object: hook.clone(), hook, since, standing };
+        let (event, since, relevance) = (due.event, Utc::now(), Relevance::Current);
+        let mut attempt = Attempt { event, object: hook.clone(), hook, since, relevance };
         let started = async {
             let mut item = engine.hook_item(due.rendered, &attempt).await?;
             attempt.object = item.desired.id.clone();
@@ -109,7 +109,7 @@ impl Run<'_> {
     ) -> Result<(), Error> {
         let timeout = self.engine.timeout;
         let verdict = match hooks::verdict(&attempt.object, object) {
-            Verdict::Running if attempt.standing == Standing::Superseded => Verdict::Running,
+            Verdict::Running if attempt.relevance == Relevance::Superseded => Verdict::Running,
             Verdict::Running if Utc::now() < later(attempt.since, timeout) => return Ok(()),
             Verdict::Running => Verdict::Failed(format!(
                 "it did not end within the timeout of {}",
@@ -132,7 +132,7 @@ impl Run<'_> {
             hooks.iter().find(|one| one.id == attempt.hook).and_then(|one| one.hook.as_deref());
         let (pass, hook) = (self.pass(), hook.cloned().unwrap_or_default());
         let mut reason = String::new();
-        let (outcome, is_spent, after) = match verdict {
+        let (outcome, is_deleted, after) = match verdict {
             Verdict::Running => ("was stopped, since the build has changed", true, None),
             Verdict::Succeeded => {
                 pass.enter_success(&attempt, hooks);
@@ -140,7 +140,7 @@ impl Run<'_> {
             }
             Verdict::Failed(why) => {
                 reason = format!(": {why}");
-                pass.enter_failure(Setback { attempt: attempt.clone(), at: Utc::now(), why });
+                pass.enter_failure(HookFailure { attempt: attempt.clone(), at: Utc::now(), why });
                 ("failed", hook.is_deleted_on_failure(), None)
             }
         };
@@ -148,10 +148,11 @@ impl Run<'_> {
         pass.running = None;
         pass.ended =
             uid.filter(|_| hooks::runs_to_an_end(&attempt.object)).map(|_| attempt.object.clone());
-        let spent = |uid: &str| Spent { object: attempt.object.clone(), uid: uid.into(), after };
-        pass.spent.extend(uid.filter(|_| is_spent).map(spent));
+        let to_delete =
+            |uid: &str| FinishedHook { object: attempt.object.clone(), uid: uid.into(), after };
+        pass.to_delete.extend(uid.filter(|_| is_deleted).map(to_delete));
         self.save_pass().await?;
-        self.engine.ledger.witness(&format!("{attempt} {outcome}"));
+        self.engine.ledger.progress(&format!("{attempt} {outcome}"));
         self.report.hooks.push(format!("{attempt} {outcome}{reason}"));
         self.let_go().await
     }
@@ -164,25 +165,25 @@ impl Run<'_> {
         self.clear(None).await
     }
 
-    /// Deletes the spent hooks that are not needed after `moment`.
+    /// Deletes the to_delete hooks that are not needed after `moment`.
     pub(super) async fn clear(&mut self, moment: Option<Moment>) -> Result<(), Error> {
         let Some(pass) = &mut self.report.state.record.hooks else { return Ok(()) };
-        for spent in pass.spent.iter().filter(|spent| spent.after <= moment) {
-            self.engine.delete_spent(spent).await?;
+        for to_delete in pass.to_delete.iter().filter(|to_delete| to_delete.after <= moment) {
+            self.engine.delete_finished_hook(to_delete).await?;
         }
-        pass.spent.retain(|spent| spent.after > moment);
+        pass.to_delete.retain(|to_delete| to_delete.after > moment);
         Ok(())
     }
 
-    fn report_setback(&mut self) {
-        let Some(Setback { attempt, at, why }) = self.pass().setback.clone() else { return };
+    fn report_hook_failure(&mut self) {
+        let Some(HookFailure { attempt, at, why }) = self.pass().failure.clone() else { return };
         let message = format!("the {} hook failed: {why}", attempt.event);
         self.report.failures.push(Failure::of(
             &attempt.object,
             Phase::Hook,
             &Error::invalid(message),
         ));
-        self.report.due_at(Some(later(at, self.engine.pacing.retry_after)));
+        self.report.due_at(Some(later(at, self.engine.hook_settings.retry_after)));
     }
 
     /// Only hooks that are due ask for it, and they come from a pass.

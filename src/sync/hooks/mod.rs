@@ -4,7 +4,7 @@
 //! needs, and the next one goes on from the record.
 
 mod attempt;
-mod farewell;
+mod delete_hooks;
 mod objects;
 mod waiting;
 
@@ -25,7 +25,7 @@ use crate::manifest::ObjectId;
 
 /// What hooks and waves need to know of their Kustomization.
 #[derive(Clone, Copy)]
-pub struct Pacing<'a> {
+pub struct HookSettings<'a> {
     /// How long a hook that failed waits for its next try.
     pub retry_after: Duration,
     /// When a user asked for this sync. A hook that failed before then is tried at once.
@@ -112,7 +112,7 @@ impl Run<'_> {
             unshared.filter(|item| !is_home(item)).filter_map(|item| item.live.as_ref()).peekable();
         Some(Beginning {
             has_inventory,
-            has_history: self.engine.pacing.has_history,
+            has_history: self.engine.hook_settings.has_history,
             build_was_applied: self.engine.build_was_applied,
             finds_objects: found.peek().is_some(),
             finds_release: found
@@ -140,7 +140,7 @@ impl Run<'_> {
             hooks::steps(&due, self.items.iter().map(wave).collect(), changed.map(wave).max());
         for step in steps {
             if self.take(step, hooks, first_apply).await? == Flow::Halt {
-                self.stand_by(hooks, &due).await?;
+                self.after_halt(hooks, &due).await?;
                 return Ok(Flow::Halt);
             }
         }
@@ -205,7 +205,7 @@ impl Run<'_> {
     }
 
     /// What is left to do when the roll-out cannot go on.
-    async fn stand_by(&mut self, hooks: &[Arc<Rendered>], due: &[Due<'_>]) -> Result<(), Error> {
+    async fn after_halt(&mut self, hooks: &[Arc<Rendered>], due: &[Due<'_>]) -> Result<(), Error> {
         if self.report.waiting.as_ref().is_some_and(Waiting::precedes_the_apply) {
             // The hook may define a kind, or stop a workload on purpose.
             self.items

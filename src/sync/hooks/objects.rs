@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::changeset::hooks::{self, Attempt, Existing, FINALIZER, Spent};
+use crate::changeset::hooks::{self, Attempt, Existing, FINALIZER, FinishedHook};
 use crate::changeset::{Desired, Live, Rendered, body};
 use crate::cluster::{Address, Client, Error, Mode};
 use crate::manifest::{Manifest, ObjectId};
@@ -58,8 +58,8 @@ impl Engine<'_> {
         self.send(item, None, Mode::Write).await
     }
 
-    pub(super) async fn delete_spent(&self, spent: &Spent) -> Result<(), Error> {
-        self.delete_hook(&spent.object, &spent.uid).await
+    pub(super) async fn delete_finished_hook(&self, to_delete: &FinishedHook) -> Result<(), Error> {
+        self.delete_hook(&to_delete.object, &to_delete.uid).await
     }
 
     /// Leaves a namesake alone, and an object that has been marked to stay.

@@ -104,21 +104,20 @@ impl Run<'_> {
         let wait = self.memory.health_wait.get_or_insert_with(fresh);
 
         let unknown = awaited.iter().filter(|one| !wait.healthy.contains(one));
-        let ailing = self.engine.ailing(unknown.map(|(id, _)| id.clone()).collect()).await?;
-        let ids: HashSet<_> = ailing.iter().map(|(id, _)| id).collect();
+        let unhealthy = self.engine.unhealthy(unknown.map(|(id, _)| id.clone()).collect()).await?;
+        let ids: HashSet<_> = unhealthy.iter().map(|(id, _)| id).collect();
         wait.healthy.extend(awaited.into_iter().filter(|(id, _)| !ids.contains(id)));
-        if ailing.is_empty() {
+        if unhealthy.is_empty() {
             return Ok(Flow::Onward);
         }
         if wait.subject != subject {
             (wait.since, wait.subject) = (Utc::now(), subject);
         }
         let since = wait.since;
-        let failures = self.engine.health_failures(&ailing, since);
+        let failures = self.engine.health_failures(&unhealthy, since);
         if failures.is_empty() {
-            return Ok(
-                self.wait(since, Subject::Health(ailing.into_iter().map(|(id, _)| id).collect()))
-            );
+            return Ok(self
+                .wait(since, Subject::Health(unhealthy.into_iter().map(|(id, _)| id).collect())));
         }
         // It may still come right, and nothing else would tell.
         self.report.due_at(Some(later(Utc::now(), 6 * LONGEST_PAUSE)));
@@ -129,7 +128,7 @@ impl Run<'_> {
 
 impl Engine<'_> {
     /// Returns when another sync would get further, for less than syncing again and again costs.
-    pub async fn sit_out(&self, waiting: &Waiting) -> Result<(), Error> {
+    pub async fn wait_out(&self, waiting: &Waiting) -> Result<(), Error> {
         while Utc::now() < later(waiting.since, self.timeout) {
             tokio::time::sleep(waiting.pause()).await;
             let goes_on = match &waiting.subject {
@@ -139,9 +138,9 @@ impl Engine<'_> {
                     })
                 }
                 Subject::Health(ids) => {
-                    let ailing = self.ailing(ids.clone()).await?;
-                    ailing.len() == ids.len()
-                        && self.health_failures(&ailing, waiting.since).is_empty()
+                    let unhealthy = self.unhealthy(ids.clone()).await?;
+                    unhealthy.len() == ids.len()
+                        && self.health_failures(&unhealthy, waiting.since).is_empty()
                 }
                 Subject::Discovery => false,
             };
@@ -160,21 +159,21 @@ impl Engine<'_> {
     ) -> Result<Vec<Failure>, Error> {
         let since = Utc::now();
         loop {
-            let ailing = self.ailing(ids).await?;
-            let failures = self.health_failures(&ailing, since);
-            if ailing.is_empty() || !failures.is_empty() {
+            let unhealthy = self.unhealthy(ids).await?;
+            let failures = self.health_failures(&unhealthy, since);
+            if unhealthy.is_empty() || !failures.is_empty() {
                 return Ok(failures);
             }
-            ids = ailing.into_iter().map(|(id, _)| id).collect();
+            ids = unhealthy.into_iter().map(|(id, _)| id).collect();
             let waiting = Waiting { since, subject: Subject::Health(ids.clone()) };
             show(&waiting);
-            self.sit_out(&waiting).await?;
+            self.wait_out(&waiting).await?;
         }
     }
 
     /// Those that are not healthy, in order.
-    async fn ailing(&self, mut ids: Vec<ObjectId>) -> Result<Vec<(ObjectId, Health)>, Error> {
-        let rules = self.pacing.health;
+    async fn unhealthy(&self, mut ids: Vec<ObjectId>) -> Result<Vec<(ObjectId, Health)>, Error> {
+        let rules = self.hook_settings.health;
         ids.retain(|id| !rules.existence_suffices(id));
         let assess = |id: ObjectId| async move {
             let health = match find(&self.target.client, &id).await? {
@@ -186,13 +185,17 @@ impl Engine<'_> {
             Ok((id, health))
         };
         let answers = concurrently(ids.into_iter().map(assess)).await;
-        let mut ailing = answers.into_iter().collect::<Result<Vec<_>, Error>>()?;
-        ailing.retain(|(_, health)| *health != Health::Current);
-        ailing.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(ailing)
+        let mut unhealthy = answers.into_iter().collect::<Result<Vec<_>, Error>>()?;
+        unhealthy.retain(|(_, health)| *health != Health::Current);
+        unhealthy.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(unhealthy)
     }
 
-    fn health_failures(&self, ailing: &[(ObjectId, Health)], since: DateTime<Utc>) -> Vec<Failure> {
+    fn health_failures(
+        &self,
+        unhealthy: &[(ObjectId, Health)],
+        since: DateTime<Utc>,
+    ) -> Vec<Failure> {
         let is_late = Utc::now() >= later(since, self.timeout);
         let failure = |(id, health): &(ObjectId, Health)| {
             let message = match health {
@@ -207,7 +210,7 @@ impl Engine<'_> {
             };
             Some(Failure::of(id, Phase::Health, &Error::invalid(message)))
         };
-        ailing.iter().filter_map(failure).collect()
+        unhealthy.iter().filter_map(failure).collect()
     }
 }
 

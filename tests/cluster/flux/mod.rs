@@ -4,7 +4,7 @@ mod cli;
 mod dependencies;
 mod fields;
 mod health;
-mod rehearsal;
+mod preview;
 mod takeover;
 mod tenants;
 

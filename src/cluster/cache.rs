@@ -1,0 +1,236 @@
+//! A local copy of watched objects that is never behind our own writes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::watch as signal;
+
+use super::{Client, Error, Filter, Resource, Task, WatchEvent, watch};
+use crate::manifest::NamespacedName;
+
+type Decode<T> = Box<dyn Fn(&Value) -> Option<T> + Send + Sync>;
+type Listener<T> = Arc<dyn Fn(&NamespacedName, Option<&T>, Option<&T>) + Send + Sync>;
+type BreakListener<T> = Arc<dyn Fn(&T) + Send + Sync>;
+
+/// Keeps what `decode` makes of each object, and watches until it is dropped.
+pub struct Cache<T> {
+    shared: Arc<Shared<T>>,
+    _watch: Task,
+}
+
+struct Shared<T> {
+    decode: Decode<T>,
+    state: Mutex<State<T>>,
+    listeners: Mutex<Vec<Listener<T>>>,
+    break_listeners: Mutex<Vec<BreakListener<T>>>,
+    /// `None` until the first listing has ended.
+    health: signal::Sender<Option<Result<(), Error>>>,
+}
+
+struct State<T> {
+    entries: BTreeMap<NamespacedName, Entry<T>>,
+    /// Counts listings, to find the entries that the latest one did not mention.
+    listing: u32,
+    /// The watch has delivered everything up to this resourceVersion.
+    delivered: u64,
+}
+
+struct Entry<T> {
+    value: Arc<T>,
+    version: u64,
+    listing: u32,
+}
+
+impl<T: Send + Sync + 'static> Cache<T> {
+    pub fn start(
+        client: &Client,
+        resource: &Resource,
+        filter: Filter,
+        decode: impl Fn(&Value) -> Option<T> + Send + Sync + 'static,
+    ) -> Self {
+        let shared = Arc::new(Shared {
+            decode: Box::new(decode),
+            state: Mutex::new(State { entries: BTreeMap::new(), listing: 0, delivered: 0 }),
+            listeners: Mutex::default(),
+            break_listeners: Mutex::default(),
+            health: signal::Sender::new(None),
+        });
+        let fed = shared.clone();
+        Self { shared, _watch: watch(client, resource, filter, move |event| fed.handle(event)) }
+    }
+
+    /// Calls `listener` with the old and the new value of each object that changes, and at once
+    /// for each that is there already. It must not block.
+    pub fn on_change(
+        &self,
+        listener: impl Fn(&NamespacedName, Option<&T>, Option<&T>) + Send + Sync + 'static,
+    ) {
+        let listener = Arc::new(listener);
+        self.shared.listeners.lock().push(listener.clone());
+        for (key, value) in self.entries() {
+            listener(&key, None, Some(&value));
+        }
+    }
+
+    /// Calls `listener` with each object when a healthy watch breaks. It must not block.
+    pub fn on_break(&self, listener: impl Fn(&T) + Send + Sync + 'static) {
+        self.shared.break_listeners.lock().push(Arc::new(listener));
+    }
+
+    pub fn get(&self, key: &NamespacedName) -> Option<Arc<T>> {
+        self.shared.state.lock().entries.get(key).map(|entry| entry.value.clone())
+    }
+
+    /// Ordered by namespace and name.
+    pub fn all(&self) -> Vec<Arc<T>> {
+        self.shared.state.lock().entries.values().map(|entry| entry.value.clone()).collect()
+    }
+
+    /// Ordered by name.
+    pub fn within(&self, namespace: &str) -> Vec<Arc<T>> {
+        let state = self.shared.state.lock();
+        let from_first = state.entries.range(NamespacedName::new(namespace, "")..);
+        let entries = from_first.take_while(|(key, _)| key.namespace == namespace);
+        entries.map(|(_, entry)| entry.value.clone()).collect()
+    }
+
+    fn entries(&self) -> Vec<(NamespacedName, Arc<T>)> {
+        self.shared
+            .state
+            .lock()
+            .entries
+            .iter()
+            .map(|(key, entry)| (key.clone(), entry.value.clone()))
+            .collect()
+    }
+
+    /// Whether the copy is complete and being kept current.
+    pub fn is_healthy(&self) -> bool {
+        matches!(*self.shared.health.borrow(), Some(Ok(())))
+    }
+
+    /// Whether the server has stopped serving the kind, or this version of it.
+    pub fn is_obsolete(&self) -> bool {
+        matches!(&*self.shared.health.borrow(), Some(Err(error)) if error.is_not_found())
+    }
+
+    /// Waits for the first listing to end, and tells how the watch is doing now.
+    pub async fn health(&self) -> Result<(), Error> {
+        let mut health = self.shared.health.subscribe();
+        let known = health.wait_for(Option::is_some).await.ok().and_then(|health| health.clone());
+        known.unwrap_or(Ok(()))
+    }
+
+    /// Waits, through any failure, until the copy is complete.
+    pub async fn synced(&self) {
+        // The sender lives as long as `self`, so the wait cannot fail.
+        let _ =
+            self.shared.health.subscribe().wait_for(|health| matches!(health, Some(Ok(())))).await;
+    }
+
+    /// Takes in the server's answer to a write or a read, ahead of the watch.
+    pub fn note(&self, object: &Value) {
+        self.shared.store(object, Origin::Answer);
+    }
+
+    /// Drops an object that we know to be gone, ahead of the watch.
+    pub fn forget(&self, key: &NamespacedName) {
+        let old = self.shared.state.lock().entries.remove(key);
+        self.shared.notify(key, old.map(|entry| entry.value), None);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Watch,
+    Deletion,
+    Answer,
+}
+
+impl<T> Shared<T> {
+    fn handle(&self, event: WatchEvent) {
+        match event {
+            WatchEvent::Listing => {
+                let mut state = self.state.lock();
+                state.listing = state.listing.wrapping_add(1);
+                state.delivered = 0;
+            }
+            WatchEvent::Seen(object) => self.store(&object, Origin::Watch),
+            WatchEvent::Deleted(object) => self.store(&object, Origin::Deletion),
+            WatchEvent::Synced(version) => {
+                self.drop_unlisted(version.parse().unwrap_or_default());
+                self.health.send_replace(Some(Ok(())));
+            }
+            WatchEvent::Broken(error) => {
+                if let Some(Ok(())) = self.health.send_replace(Some(Err(error))) {
+                    self.announce_break();
+                }
+            }
+        }
+    }
+
+    fn announce_break(&self) {
+        let listeners = self.break_listeners.lock().clone();
+        for listener in listeners {
+            let values: Vec<_> =
+                self.state.lock().entries.values().map(|entry| entry.value.clone()).collect();
+            values.iter().for_each(|value| listener(value));
+        }
+    }
+
+    fn drop_unlisted(&self, version: u64) {
+        let gone: Vec<_> = {
+            let mut state = self.state.lock();
+            state.delivered = version;
+            let listing = state.listing;
+            state.entries.extract_if(.., |_, entry| entry.listing != listing).collect()
+        };
+        for (key, entry) in gone {
+            self.notify(&key, Some(entry.value), None);
+        }
+    }
+
+    fn store(&self, object: &Value, origin: Origin) {
+        let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
+        let key = NamespacedName::new(text("namespace"), text("name"));
+        // A server whose versions are no numbers gives zero, and then the watch alone counts.
+        let version = text("resourceVersion").parse().unwrap_or_default();
+        let new =
+            (origin != Origin::Deletion).then(|| (self.decode)(object)).flatten().map(Arc::new);
+
+        let mut state = self.state.lock();
+        let listing = state.listing;
+        // After a restore from backup versions go down, so those of an earlier listing don't count.
+        let held = state
+            .entries
+            .get(&key)
+            .filter(|entry| entry.listing == listing)
+            .map_or(0, |entry| entry.version);
+        let outdated = match origin {
+            Origin::Answer => version <= state.delivered.max(held),
+            Origin::Watch => version != 0 && version <= held,
+            Origin::Deletion => version < held,
+        };
+        if origin != Origin::Answer {
+            state.delivered = state.delivered.max(version);
+        }
+        if outdated {
+            return;
+        }
+        let old = match new.clone() {
+            Some(value) => state.entries.insert(key.clone(), Entry { value, version, listing }),
+            None => state.entries.remove(&key),
+        };
+        drop(state);
+        self.notify(&key, old.map(|entry| entry.value), new);
+    }
+
+    fn notify(&self, key: &NamespacedName, old: Option<Arc<T>>, new: Option<Arc<T>>) {
+        if old.is_some() || new.is_some() {
+            let listeners = self.listeners.lock().clone();
+            listeners.iter().for_each(|listener| listener(key, old.as_deref(), new.as_deref()));
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! `patches`, `patchesStrategicMerge` and `patchesJson6902`: which objects a patch is for.
+
+use serde::Deserialize;
+
+use super::json_patch::Operation;
+use super::{links, merge};
+use crate::kustomize::error::invalid;
+use crate::kustomize::files::{Place, Session};
+use crate::kustomize::resource::Resource;
+use crate::kustomize::schema::Schema;
+use crate::kustomize::{Result, Selector, de, plugins};
+use crate::manifest::yaml::{Dialect, Node};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Patch {
+    pub path: String,
+    pub patch: String,
+    pub target: Option<Selector>,
+    pub options: Options,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Options {
+    allow_name_change: bool,
+    allow_kind_change: bool,
+}
+
+enum Content {
+    Merges(Vec<Resource>),
+    Operations(Vec<Operation>),
+}
+
+impl Content {
+    fn parse(text: &[u8], file: &str, session: &Session<'_>) -> Result<Self> {
+        let documents = session.budget.parse(text, Dialect::Patch)?;
+        if documents.first().is_none_or(|first| first.items().is_empty()) {
+            return Resource::all_in(documents, file).map(Self::Merges);
+        }
+        let documents = session.budget.parse(text, Dialect::Config)?;
+        let items = documents.first().map_or(&[][..], Node::items);
+        let operation = |item: &Node| de::lax(item).map_err(|error| error.on_line(item.line()));
+        items.iter().map(operation).collect::<Result<_>>().map(Self::Operations)
+    }
+
+    fn inline(text: &str, session: &Session<'_>) -> Result<Self> {
+        Self::parse(text.as_bytes(), "", session).map_err(|error| error.in_embedded("the patch"))
+    }
+
+    fn of_file(path: &str, folder: &Place<'_>) -> Result<Self> {
+        let file = folder.file(path)?;
+        Self::parse(&file.read_plain()?, &file.to_string(), folder.session)
+            .map_err(|error| error.in_file(&file))
+    }
+}
+
+impl Patch {
+    fn content(&self, inline: &str, folder: &Place<'_>) -> Result<Content> {
+        match (self.path.as_str(), inline) {
+            ("", "") => Err(invalid!("a patch needs a path or its text")),
+            ("", text) => Content::inline(text, folder.session),
+            (path, "") => Content::of_file(path, folder),
+            _ => Err(invalid!("a patch takes a path or its text, not both")),
+        }
+    }
+
+    pub fn apply(&self, folder: &Place<'_>, resources: &mut Vec<Resource>) -> Result<()> {
+        let (session, schema) = (folder.session, &folder.session.schema.borrow());
+        let target = self.target.as_ref().map(Selector::compile).transpose()?;
+        match (self.content(self.patch.trim(), folder)?, target) {
+            (Content::Operations(_), None) => return Err(invalid!("a JSON patch needs a target")),
+            (Content::Operations(operations), Some(target)) => {
+                for resource in
+                    resources.iter_mut().filter(|resource| target.selects(resource, schema))
+                {
+                    resource.remember_id(schema);
+                    run_operations(&operations, resource, session)?;
+                }
+            }
+            (Content::Merges(patches), None) => {
+                for patch in patches {
+                    merge_into(
+                        named_by(&patch, resources, schema)?,
+                        &patch,
+                        self.options,
+                        session,
+                    )?;
+                }
+            }
+            (Content::Merges(patches), Some(_)) if patches.len() > 1 => {
+                return Err(invalid!("a patch with a target must be one document"));
+            }
+            (Content::Merges(patches), Some(target)) => {
+                for mut patch in patches {
+                    for resource in
+                        resources.iter_mut().filter(|resource| target.selects(resource, schema))
+                    {
+                        retarget(&mut patch, resource);
+                        merge_into(resource, &patch, self.options, session)?;
+                    }
+                }
+            }
+        }
+        drop_deleted(resources);
+        Ok(())
+    }
+
+    pub fn apply_legacy_json(
+        &self,
+        folder: &Place<'_>,
+        resources: &mut Vec<Resource>,
+    ) -> Result<()> {
+        let named =
+            |target: &&Selector| target.name.as_deref().is_some_and(|name| !name.is_empty());
+        let target = self
+            .target
+            .as_ref()
+            .filter(named)
+            .ok_or_else(|| invalid!("the target needs a name"))?
+            .compile()?;
+        let Content::Operations(operations) = self.content(&self.patch, folder)? else {
+            return Err(invalid!("the patch must be a list of JSON patch operations"));
+        };
+        let schema = &folder.session.schema.borrow();
+        for resource in resources.iter_mut().filter(|resource| target.selects(resource, schema)) {
+            run_operations(&operations, resource, folder.session)?;
+        }
+        drop_deleted(resources);
+        Ok(())
+    }
+}
+
+/// An entry of `patchesStrategicMerge`: a path, or the patch itself.
+pub fn legacy_merge(entry: &str, folder: &Place<'_>, resources: &mut Vec<Resource>) -> Result<()> {
+    let content = if plugins::is_inline(entry) {
+        Content::inline(entry, folder.session)
+    } else {
+        Content::of_file(entry, folder)
+    };
+    let Content::Merges(patches) = content? else {
+        return Err(invalid!("the patch must be an object, and this is a list"));
+    };
+    for mut patch in patches {
+        let resource = named_by(&patch, resources, &folder.session.schema.borrow())?;
+        retarget(&mut patch, resource);
+        merge_into(resource, &patch, Options::default(), folder.session)?;
+    }
+    drop_deleted(resources);
+    Ok(())
+}
+
+fn drop_deleted(resources: &mut Vec<Resource>) {
+    resources.retain(|resource| !resource.node.is_empty());
+}
+
+fn named_by<'r>(
+    patch: &Resource,
+    resources: &'r mut [Resource],
+    schema: &Schema,
+) -> Result<&'r mut Resource> {
+    let id = patch.id(schema);
+    let mut matches = resources.iter_mut().filter(|resource| resource.has_had(id, schema));
+    match (matches.next(), matches.next()) {
+        (Some(resource), None) => Ok(resource),
+        (None, _) => {
+            Err(patch.blame(invalid!("the patch matches no object of {}", patch.api_version())))
+        }
+        (Some(first), Some(second)) => {
+            Err(patch.blame(invalid!("the patch matches both {first} and {second}")))
+        }
+    }
+}
+
+fn retarget(patch: &mut Resource, target: &Resource) {
+    patch.stringify("labels");
+    patch.stringify("annotations");
+    if let Some(map) = patch.node.as_map_mut().filter(|_| !target.api_version().is_empty()) {
+        map.insert("apiVersion", Node::implied(target.api_version()));
+    }
+}
+
+/// Patches the content, while the identity stays unless the options say otherwise.
+fn merge_into(
+    resource: &mut Resource,
+    patch: &Resource,
+    options: Options,
+    session: &Session<'_>,
+) -> Result<()> {
+    let schema = &session.schema.borrow();
+    let [kind, name, namespace] =
+        [resource.kind(), resource.name(), resource.namespace()].map(str::to_owned);
+    let shape = schema.shape_of(&resource.node).or_else(|| schema.shape_of(&patch.node));
+    if options.allow_name_change || options.allow_kind_change {
+        resource.remember_id(schema);
+    }
+    session.budget.admit(0, &patch.node)?;
+    let merged = merge::merge_object(&mut resource.node, &patch.node, shape, schema);
+    merged.map_err(|error| patch.place(error.about(format_args!("patching {kind}/{name}"))))?;
+    let Some(map) = resource.node.as_map_mut() else { return Ok(()) };
+    if !options.allow_kind_change {
+        map.insert("kind", Node::implied(kind));
+    }
+    if !options.allow_name_change {
+        resource.set_meta("name", &name);
+    }
+    resource.set_meta("namespace", &namespace);
+    links::settle(resource);
+    Ok(())
+}
+
+fn run_operations(
+    operations: &[Operation],
+    resource: &mut Resource,
+    session: &Session<'_>,
+) -> Result<()> {
+    let subject = format!("patching {resource}");
+    let mut object = resource.take_json()?;
+    let patched = operations.iter().try_for_each(|operation| operation.apply(&mut object, session));
+    patched.map_err(|error| error.about(subject))?;
+    resource.node = object.into();
+    resource.links.clear();
+    resource.stringify("annotations");
+    if resource.has_history() {
+        resource.ensure_annotations();
+    }
+    Ok(())
+}

@@ -1,0 +1,42 @@
+//! `replicas`.
+
+use serde::Deserialize;
+
+use crate::kustomize::Result;
+use crate::kustomize::error::invalid;
+use crate::kustomize::field_spec::{Blank, FieldSpec, set_scalar};
+use crate::kustomize::resource::Resource;
+use crate::manifest::yaml::Tag;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Replicas {
+    name: String,
+    count: i64,
+}
+
+impl Replicas {
+    pub fn apply(&self, specs: &[FieldSpec], resources: &mut [Resource]) -> Result<()> {
+        let mut found = false;
+        for resource in
+            resources.iter_mut().filter(|resource| resource.names().any(|name| name == self.name))
+        {
+            for spec in specs {
+                if resource
+                    .written_ids()
+                    .any(|id| id.name == self.name && spec.gvk().selects(id.gvk))
+                {
+                    found = true;
+                    spec.edit(resource, Blank::Scalar, &mut |node| {
+                        set_scalar(node, &self.count.to_string(), Tag::Int)
+                    })?;
+                }
+            }
+        }
+        if found {
+            Ok(())
+        } else {
+            Err(invalid!("no object of a kind with replicas is named {:?}", self.name))
+        }
+    }
+}
