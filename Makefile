@@ -1,5 +1,7 @@
 # Each target installs the programs it needs: see scripts/tools.
 WITH_TOOLS = tools=$$(scripts/tools) && PATH=$$tools:$$PATH
+WITH_LINTERS = tools=$$(scripts/tools --lint) && PATH=$$tools:$$PATH
+PYTHON_SCRIPTS = $(sort $(wildcard scripts/*.py) $(shell grep -rl '^.!.*python3$$' scripts))
 
 # The cluster tests mostly wait, so more of them run at once than there are cores.
 export RUST_TEST_THREADS ?= 8
@@ -15,7 +17,10 @@ bench:
 
 lint:
 	cargo fmt --check
-	$(WITH_TOOLS) shellcheck $$(grep -rlE '^#!.*(ba)?sh$$' .ci scripts)
+	$(WITH_LINTERS) shellcheck $$(grep -rlE '^#!.*(ba)?sh$$' .ci scripts)
+	$(WITH_LINTERS) ruff check --no-cache $(PYTHON_SCRIPTS)
+	$(WITH_LINTERS) ruff format --no-cache --check $(PYTHON_SCRIPTS)
+	$(WITH_LINTERS) mypy --strict --scripts-are-modules --cache-dir=/dev/null $(PYTHON_SCRIPTS)
 	cargo clippy --locked --all-targets -- -D warnings
 
 # `make demo STAY=1` leaves it running, and prints the kubeconfig.

@@ -4,7 +4,8 @@ import asyncio
 import os
 import sys
 
-from rattler import VirtualPackage, install, solve
+# scripts/tools installs it only where there is no conda.
+from rattler import VirtualPackage, install, solve  # type: ignore[import-not-found]
 
 
 async def create(prefix: str, pins: list[str]) -> None:

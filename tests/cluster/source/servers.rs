@@ -1,7 +1,9 @@
 //! What stands between holdfast and a Git server: TLS, proxies and OpenSSH.
 
+use std::fs::DirBuilder;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -173,8 +175,33 @@ pub fn public_half(key: &Path) -> String {
     read(&key.with_extension("pub"))
 }
 
+fn id(flag: &str) -> String {
+    tool("id").arg(flag).ok().trim().into()
+}
+
+/// The environment in which sshd sees these accounts and not the machine's: `git`, which is whoever
+/// runs the tests, but never locked or without a shell, and `sshd`, which it needs as root.
+fn private_accounts(nss_wrapper: &Path, folder: &Path) -> Vec<(&'static str, PathBuf)> {
+    if !cfg!(target_os = "linux") {
+        return Vec::new();
+    }
+    let (uid, gid, home) = (id("-u"), id("-g"), folder.display());
+    if uid == "0" {
+        // As root it confines itself to this folder, whose path is compiled in.
+        DirBuilder::new().recursive(true).mode(0o755).create("/var/empty").unwrap();
+    }
+    let (passwd, group) = (folder.join("passwd"), folder.join("group"));
+    let users = format!("git:*:{uid}:{gid}::{home}:/bin/sh\nsshd:*:65534:65534::/:/bin/false\n");
+    std::fs::write(&passwd, users).unwrap();
+    std::fs::write(&group, format!("git:*:{gid}:\n")).unwrap();
+    vec![
+        ("LD_PRELOAD", nss_wrapper.into()),
+        ("NSS_WRAPPER_PASSWD", passwd),
+        ("NSS_WRAPPER_GROUP", group),
+    ]
+}
+
 /// OpenSSH's server, started for each connection, with an Ed25519 and an ECDSA host key.
-/// As root it needs the account and folder that `.ci/run` installs.
 pub struct Sshd {
     address: String,
     pub host_keys: [PathBuf; 2],
@@ -195,9 +222,11 @@ impl Sshd {
              PasswordAuthentication no\nSetEnv PATH=/usr/bin:/bin:{path}{settings}\n"
         );
         std::fs::write(&config, text).unwrap();
-        let sshd = tool("sh").args(["-c", "command -v sshd"]).ok();
+        let sshd = PathBuf::from(tool("sh").args(["-c", "command -v sshd"]).ok().trim());
+        let accounts = private_accounts(&sshd.with_file_name("libnss_wrapper.so"), &folder);
         let address = listen(move |stream| {
-            let mut command = tool(sshd.trim());
+            let mut command = tool(&sshd);
+            command.envs(accounts.clone());
             command.arg("-i").arg("-f").arg(&config).arg("-E").arg(folder.join("log"));
             async move {
                 let stream = stream.into_std()?;
@@ -215,12 +244,8 @@ impl Sshd {
     }
 
     pub fn url(&self, repository: &Path) -> String {
-        format!(
-            "ssh://{}@{}{}",
-            tool("id").arg("-un").ok().trim(),
-            self.address,
-            repository.display()
-        )
+        let user = if cfg!(target_os = "linux") { "git".into() } else { id("-un") };
+        format!("ssh://{user}@{}{}", self.address, repository.display())
     }
 
     /// A line of `known_hosts` that gives this server that key.
