@@ -23,9 +23,11 @@ mod api;
 
 mod cluster;
 
-mod git;
+mod net;
 
 mod artifact;
+
+mod git;
 
 mod helm;
 

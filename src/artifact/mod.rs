@@ -1,12 +1,17 @@
-//! The files of a revision as a gzipped tarball, which is how Flux's controllers pass them on.
+//! The files of one revision, from any source: in a store on disk, and as the gzipped tarball in
+//! which Flux's controllers pass them on.
 
+mod files;
 mod pack;
+mod store;
 mod unpack;
 
 use std::io::{self, Write};
 
 use aws_lc_rs::digest::{Algorithm, Context};
+pub use files::{Budget, Files, Node, clean_path};
 pub use pack::Tarball;
+pub use store::{HASH, Object, Store};
 pub use unpack::download;
 
 /// Hashes and counts what is written through it.

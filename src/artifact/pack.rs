@@ -9,8 +9,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use tar::{Builder, EntryType, Header};
 
-use super::Hashed;
-use crate::git::{Deadline, Error, Files, Node};
+use super::{Files, Hashed, Node};
+use crate::net::{Deadline, Error};
 use crate::tree::path;
 
 const CHUNK: u64 = 256 << 10;

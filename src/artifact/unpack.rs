@@ -6,8 +6,8 @@ use aws_lc_rs::digest::{SHA256, SHA384, SHA512};
 use flate2::read::MultiGzDecoder;
 use tar::{Archive, EntryType};
 
-use super::Hashed;
-use crate::git::{self, Access, Budget, Deadline, Error, Files, Node, Remote, Store, clean_path};
+use super::{Budget, Files, Hashed, Node, Store, clean_path};
+use crate::net::{self, Access, Deadline, Error, Remote};
 
 const MOST_GIB_PACKED: u64 = 1;
 const MOST_GIB_UNPACKED: u64 = 4;
@@ -34,7 +34,7 @@ pub fn download(
     let (remote, mut store) = (Remote::new(url, Access::default())?, Store::temporary(folder)?);
     let mut tarball = Hashed::new(tempfile::tempfile_in(folder)?, algorithm);
     let limit = MOST_GIB_PACKED << 30;
-    git::download(&remote, deadline)
+    net::download(&remote, deadline)
         .and_then(|body| Ok(io::copy(&mut body.take(limit + 1), &mut tarball)?))
         .map_err(|error| error.within(&remote.to_string()))?;
     if tarball.size > limit {

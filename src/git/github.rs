@@ -14,8 +14,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::net::http::{Answer, request};
-use super::{Access, Credentials, Deadline, Error, Remote};
+use crate::net::http::{Answer, request};
+use crate::net::{Access, Credentials, Deadline, Error, Remote};
 
 const LONGEST_ANSWER: u64 = 1 << 20;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');

@@ -5,33 +5,27 @@
 //! leave a silent server, and never frees the space of old commits.
 
 mod anonymous;
-mod error;
-mod files;
 mod github;
-mod net;
 mod pack;
 mod protocol;
 mod range;
 mod reference;
-mod remote;
 mod repository;
-mod store;
 mod submodule;
 #[cfg(test)]
 mod tests;
+mod transport;
+mod tree;
 mod verify;
 
 pub use anonymous::Anonymous;
-pub use error::Error;
-pub use files::{Budget, Files, Node, clean_path};
 pub use github::{GitHubApp, Installation, Token};
 pub use gix::ObjectId as Id;
-pub use net::{Deadline, download};
 pub use protocol::Session;
 pub use reference::{Reference, ResolvedRef};
-pub use remote::{Access, Credentials, Proxy, Remote, Tls};
 pub use repository::{Repository, Submodules};
-pub use store::Store;
 pub use verify::Keyring;
 
-const HASH: gix::hash::Kind = gix::hash::Kind::Sha1;
+pub use crate::artifact::{Files, clean_path};
+use crate::artifact::{HASH, Store};
+pub use crate::net::{Access, Credentials, Deadline, Error, Proxy, Remote, Tls};

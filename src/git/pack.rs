@@ -8,8 +8,8 @@ use gix::objs::Kind;
 use gix::odb::pack::data::entry::Header;
 use gix::odb::pack::data::{Entry, header};
 
-use super::store::{Object, Store};
 use super::{Deadline, Error, HASH, Id};
+use crate::artifact::{Object, Store};
 
 const MOST_OBJECTS: u32 = 2_000_000;
 const MOST_GIB: u64 = 4;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, BufRead, Read};
 
-use super::net::{self, Transport};
+use super::transport::{self, Transport};
 use super::{Deadline, Error, Id, Remote};
 
 const MOST_REFS: usize = 1_000_000;
@@ -43,7 +43,7 @@ impl<'a> Session<'a> {
     fn connection(&mut self) -> Result<Connection, Error> {
         match self.connection.take() {
             Some(connection) => Ok(connection),
-            None => Connection::greet(net::connect(self.remote, self.deadline)?),
+            None => Connection::greet(transport::connect(self.remote, self.deadline)?),
         }
     }
 

@@ -5,10 +5,11 @@ use std::path::Path;
 
 use gix::objs::{CommitRefIter, Kind, TagRefIter, TreeRefIter};
 
-use super::files::{Budget, Links, record};
 use super::protocol::History;
 use super::submodule::declared;
-use super::{Error, Files, HASH, Id, Node, ResolvedRef, Session, Store, pack};
+use super::tree::{self, Links, record};
+use super::{Error, HASH, Id, ResolvedRef, Session, pack};
+use crate::artifact::{Budget, Files, Node, Store};
 
 const DEEPEST_SUBMODULE: usize = 10;
 /// A store this small is not worth rewriting.
@@ -75,7 +76,7 @@ impl Repository {
             self.fetch(target, place, session)?;
         }
         let (tree, mut links) = (self.tree_of(target.commit)?, Links::new());
-        let mut files = Files::load(&self.store, tree, "", &mut links, &mut descent.budget)?;
+        let mut files = tree::load(&self.store, tree, "", &mut links, &mut descent.budget)?;
         self.latest.insert(place.into(), target.commit);
         if descent.submodules == Submodules::Skip {
             return Ok(files);
@@ -90,7 +91,7 @@ impl Repository {
             let target = ResolvedRef::of(submodule.commit);
             let inner = match &session {
                 None => self.descend(&target, &place, None, descent),
-                Some(parent) => parent.remote.submodule(&submodule.url).and_then(|remote| {
+                Some(parent) => parent.remote.join(&submodule.url).and_then(|remote| {
                     let mut session = Session::new(&remote, parent.deadline);
                     self.descend(&target, &place, Some(&mut session), descent)
                 }),

@@ -1,6 +1,6 @@
 use std::collections::HashMap;
 
-use super::files::Links;
+use super::tree::Links;
 use super::{Error, Files, Id, clean_path};
 use crate::tree::Tree;
 

@@ -8,7 +8,7 @@ use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme};
 use rustls_platform_verifier::Verifier;
 
-use crate::git::{Error, Tls};
+use super::{Error, Tls};
 
 pub fn config(tls: &Tls) -> Result<ClientConfig, Error> {
     let unusable =

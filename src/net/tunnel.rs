@@ -7,8 +7,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_socks::tcp::Socks5Stream;
 
-use crate::git::remote::{host_of, login_of};
-use crate::git::{Error, Proxy};
+use super::{Error, Proxy, host_of, login_of};
 
 const LONGEST_ANSWER: usize = 16 << 10;
 

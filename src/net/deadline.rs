@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
 
-use crate::git::Error;
+use super::Error;
 
 /// Drives the sockets, so that a caller needs no runtime and may block any thread.
 static NETWORK: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
-    Builder::new_multi_thread().worker_threads(1).thread_name("git-network").enable_all().build()
+    Builder::new_multi_thread().worker_threads(1).thread_name("network").enable_all().build()
 });
 
-pub(super) fn runtime() -> Result<&'static Runtime, Error> {
+pub fn runtime() -> Result<&'static Runtime, Error> {
     NETWORK.as_ref().map_err(|error| Error::Server(format!("cannot use the network: {error}")))
 }
 
@@ -34,7 +34,7 @@ impl Deadline {
         Self { cancelled, ..self }
     }
 
-    pub(super) fn limit(&self) -> Duration {
+    pub fn limit(&self) -> Duration {
         self.limit
     }
 
@@ -49,7 +49,7 @@ impl Deadline {
     }
 
     /// Blocks this thread until `work` is done.
-    pub(super) fn wait<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    pub fn wait<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         self.check()?;
         let _context = runtime()?.enter();
         futures::executor::block_on(tokio::task::unconstrained(async {

@@ -1,4 +1,4 @@
-//! The files of a revision: their names in memory, their content in a [`Store`].
+//! The files of a revision: their names in memory, their content in a [`Store`](super::Store).
 
 use std::collections::BTreeMap;
 use std::io;
@@ -6,17 +6,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use compact_str::CompactString;
-use gix::objs::tree::EntryKind as GitKind;
-use gix::objs::{Kind, TreeRefIter};
 
-use super::store::{Object, Store};
-use super::{Error, HASH, Id};
+use super::Object;
 use crate::manifest::Digest;
+use crate::net::Error;
 use crate::tree::{EntryKind, Tree, path};
 
 const MOST_ENTRIES: usize = 1_000_000;
 const DEEPEST: usize = 100;
-const LARGEST_RECORD: u64 = 64 << 20;
 
 #[derive(Clone, PartialEq)]
 pub enum Node {
@@ -40,15 +37,18 @@ impl Node {
 #[derive(Clone, Default)]
 pub struct Files(Arc<BTreeMap<CompactString, Node>>);
 
+impl From<BTreeMap<CompactString, Node>> for Files {
+    fn from(entries: BTreeMap<CompactString, Node>) -> Self {
+        Self(Arc::new(entries))
+    }
+}
+
 /// By identity, which [`Files::share_with`] gives to equal folders.
 impl PartialEq for Files {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 }
-
-/// The commits that a tree pins for its submodules, by path.
-pub type Links = Vec<(String, Id)>;
 
 /// Counts entries, since a few trees that name each other can describe billions of files.
 #[derive(Default)]
@@ -81,48 +81,7 @@ pub fn clean_path(path: &str) -> Result<String, Error> {
     check_depth(&clean).map(|()| clean)
 }
 
-/// The content of a commit, tree or tag.
-pub(super) fn record(store: &Store, id: Id, kind: Kind) -> Result<Vec<u8>, Error> {
-    let object = store.get(id)?;
-    if object.kind != kind {
-        return Err(Error::Invalid(format!("{id} is a {}, not a {kind}", object.kind)));
-    }
-    Ok(object.load(LARGEST_RECORD)?)
-}
-
 impl Files {
-    /// Reads a Git tree, and so proves that the store has all of it.
-    pub(super) fn load(
-        store: &Store,
-        tree: Id,
-        path: &str,
-        links: &mut Links,
-        budget: &mut Budget,
-    ) -> Result<Self, Error> {
-        let mut entries = BTreeMap::new();
-        for entry in TreeRefIter::from_bytes(&record(store, tree, Kind::Tree)?, HASH) {
-            let entry = entry.map_err(Error::damaged)?;
-            let (id, name) = (entry.oid.to_owned(), CompactString::from_utf8_lossy(entry.filename));
-            if matches!(name.as_str(), "" | "." | "..") || name.contains('/') {
-                return Err(Error::damaged(format!("a file is named {name:?}")));
-            }
-            let path = path::child(path, &name);
-            budget.spend(&path)?;
-            let node = match entry.mode.kind() {
-                GitKind::Blob => Node::File(store.get(id)?.clone()),
-                GitKind::BlobExecutable => Node::Executable(store.get(id)?.clone()),
-                GitKind::Link => Node::Symlink(store.get(id)?.clone()),
-                GitKind::Tree => Node::Folder(Self::load(store, id, &path, links, budget)?),
-                GitKind::Commit => {
-                    links.push((path, id));
-                    continue;
-                }
-            };
-            entries.insert(name, node);
-        }
-        Ok(Self(Arc::new(entries)))
-    }
-
     pub fn entries(&self) -> impl Iterator<Item = (&str, &Node)> {
         self.0.iter().map(|(name, node)| (name.as_str(), node))
     }

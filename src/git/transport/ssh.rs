@@ -7,11 +7,9 @@ use russh::client::{Config, Handle, Handler, Msg};
 use russh::keys::{HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKeyOrCertificate};
 use russh::{Channel, ChannelMsg, Disconnect};
 
-use super::deadline::runtime;
+use super::Transport;
 use super::known_hosts::HostKeys;
-use super::{Deadline, Transport, drain, tunnel};
-use crate::git::remote::{host_of, login_of};
-use crate::git::{Credentials, Error, Remote};
+use crate::net::{Credentials, Deadline, Error, Remote, drain, host_of, login_of, runtime, tunnel};
 
 const LONGEST_COMPLAINT: usize = 4096;
 
@@ -50,7 +48,7 @@ impl Handler for HostKeys {
 
 impl Ssh {
     pub fn connect(remote: &Remote, deadline: &Deadline) -> Result<Self, Error> {
-        let Credentials::Ssh { identity, passphrase, known_hosts } = &remote.access.credentials
+        let Credentials::Ssh { identity, passphrase, known_hosts } = &remote.access().credentials
         else {
             let advice = "SSH needs a Secret with identity and known_hosts for this host";
             return Err(Error::Authentication(advice.into()));
@@ -61,7 +59,7 @@ impl Ssh {
             log_in(&mut session, remote, key).await?;
             let channel = session.channel_open_session().await?;
             channel.set_env(false, "GIT_PROTOCOL", "version=2").await?;
-            channel.exec(true, command(remote.url.path())).await?;
+            channel.exec(true, command(remote.url().path())).await?;
             Ok(Some((session, channel)))
         })?;
         Ok(Self { link, received: Bytes::new(), complaint: Vec::new(), deadline: deadline.clone() })
@@ -84,12 +82,12 @@ async fn handshake(
     known_hosts: &str,
     deadline: &Deadline,
 ) -> Result<Handle<HostKeys>, Error> {
-    let (host, port) = (host_of(&remote.url), remote.url.port().unwrap_or(22));
+    let (host, port) = (host_of(remote.url()), remote.url().port().unwrap_or(22));
     let keys = HostKeys::find(known_hosts, host, port)?;
     // The timeout ends the session's own task, should the handshake be abandoned.
     let mut config = Config { inactivity_timeout: Some(deadline.limit()), ..Config::default() };
     config.preferred.key.to_mut().retain(|algorithm| keys.has_one_for(algorithm));
-    let stream = tunnel::open(host, port, remote.access.proxy.as_ref()).await?;
+    let stream = tunnel::open(host, port, remote.access().proxy.as_ref()).await?;
     russh::client::connect_stream(Arc::new(config), stream, keys).await
 }
 
@@ -98,7 +96,7 @@ async fn log_in(
     remote: &Remote,
     key: PrivateKey,
 ) -> Result<(), Error> {
-    let user = login_of(&remote.url).map_or_else(|| "git".to_owned(), |(user, _)| user);
+    let user = login_of(remote.url()).map_or_else(|| "git".to_owned(), |(user, _)| user);
     let fingerprint = key.fingerprint(HashAlg::Sha256);
     let hash = match key.algorithm().is_rsa() {
         true => session.best_supported_rsa_hash().await?.unwrap_or(Some(HashAlg::Sha256)),

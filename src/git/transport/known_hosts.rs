@@ -3,7 +3,7 @@ use gix::glob::wildmatch::Mode;
 use ssh_key::known_hosts::{Entry, HostPatterns, Marker};
 use ssh_key::{Algorithm, HashAlg, PublicKey};
 
-use crate::git::Error;
+use crate::net::Error;
 
 /// The keys that a `known_hosts` file gives for one host.
 pub struct HostKeys {

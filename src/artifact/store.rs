@@ -1,4 +1,4 @@
-//! Git objects, uncompressed, in one file that only grows.
+//! Content under the id that Git would give it, uncompressed, in one file that only grows.
 //!
 //! An [`Object`] holds its file open, so it stays readable when the file is replaced by a smaller
 //! one, or deleted. A checksum on each record keeps a damaged file from passing for a commit.
@@ -12,9 +12,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use flate2::Crc;
+use gix::ObjectId as Id;
 use gix::objs::Kind;
 
-use super::{Deadline, Error, HASH, Id};
+use crate::net::{Deadline, Error};
+
+pub const HASH: gix::hash::Kind = gix::hash::Kind::Sha1;
 
 /// A file that begins otherwise is of another version, and is started afresh.
 const MAGIC: &[u8] = b"holdfast objects 1\n";
@@ -30,8 +33,8 @@ struct Backing {
 
 #[derive(Clone)]
 pub struct Object {
-    pub(super) id: Id,
-    pub(super) kind: Kind,
+    pub id: Id,
+    pub kind: Kind,
     size: u64,
     start: u64,
     checksum: u32,
@@ -51,7 +54,7 @@ impl Object {
     }
 
     /// The room that it takes in a store.
-    pub(super) fn footprint(&self) -> u64 {
+    pub fn footprint(&self) -> u64 {
         HEADER as u64 + self.size
     }
 
@@ -60,7 +63,7 @@ impl Object {
         Content { object: self, position: 0, crc: Crc::new() }
     }
 
-    pub(super) fn load(&self, limit: u64) -> io::Result<Vec<u8>> {
+    pub fn load(&self, limit: u64) -> io::Result<Vec<u8>> {
         if self.size > limit {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
@@ -68,7 +71,7 @@ impl Object {
         self.open().read_exact(&mut content).map(|()| content)
     }
 
-    pub(super) fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         if offset + buffer.len() as u64 > self.size {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
@@ -133,7 +136,7 @@ impl Store {
     }
 
     /// Keeps what is sound of the file at `path`. If that is in use, the store is temporary.
-    pub(super) fn open(path: &Path) -> Result<Self, Error> {
+    pub fn open(path: &Path) -> Result<Self, Error> {
         let folder = path.parent().unwrap_or(path);
         fs::create_dir_all(folder)?;
         let mut options = File::options();
@@ -180,17 +183,17 @@ impl Store {
         is_sound.then_some(object)
     }
 
-    pub(super) fn get(&self, id: Id) -> Result<&Object, Error> {
-        self.objects.get(&id).ok_or(Error::Missing(id))
+    pub fn get(&self, id: Id) -> Result<&Object, Error> {
+        self.objects.get(&id).ok_or_else(|| Error::Missing(id.to_string()))
     }
 
     /// The size of the file.
-    pub(super) fn size(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         self.end
     }
 
     /// False once the file was deleted, cut short or found damaged.
-    pub(super) fn is_intact(&self) -> bool {
+    pub fn is_intact(&self) -> bool {
         let is_whole = self.backing.file.metadata().is_ok_and(|file| {
             file.len() >= self.end && (file.nlink() > 0 || matches!(self.place, Place::Unnamed(_)))
         });
@@ -207,7 +210,7 @@ impl Store {
     }
 
     /// Reads `content` to its end, which must come after `size` bytes.
-    pub(super) fn write(
+    pub fn write(
         &mut self,
         kind: Kind,
         size: u64,
@@ -250,7 +253,7 @@ impl Store {
     }
 
     /// Frees the room of content that was written and never became a record.
-    pub(super) fn trim(&self) -> io::Result<()> {
+    pub fn trim(&self) -> io::Result<()> {
         match self.backing.file.metadata()?.len() > self.end {
             true => self.backing.file.set_len(self.end),
             false => Ok(()),
@@ -258,7 +261,7 @@ impl Store {
     }
 
     /// Moves to a new file that holds only the objects `kept`.
-    pub(super) fn keep_only(&mut self, kept: impl IntoIterator<Item = Id>) -> Result<(), Error> {
+    pub fn keep_only(&mut self, kept: impl IntoIterator<Item = Id>) -> Result<(), Error> {
         let mut next = match &self.place {
             Place::Unnamed(folder) => Self::temporary(folder)?,
             Place::Named(path) => {

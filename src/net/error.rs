@@ -1,8 +1,8 @@
 use std::io;
 use std::time::Duration;
 
-use super::Id;
-
+/// Why a fetch failed, from the connection to the cache.
+///
 /// No message holds a credential, and the same fault gives the same message each time.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -18,7 +18,7 @@ pub enum Error {
     #[error("the data is damaged: {0}")]
     Damaged(String),
     #[error("object {0} is missing")]
-    Missing(Id),
+    Missing(String),
     #[error("{0}")]
     TooLarge(String),
     #[error("{0}")]
@@ -32,7 +32,7 @@ pub enum Error {
 }
 
 impl Error {
-    pub(super) fn damaged(cause: impl ToString) -> Self {
+    pub fn damaged(cause: impl ToString) -> Self {
         Self::Damaged(cause.to_string())
     }
 
@@ -48,7 +48,7 @@ impl Error {
     }
 
     /// Quotes a server, which may say anything.
-    pub(super) fn reported(words: &[u8]) -> Self {
+    pub fn reported(words: &[u8]) -> Self {
         let words = String::from_utf8_lossy(words).replace(char::is_control, " ");
         let words: String = words.trim().chars().take(300).collect();
         Self::Server(format!("the server says: {words}"))

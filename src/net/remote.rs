@@ -1,4 +1,4 @@
-//! Where a repository is, and what lets us in. None of these types can be printed with a secret.
+//! Where a server is, and what lets us in. None of these types can be printed with a secret.
 
 use std::fmt;
 
@@ -64,8 +64,8 @@ pub struct Access {
 #[derive(Clone, PartialEq)]
 pub struct Remote {
     /// An HTTP address has had its login moved to `access`.
-    pub(super) url: Url,
-    pub(super) access: Access,
+    url: Url,
+    access: Access,
 }
 
 impl Remote {
@@ -92,6 +92,14 @@ impl Remote {
         Ok(Self { url, access })
     }
 
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    pub fn access(&self) -> &Access {
+        &self.access
+    }
+
     pub fn is_ssh(&self) -> bool {
         self.url.scheme() == "ssh"
     }
@@ -110,8 +118,8 @@ impl Remote {
         Self::from_url(url, access)
     }
 
-    /// As in Git, `../sub` is relative to the repository itself, not to the folder that holds it.
-    pub(super) fn submodule(&self, address: &str) -> Result<Self, Error> {
+    /// As for a submodule, `../sub` is relative to the whole path, not to the folder that holds it.
+    pub fn join(&self, address: &str) -> Result<Self, Error> {
         if !address.starts_with("./") && !address.starts_with("../") {
             return self.at(parse(address)?);
         }
@@ -155,11 +163,11 @@ fn remove_login(url: &mut Url) {
     url.set_username("").and(url.set_password(None)).ok();
 }
 
-pub(super) fn host_of(url: &Url) -> &str {
+pub fn host_of(url: &Url) -> &str {
     url.host_str().unwrap_or_default().trim_matches(['[', ']'])
 }
 
-pub(super) fn login_of(url: &Url) -> Option<(String, String)> {
+pub fn login_of(url: &Url) -> Option<(String, String)> {
     let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     (!url.username().is_empty() || url.password().is_some())
         .then(|| (decode(url.username()), decode(url.password().unwrap_or_default())))
@@ -204,7 +212,7 @@ mod tests {
             ("https://other.example/sub", "https://other.example/sub", false),
             ("git@git.example:org/sub", "ssh://git.example/org/sub", false),
         ] {
-            let submodule = parent.submodule(address).unwrap();
+            let submodule = parent.join(address).unwrap();
             assert_eq!(submodule.to_string(), resolved);
             assert_eq!(submodule.access.credentials == login, trusted, "{address}");
         }
