@@ -1,10 +1,12 @@
 use std::time::Duration;
 
+use kube::core::duration::ParseError;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Far above any real interval, and low enough that adding it to a time cannot overflow.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+const UNITS: [char; 3] = ['h', 'm', 's'];
 
 /// A duration such as 30s, 5m or 1h30m.
 // It stays text until it is used, so that a bad one fails with the name of its field.
@@ -15,10 +17,11 @@ pub struct Interval(#[schemars(regex(pattern = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+
 impl Interval {
     /// Reads the duration, which may be zero. The error names `field`.
     pub fn parse(&self, field: &str) -> Result<Duration, String> {
-        let problem = match seconds(&self.0).map(Duration::try_from_secs_f64) {
-            Some(Ok(duration)) if duration <= LONGEST => return Ok(duration),
-            Some(_) => "is longer than 100 years",
-            None => "is not a duration such as 30s, 5m or 1h30m",
+        let parsed = fits_schema(&self.0).then(|| self.0.parse::<kube::core::Duration>());
+        let problem = match parsed {
+            Some(Ok(duration)) if duration <= LONGEST => return Ok(duration.into()),
+            Some(Ok(_) | Err(ParseError::Overflow)) => "is longer than 100 years",
+            _ => "is not a duration such as 30s, 5m or 1h30m",
         };
         Err(format!("{field}: {:?} {problem}", self.0))
     }
@@ -47,25 +50,10 @@ impl From<Duration> for Interval {
     }
 }
 
-fn seconds(mut text: &str) -> Option<f64> {
-    let is_number = |character: char| character.is_ascii_digit() || character == '.';
-    let mut total = 0.0;
-    loop {
-        let (number, rest) = text.split_at(text.find(|c| !is_number(c))?);
-        let (unit, rest) = rest.split_at(rest.find(is_number).unwrap_or(rest.len()));
-        let scale = match unit {
-            "ms" => 0.001,
-            "s" => 1.0,
-            "m" => 60.0,
-            "h" => 3600.0,
-            _ => return None,
-        };
-        total += number.parse::<f64>().ok()? * scale;
-        if rest.is_empty() {
-            return Some(total);
-        }
-        text = rest;
-    }
+/// kube also takes signs, units below `ms` and a bare `0`, which the schema's pattern does not.
+fn fits_schema(text: &str) -> bool {
+    text.ends_with(UNITS)
+        && text.chars().all(|c| c.is_ascii_digit() || c == '.' || UNITS.contains(&c))
 }
 
 #[cfg(test)]
@@ -84,10 +72,28 @@ mod tests {
     }
 
     #[test]
+    fn units_may_come_in_any_order_and_with_fractions() {
+        for (text, millis) in [("30s1m", 90_000), (".5h", 1_800_000), ("1.s1s", 2000), ("0s", 0)] {
+            assert_eq!(Interval(text.into()).parse("f"), Ok(Duration::from_millis(millis)));
+        }
+    }
+
+    #[test]
     fn a_bad_duration_is_refused_with_its_field() {
-        for text in ["", "5", "m", "1d", "-1s", "1.2.3s", "0s", "99999999999999999999999h", "5m "] {
-            let error = Interval(text.into()).positive("spec.interval").unwrap_err();
-            assert!(error.starts_with(&format!("spec.interval: {text:?} ")), "{error}");
+        let malformed =
+            ["", "5", "0", "m", "1d", "-1s", "+1s", "1h0", "1us", "1.2.3s", "5m ", "1hm"];
+        for (texts, problem) in [
+            (&malformed[..], "is not a duration"),
+            (&["0s"], "must be longer than zero"),
+            (&["876001h", "99999999999999999999999h"], "is longer than 100 years"),
+        ] {
+            for text in texts {
+                let error = Interval((*text).into()).positive("spec.interval").unwrap_err();
+                assert!(
+                    error.starts_with(&format!("spec.interval: {text:?} {problem}")),
+                    "{error}"
+                );
+            }
         }
     }
 }
