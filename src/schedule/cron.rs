@@ -1,11 +1,13 @@
 //! Five-field cron, as crontab(5) has it.
+//!
+//! croner reads the line and matches the fields. The instants are worked out here, because croner
+//! drops a start such as `*/30 2 * * *` when the clocks skip it, and a window would go with it.
 
 use std::str::FromStr;
 
-use chrono::{
-    DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Utc,
-};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
+use croner::parser::{CronParser, CronParserBuilder};
 
 const SHORTHANDS: [(&str, &str); 7] = [
     ("@yearly", "0 0 1 1 *"),
@@ -16,46 +18,25 @@ const SHORTHANDS: [(&str, &str); 7] = [
     ("@midnight", "0 0 * * *"),
     ("@hourly", "0 * * * *"),
 ];
-const MINUTE: Unit = Unit { name: "minute", first: 0, last: 59, words: &[] };
-const HOUR: Unit = Unit { name: "hour", first: 0, last: 23, words: &[] };
-const DAY: Unit = Unit { name: "day of the month", first: 1, last: 31, words: &[] };
-const MONTH: Unit = Unit {
-    name: "month",
-    first: 1,
-    last: 12,
-    words: &["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"],
-};
-const WEEKDAY: Unit = Unit {
-    name: "day of the week",
-    first: 0,
-    last: 7,
-    words: &["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"],
-};
+/// The name, first value and last value of each field.
+const UNITS: [(&str, u32, u32); 5] = [
+    ("minute", 0, 59),
+    ("hour", 0, 23),
+    ("day of the month", 1, 31),
+    ("month", 1, 12),
+    ("day of the week", 0, 7),
+];
+const WEEKDAY: usize = 4;
 /// A zone that crosses the date line skips a whole day.
 const LONGEST_GAP_MINUTES: i64 = 25 * 60;
 
 #[derive(Clone, Debug)]
 pub struct Cron {
-    minutes: Field,
-    hours: Field,
-    days: Field,
-    months: Field,
-    weekdays: Field,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Field {
-    values: u64,
-    /// It begins with `*`, which cron takes to mean that it is not restricted.
-    is_wild: bool,
-}
-
-struct Unit {
-    name: &'static str,
-    first: u32,
-    last: u32,
-    /// The names of the values from `first` on.
-    words: &'static [&'static str],
+    /// The line, with midnight for its time.
+    dates: croner::Cron,
+    times: Vec<NaiveTime>,
+    /// The minute or the hour begins with `*`.
+    repeats: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -74,15 +55,25 @@ impl FromStr for Cron {
     fn from_str(text: &str) -> Result<Self, InvalidCron> {
         let shorthand = SHORTHANDS.iter().find(|(name, _)| *name == text.trim());
         let fields: Vec<_> = shorthand.map_or(text, |found| found.1).split_whitespace().collect();
-        let [minutes, hours, days, months, weekdays] = fields[..] else {
+        let [minutes, hours, days, _, weekdays] = fields[..] else {
             return Err(InvalidCron::FieldCount(fields.len()));
         };
+        let field = |index| field(index, fields[index]);
+        let (minute, hour, day, month, weekday) =
+            (field(0)?, field(1)?, field(2)?, field(3)?, field(4)?);
+        let is_wild = |field: &str| field.starts_with(['*', '?']);
+        // Where both fields of days are restricted, either may match.
+        let parser = parser().dom_and_dow(is_wild(days) || is_wild(weekdays)).build();
+        let parse = |line: String| parser.parse(&line).map_err(|_| InvalidCron::Never);
+        let clock = parse(format!("{minute} {hour} * * *"))?.pattern;
+        let times = clock.hours.values().into_iter().flat_map(|hour| {
+            let at = move |minute: u16| NaiveTime::from_hms_opt(hour.into(), minute.into(), 0);
+            clock.minutes.values().into_iter().filter_map(at)
+        });
         let cron = Self {
-            minutes: MINUTE.field(minutes)?,
-            hours: HOUR.field(hours)?,
-            days: DAY.field(days)?,
-            months: MONTH.field(months)?,
-            weekdays: WEEKDAY.field(weekdays)?,
+            dates: parse(format!("0 0 {day} {month} {weekday}"))?,
+            times: times.collect(),
+            repeats: is_wild(minutes) || is_wild(hours),
         };
         // In 28 years every date falls on every day of the week.
         let mut dates = NaiveDate::default().iter_days().take(28 * 366);
@@ -90,51 +81,44 @@ impl FromStr for Cron {
     }
 }
 
-impl Unit {
-    fn field(&self, text: &str) -> Result<Field, InvalidCron> {
-        let mut values = 0;
-        for term in text.split(',') {
-            let &Self { name: unit, first, last, .. } = self;
-            let invalid = || InvalidCron::Term { term: term.into(), unit, first, last };
-            values |= self.term(term).ok_or_else(invalid)?;
-        }
-        Ok(Field { values, is_wild: text.starts_with(['*', '?']) })
-    }
-
-    fn term(&self, term: &str) -> Option<u64> {
-        let (range, step) = match term.split_once('/') {
-            Some((range, step)) => (range, Some(step.parse().ok().filter(|step| *step > 0)?)),
-            None => (term, None),
-        };
-        let (from, to) = match range.split_once('-') {
-            _ if matches!(range, "*" | "?") => (self.first, self.last),
-            Some((from, to)) => match (self.value(from)?, self.value(to)?) {
-                // FRI-SUN
-                (from @ 1.., 0) if self.name == WEEKDAY.name => (from, self.last),
-                range => range,
-            },
-            None if step.is_some() => (self.value(range)?, self.last),
-            None => (self.value(range)?, self.value(range)?),
-        };
-        (from <= to).then(|| (from..=to).step_by(step.unwrap_or(1)).map(|value| 1 << value).sum())
-    }
-
-    fn value(&self, text: &str) -> Option<u32> {
-        let named =
-            (self.first..).zip(self.words).find(|(_, word)| word.eq_ignore_ascii_case(text));
-        let value = named.map(|found| found.0).or_else(|| text.parse().ok());
-        value.filter(|value| (self.first..=self.last).contains(value))
-    }
+fn parser() -> CronParserBuilder {
+    CronParser::builder().sloppy_ranges(true)
 }
 
-impl Field {
-    fn has(self, value: u32) -> bool {
-        self.values >> value & 1 == 1
-    }
+/// A field as croner spells it. Each term is tried alone, since croner's errors name none.
+fn field(index: usize, text: &str) -> Result<String, InvalidCron> {
+    let terms = text.split(',').map(|term| {
+        let mut spelled = term.replace('?', "*");
+        if index == WEEKDAY {
+            spelled = ending_on_sunday(&spelled).unwrap_or(spelled);
+        }
+        let mut line = ["*"; 5];
+        line[index] = &spelled;
+        if is_standard(&spelled) && parser().build().parse(&line.join(" ")).is_ok() {
+            return Ok(spelled);
+        }
+        let (unit, first, last) = UNITS[index];
+        Err(InvalidCron::Term { term: term.into(), unit, first, last })
+    });
+    Ok(terms.collect::<Result<Vec<_>, _>>()?.join(","))
+}
 
-    fn values(self) -> impl Iterator<Item = u32> {
-        (0..u64::BITS).filter(move |value| self.has(*value))
-    }
+/// Numbers the Sunday that ends a range: croner refuses `5-0`, and takes `0-SUN` for every day.
+fn ending_on_sunday(term: &str) -> Option<String> {
+    let is_sunday = |day: &str| day.eq_ignore_ascii_case("SUN") || day.parse() == Ok(0);
+    let (from, rest) = term.split_once('-')?;
+    let (to, step) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    is_sunday(to).then(|| format!("{from}-{}{step}", if is_sunday(from) { 0 } else { 7 }))
+}
+
+/// Whether it is free of croner's extensions, such as `L`, `15W` and `5#2`.
+fn is_standard(term: &str) -> bool {
+    term.split(['-', '/']).all(|part| {
+        let is_name = part.len() == 3 && part.bytes().all(|byte| byte.is_ascii_alphabetic());
+        part == "*"
+            || is_name
+            || (!part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit()))
+    })
 }
 
 impl Cron {
@@ -146,9 +130,7 @@ impl Cron {
         if !self.is_on(date) {
             return Vec::new();
         }
-        let times = self.hours.values().flat_map(|hour| {
-            self.minutes.values().filter_map(move |minute| date.and_hms_opt(hour, minute, 0))
-        });
+        let times = self.times.iter().map(|time| date.and_time(*time));
         let offset = |days| {
             zone.offset_from_utc_datetime(&(date.and_time(NaiveTime::MIN) + TimeDelta::days(days)))
                 .fix()
@@ -165,19 +147,12 @@ impl Cron {
     fn instants(&self, time: NaiveDateTime, zone: Tz) -> impl Iterator<Item = DateTime<Utc>> {
         let later = |minutes| zone.from_local_datetime(&(time + TimeDelta::minutes(minutes)));
         let first = (0..LONGEST_GAP_MINUTES).find_map(|minutes| later(minutes).earliest());
-        let repeats = self.minutes.is_wild || self.hours.is_wild;
-        let second = later(0).latest().filter(|second| repeats && Some(*second) != first);
+        let second = later(0).latest().filter(|second| self.repeats && Some(*second) != first);
         first.into_iter().chain(second).map(|instant| instant.to_utc())
     }
 
-    /// Where both fields of days are restricted, either may match.
     fn is_on(&self, date: NaiveDate) -> bool {
-        let weekday = date.weekday().num_days_from_sunday();
-        let by_week = self.weekdays.has(weekday) || (weekday == 0 && self.weekdays.has(7));
-        let by_month = self.days.has(date.day());
-        let needs_both = self.days.is_wild || self.weekdays.is_wild;
-        self.months.has(date.month())
-            && if needs_both { by_week && by_month } else { by_week || by_month }
+        self.dates.is_time_matching(&date.and_time(NaiveTime::MIN).and_utc()).unwrap_or(false)
     }
 }
 
@@ -193,9 +168,11 @@ mod tests {
             ("* * 0", sundays.clone()),
             ("* * 7", sundays.clone()),
             ("* * SUN", sundays.clone()),
+            ("* * 0-SUN", sundays.clone()),
             ("? mar sun", sundays),
             ("* * 1-5", vec![2, 3, 4, 5, 6, 9, 10, 11, 12, 13]),
             ("* * FRI-SUN", vec![1, 6, 7, 8, 13, 14, 15]),
+            ("* * 5-0", vec![1, 6, 7, 8, 13, 14, 15]),
             ("* * 5-7", vec![1, 6, 7, 8, 13, 14, 15]),
             ("4,5 * MON", vec![2, 4, 5, 9]),
             ("*/2 * MON", vec![9]),
@@ -206,6 +183,13 @@ mod tests {
             let is_on = |day: &u32| cron.is_on(NaiveDate::from_ymd_opt(2026, 3, *day).unwrap());
             assert_eq!((1..=15).filter(is_on).collect::<Vec<_>>(), expected, "{days}");
         }
+    }
+
+    #[test]
+    fn a_start_with_a_wildcard_is_not_lost_when_the_clocks_skip_it() {
+        let cron: Cron = "*/30 2 * * *".parse().unwrap();
+        let firings = cron.firings("2026-03-29".parse().unwrap(), Tz::Europe__Berlin);
+        assert_eq!(firings.first(), Some(&"2026-03-29T01:00:00Z".parse().unwrap()));
     }
 
     #[test]
@@ -220,6 +204,7 @@ mod tests {
             ("0 0 0 * *", "\"0\" is no day of the month"),
             ("0 0 * 99999999999 *", "\"99999999999\" is no month"),
             ("0 0 * * 8", "\"8\" is no day of the week"),
+            ("0 0 L * *", "\"L\" is no day of the month"),
             ("0 0 30 2 *", "no month that it names has such a day"),
         ] {
             let error = line.parse::<Cron>().unwrap_err().to_string();
