@@ -20,7 +20,6 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use chrono::{DateTime, Utc};
-use futures::FutureExt;
 pub use kustomization::{Rendering, Standalone, Unbuilt};
 use leadership::Replica;
 use metrics::Metrics;
@@ -77,10 +76,7 @@ pub async fn run(
         .with_context(|| format!("--cache-dir {}", cache_dir.display()))?;
 
     let (replica, metrics) = (Replica::new(&client, &options, home), Metrics::new());
-    let probed = (replica.clone(), metrics.clone());
-    let probes = move |request: http::Request| {
-        std::future::ready(probes::answer(request.uri().path(), &probed.0, &probed.1)).boxed()
-    };
+    let probes = probes::routes(replica.clone(), metrics.clone());
     let listening = http::serve(options.listen, probes).await;
     let (address, _server) = listening.with_context(|| format!("--listen {}", options.listen))?;
     tracing::info!(%address, "listening");

@@ -1,32 +1,41 @@
 //! The routes of `--listen`.
 
-use http::StatusCode;
-use http::header::{CONTENT_TYPE, HeaderValue};
+use std::sync::Arc;
 
-use super::http::{Response, respond};
+use axum::Router;
+use axum::extract::State;
+use axum::response::IntoResponse;
+use axum::routing::any;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+
 use super::leadership::{Replica, Role};
 use super::metrics::Metrics;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub fn answer(path: &str, replica: &Replica, metrics: &Metrics) -> Response {
-    match path {
+pub fn routes(replica: Arc<Replica>, metrics: Arc<Metrics>) -> Router {
+    Router::new()
         // A restart fixes no outage, so this depends on nothing outside the process.
-        "/healthz" => respond(StatusCode::OK, "ok\n"),
-        "/readyz" => match replica.role() {
-            Role::Leader => respond(StatusCode::OK, "leading\n"),
-            // A rolling update stops the leader only once its successor is ready.
-            Role::Standby => respond(StatusCode::OK, "standing by\n"),
-            Role::NotReady(why) => respond(StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
-        },
-        "/metrics" => match metrics.render(replica) {
-            Ok(text) => {
-                let mut response = respond(StatusCode::OK, text);
-                response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));
-                response
-            }
-            Err(_) => respond(StatusCode::INTERNAL_SERVER_ERROR, ""),
-        },
-        _ => respond(StatusCode::NOT_FOUND, ""),
+        .route("/healthz", any(async || "ok\n"))
+        .route("/readyz", any(readiness).with_state(replica.clone()))
+        .route("/metrics", any(scrape).with_state((replica, metrics)))
+}
+
+async fn readiness(State(replica): State<Arc<Replica>>) -> (StatusCode, String) {
+    match replica.role() {
+        Role::Leader => (StatusCode::OK, "leading\n".into()),
+        // A rolling update stops the leader only once its successor is ready.
+        Role::Standby => (StatusCode::OK, "standing by\n".into()),
+        Role::NotReady(why) => (StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
+    }
+}
+
+async fn scrape(
+    State((replica, metrics)): State<(Arc<Replica>, Arc<Metrics>)>,
+) -> impl IntoResponse {
+    match metrics.render(&replica) {
+        Ok(text) => Ok(([(CONTENT_TYPE, OPEN_METRICS)], text)),
+        Err(_) => Err(StatusCode::INTERNAL_SERVER_ERROR),
     }
 }

@@ -4,18 +4,19 @@ use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, OnceLock};
 
-use ::http::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
-use ::http::{Method, StatusCode};
+use ::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use ::http::{StatusCode, Uri};
 use anyhow::Context as _;
-use futures::FutureExt;
-use http_body_util::{BodyExt, StreamBody};
-use hyper::body::Frame;
+use axum::Router;
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
 use parking_lot::Mutex;
 
 use crate::artifact::Tarball;
 use crate::cluster::Task;
-use crate::controller::Options;
-use crate::controller::http::{self, Request, Response};
+use crate::controller::{Options, http};
 use crate::manifest::NamespacedName;
 
 /// The scheme of an artifact's URL while there is no server. The field must not be empty.
@@ -63,9 +64,8 @@ impl ArtifactStorage {
 
     pub async fn serve(self: &Arc<Self>, options: &Options) -> anyhow::Result<Option<Task>> {
         let Some(listen) = options.artifact_listen else { return Ok(None) };
-        let storage = self.clone();
-        let handler = move |request| std::future::ready(storage.respond(&request)).boxed();
-        let (address, task) = http::serve(listen, handler)
+        let router = Router::new().fallback_service(get(download).with_state(self.clone()));
+        let (address, task) = http::serve(listen, router)
             .await
             .with_context(|| format!("--artifact-listen {listen}"))?;
         let url = self.base_url.get_or_init(|| match &options.artifact_url {
@@ -86,20 +86,14 @@ impl ArtifactStorage {
         let tarballs = self.tarballs.lock();
         tarballs.get(&source)?.iter().find(|(kept, _)| kept == path).map(|(_, it)| it.clone())
     }
+}
 
-    fn respond(&self, request: &Request) -> Response {
-        if !matches!(*request.method(), Method::GET | Method::HEAD) {
-            return http::respond(StatusCode::METHOD_NOT_ALLOWED, "");
-        }
-        let Some(tarball) = self.find(request.uri().path().trim_start_matches('/')) else {
-            return http::respond(StatusCode::NOT_FOUND, "");
-        };
-        let size = tarball.size;
-        let chunks = tarball.offsets().map(move |offset| tarball.chunk(offset).map(Frame::data));
-        let mut response =
-            Response::new(StreamBody::new(futures::stream::iter(chunks)).boxed_unsync());
-        response.headers_mut().insert(CONTENT_LENGTH, size.into());
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/gzip"));
-        response
-    }
+async fn download(State(storage): State<Arc<ArtifactStorage>>, uri: Uri) -> Response {
+    let Some(tarball) = storage.find(uri.path().trim_start_matches('/')) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    let headers =
+        [(CONTENT_LENGTH, tarball.size.to_string()), (CONTENT_TYPE, "application/gzip".into())];
+    let chunks = tarball.offsets().map(move |offset| tarball.chunk(offset));
+    (headers, Body::from_stream(futures::stream::iter(chunks))).into_response()
 }

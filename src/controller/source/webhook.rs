@@ -4,17 +4,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ::http::{HeaderMap, Method, StatusCode};
+use ::http::{HeaderMap, StatusCode};
 use anyhow::Context as _;
 use aws_lc_rs::{constant_time, hmac};
-use futures::FutureExt;
+use axum::Router;
+use axum::extract::Request;
+use axum::routing::post;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::Deserialize;
 
 use super::login::Secret;
 use super::{SourceKey, Sources};
 use crate::cluster::Task;
-use crate::controller::http::{self, Request};
+use crate::controller::http;
 use crate::controller::queue::Priority;
 use crate::git::{Access, Remote};
 use crate::manifest::{NamespacedName, ObjectId};
@@ -47,10 +49,9 @@ impl Sources {
     pub(super) async fn take_webhooks(self: &Arc<Self>) -> anyhow::Result<Option<Task>> {
         let Some(listen) = self.context.options.webhook_listen else { return Ok(None) };
         let sources = self.clone();
-        let handler = move |request| {
-            sources.clone().receive(request).map(|status| http::respond(status, "")).boxed()
-        };
-        let (address, task) = http::serve(listen, handler)
+        // A forge may be given any path.
+        let router = Router::new().fallback_service(post(move |request| sources.receive(request)));
+        let (address, task) = http::serve(listen, router)
             .await
             .with_context(|| format!("--webhook-listen {listen}"))?;
         tracing::info!(%address, "taking webhooks");
@@ -59,9 +60,6 @@ impl Sources {
 
     async fn receive(self: Arc<Self>, request: Request) -> StatusCode {
         let (head, body) = request.into_parts();
-        if head.method != Method::POST {
-            return StatusCode::METHOD_NOT_ALLOWED;
-        }
         let body =
             match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, LARGEST_BODY).collect())
                 .await
