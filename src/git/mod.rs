@@ -1,8 +1,8 @@
 //! Polls and fetches Git repositories, and gives a commit's files with no checkout.
 //!
-//! Every call blocks, for no longer than its [`Deadline`]. gix parses the objects. Their transfer
-//! and storage are done here, because gix holds each object of a fetch whole in memory, cannot
-//! leave a silent server, and never frees the space of old commits.
+//! Every call blocks, for no longer than its [`Deadline`]. gix parses the protocol and the objects.
+//! The connections and the storage are ours, because gix holds each object of a fetch whole in
+//! memory, cannot leave a silent server, and never frees the space of old commits.
 
 mod anonymous;
 mod github;

@@ -1,14 +1,34 @@
 //! The client's side of `git upload-pack`, in version 2 of the protocol and in the original one.
 
-use std::collections::{BTreeMap, HashSet};
-use std::io::{self, BufRead, Read};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, Cursor, Read, Write};
+use std::iter::empty;
+use std::rc::Rc;
+
+use gix_protocol::Command;
+use gix_protocol::fetch::Arguments;
+use gix_protocol::handshake::{Ref, refs};
+use gix_protocol::transport::client::blocking_io::{Transport as _, TransportV2Ext as _};
+use gix_protocol::transport::client::{Capabilities, git};
+use gix_protocol::transport::packetline::blocking_io::StreamingPeekableIter;
+use gix_protocol::transport::packetline::{self, BandRef};
+use gix_protocol::transport::{Protocol, Service};
 
 use super::transport::{self, Transport};
 use super::{Deadline, Error, Id, Remote};
 
-const MOST_REFS: usize = 1_000_000;
-const FLUSH: &[u8] = b"0000";
-const DELIMITER: &[u8] = b"0001";
+const MOST_LISTED_BYTES: usize = 128_000_000;
+/// What a fetch asks for, where the server offers it.
+const FEATURES: [&str; 7] = [
+    "thin-pack",
+    "ofs-delta",
+    "shallow",
+    "side-band",
+    "side-band-64k",
+    "multi_ack",
+    "multi_ack_detailed",
+];
 
 /// Where a reference points.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,174 +100,199 @@ impl<'a> Session<'a> {
 
     /// Asks for objects, and returns the pack that holds them.
     pub(super) fn fetch(&mut self, wants: &[Id], history: History) -> Result<Pack, Error> {
-        let mut connection = self.connection()?;
-        let request = connection.fetch_request(wants, history)?;
-        connection.packets.transport.send(request)?;
-        Ok(Pack { packets: connection.packets, position: usize::MAX })
+        self.connection()?.fetch(wants, history)
     }
 }
 
 struct Connection {
-    packets: Packets,
-    capabilities: HashSet<String>,
+    client: git::blocking_io::Connection<Wire, Wire>,
+    wire: Wire,
+    version: Protocol,
+    capabilities: Capabilities,
     /// The original protocol lists every reference in its greeting, and version 2 none.
     greeted_with: Option<Refs>,
 }
 
 impl Connection {
     fn greet(transport: Box<dyn Transport>) -> Result<Self, Error> {
-        let mut packets = Packets { transport, data: Vec::new() };
-        let mut lines = packets.lines()?;
-        if lines.first().is_some_and(|line| line.starts_with("# service=")) {
-            lines = packets.lines()?;
-        }
-        let is_version_2 = lines.first().is_some_and(|line| line == "version 2");
-        let capabilities: HashSet<String> = match is_version_2 {
-            true => lines
-                .iter()
-                .flat_map(|line| line.trim_start_matches("fetch=").split(' '))
-                .map(String::from)
-                .collect(),
-            false => lines
-                .iter()
-                .filter_map(|line| line.split_once('\0'))
-                .flat_map(|(_, all)| all.split(' '))
-                .map(String::from)
-                .collect(),
+        let wire = Wire::over(transport);
+        let mut client = git::blocking_io::Connection::new(
+            wire.clone(),
+            wire.clone(),
+            Protocol::V2,
+            "",
+            None::<(&str, _)>,
+            git::ConnectMode::Process,
+            false,
+        );
+        let (version, capabilities, greeted_with) = {
+            let greeting =
+                client.handshake(Service::UploadPack, &[]).map_err(|error| wire.explain(error))?;
+            let format = greeting.capabilities.capability("object-format");
+            if format.and_then(|format| format.value()).is_some_and(|name| name == "sha256") {
+                return Err(Error::Server("SHA-256 repositories are not supported".into()));
+            }
+            // Given the capabilities, as by its own `handshake`, gix panics if `HEAD` is hidden.
+            let listed = greeting.refs.map(|mut lines| {
+                refs::from_v1_refs_received_as_part_of_handshake_and_capabilities(
+                    &mut lines,
+                    empty(),
+                )
+            });
+            let listed = listed.transpose().map_err(|error| wire.explain(error))?;
+            (greeting.actual_protocol, greeting.capabilities, listed.map(|(refs, _)| by_name(refs)))
         };
-        if capabilities.contains("object-format=sha256") {
-            return Err(Error::Server("SHA-256 repositories are not supported".into()));
-        }
-        Ok(Self {
-            packets,
-            capabilities,
-            greeted_with: (!is_version_2).then(|| parse_refs(&lines)),
-        })
+        Ok(Self { client, wire, version, capabilities, greeted_with })
     }
 
     fn list(&mut self, prefixes: &[String]) -> Result<Refs, Error> {
-        let prefixes = prefixes.iter().map(|prefix| format!("ref-prefix {prefix}"));
-        self.packets
-            .transport
-            .send(command("ls-refs", ["peel".into()].into_iter().chain(prefixes)))?;
-        Ok(parse_refs(&self.packets.lines()?))
+        let prefixes = prefixes.iter().map(|prefix| format!("ref-prefix {prefix}").into());
+        let arguments = ["peel".into()].into_iter().chain(prefixes);
+        let mut lines = self
+            .client
+            .invoke("ls-refs", empty::<(_, Option<&str>)>(), Some(arguments), false)
+            .map_err(|error| self.wire.explain(error))?;
+        refs::from_v2_refs(&mut lines).map(by_name).map_err(|error| self.wire.explain(error))
     }
 
     /// One round is enough: there is at most one commit to offer as common.
-    fn fetch_request(&self, wants: &[Id], history: History) -> Result<Vec<u8>, Error> {
-        let mut asks: Vec<String> = wants.iter().map(|id| format!("want {id}")).collect();
-        let mut offers = Vec::new();
-        if let (History::Latest { have }, true) = (history, self.capabilities.contains("shallow")) {
-            asks.extend(have.map(|id| format!("shallow {id}")));
-            asks.push("deepen 1".into());
-            offers.extend(have.map(|id| format!("have {id}")));
+    fn fetch(mut self, wants: &[Id], history: History) -> Result<Pack, Error> {
+        let offers = |feature| self.capabilities.contains(feature);
+        let is_version_2 = self.version == Protocol::V2;
+        if !(is_version_2 || offers("side-band-64k") || offers("side-band")) {
+            return Err(Error::Server("the server lacks side-band".into()));
         }
-        offers.push("done".into());
-        let options = ["thin-pack", "ofs-delta", "no-progress"];
-        if self.greeted_with.is_none() {
-            return Ok(command(
-                "fetch",
-                options.map(String::from).into_iter().chain(asks).chain(offers),
-            ));
+        let mut features = Command::Fetch.default_features(self.version, &self.capabilities);
+        features.retain(|(name, _)| FEATURES.contains(name));
+        let mut arguments = Arguments::new(self.version, features, false);
+        if is_version_2 || offers("no-progress") {
+            arguments.add_feature("no-progress");
         }
-        let offered = |option: &&str| self.capabilities.contains(*option);
-        let bands = ["side-band-64k", "side-band"].into_iter().find(offered);
-        let bands = bands.ok_or_else(|| Error::Server("the server lacks side-band".into()))?;
-        let acknowledgements = ["multi_ack_detailed", "multi_ack"].into_iter().find(offered);
-        let options = options.into_iter().chain([bands, "shallow"]).chain(acknowledgements);
-        if let Some(first) = asks.first_mut() {
-            first.extend(options.filter(offered).flat_map(|option| [" ", option]));
-        }
-        Ok([&encode(asks), FLUSH, &encode(offers)].concat())
-    }
-}
-
-/// Passes over lines that name no object, such as the version and shallow boundaries.
-fn parse_refs(lines: &[String]) -> Refs {
-    let id = |hex: &str| Id::from_hex(hex.as_bytes()).ok();
-    let mut refs = Refs::new();
-    for line in lines {
-        let mut words = line.split('\0').next().unwrap_or_default().split(' ');
-        let (Some(object), Some(name)) = (words.next().and_then(id), words.next()) else {
-            continue;
-        };
-        if let Some(tag) = name.strip_suffix("^{}") {
-            refs.entry(tag.into()).and_modify(|tip| tip.peeled = Some(object));
-        } else {
-            let peeled = words.find_map(|word| id(word.strip_prefix("peeled:")?));
-            refs.insert(name.into(), Tip { id: object, peeled });
-        }
-    }
-    refs
-}
-
-fn encode(lines: impl IntoIterator<Item = String>) -> Vec<u8> {
-    lines
-        .into_iter()
-        .flat_map(|line| format!("{:04x}{line}\n", line.len() + 5).into_bytes())
-        .collect()
-}
-
-fn command(name: &str, arguments: impl Iterator<Item = String>) -> Vec<u8> {
-    [&encode([format!("command={name}")]), DELIMITER, &encode(arguments), FLUSH].concat()
-}
-
-struct Packets {
-    transport: Box<dyn Transport>,
-    /// The content of the latest packet.
-    data: Vec<u8>,
-}
-
-impl Packets {
-    /// Reads a packet, and tells whether it has content or ends a section. The end of the stream
-    /// is an error: a list of tags that was cut short would select an older version.
-    fn advance(&mut self) -> Result<bool, Error> {
-        let mut prefix = [0; 4];
-        self.transport.read_exact(&mut prefix)?;
-        let length =
-            str::from_utf8(&prefix).ok().and_then(|hex| usize::from_str_radix(hex, 16).ok());
-        let length = length.ok_or_else(|| Error::Server("the server does not speak Git".into()))?;
-        self.data.resize(length.saturating_sub(prefix.len()), 0);
-        self.transport.read_exact(&mut self.data)?;
-        match self.data.strip_prefix(b"ERR ").or(self.data.strip_prefix(b"\x03")) {
-            Some(words) => Err(Error::reported(words)),
-            None => Ok(length >= prefix.len()),
-        }
-    }
-
-    /// The lines up to the end of the section.
-    fn lines(&mut self) -> Result<Vec<String>, Error> {
-        let (mut lines, mut size) = (Vec::new(), 0);
-        while self.advance()? {
-            size += self.data.len().max(128);
-            if size > MOST_REFS * 128 {
-                return Err(Error::TooLarge(
-                    "the server lists more than 128 MB of references".into(),
-                ));
+        wants.iter().for_each(|id| arguments.want(id));
+        if let (History::Latest { have }, true) = (history, arguments.can_use_shallow()) {
+            if let Some(have) = have {
+                arguments.shallow(have);
+                arguments.have(have);
             }
-            lines.push(String::from_utf8_lossy(&self.data).trim_end().to_owned());
+            arguments.deepen(1);
         }
-        Ok(lines)
+        arguments
+            .send(&mut self.client, true)
+            .map(drop)
+            .map_err(|error| self.wire.explain(error))?;
+        // The pack has limits of its own.
+        self.wire.0.borrow_mut().allowance = usize::MAX;
+        let mut packets = StreamingPeekableIter::new(self.wire.clone(), &[], false);
+        packets.fail_on_err_lines(true);
+        Ok(Pack { packets, wire: self.wire, data: Cursor::default() })
+    }
+}
+
+fn by_name(refs: Vec<Ref>) -> Refs {
+    let tip = |reference: Ref| {
+        let (name, id, peeled) = reference.unpack();
+        Some((name.to_string(), Tip { id: id?.to_owned(), peeled: peeled.map(ToOwned::to_owned) }))
+    };
+    refs.into_iter().filter_map(tip).collect()
+}
+
+/// A transport as the reader and the writer that gix wants.
+#[derive(Clone)]
+struct Wire(Rc<RefCell<WireState>>);
+
+struct WireState {
+    transport: Box<dyn Transport>,
+    request: Vec<u8>,
+    /// How much more may be read of this answer, which gix would hold in memory at any size.
+    allowance: usize,
+    /// Kept here, since an error of gix does not give its cause back.
+    failure: Option<Error>,
+}
+
+impl Wire {
+    fn over(transport: Box<dyn Transport>) -> Self {
+        let state = WireState {
+            transport,
+            request: Vec::new(),
+            allowance: MOST_LISTED_BYTES,
+            failure: None,
+        };
+        Self(Rc::new(RefCell::new(state)))
+    }
+
+    fn with<T>(&self, step: impl FnOnce(&mut WireState) -> Result<T, Error>) -> io::Result<T> {
+        let mut state = self.0.borrow_mut();
+        step(&mut state).map_err(|error| {
+            state.failure = Some(error);
+            io::ErrorKind::Other.into()
+        })
+    }
+
+    /// Why a step of gix failed. Its own messages would quote the server at any length.
+    fn explain(&self, error: impl std::error::Error + Send + Sync + 'static) -> Error {
+        self.0.borrow_mut().failure.take().unwrap_or_else(|| {
+            match gix::Error::from_error(error).downcast_any_ref::<packetline::read::Error>() {
+                Some(refusal) => Error::reported(&refusal.message),
+                None => Error::Server("the server does not speak Git".into()),
+            }
+        })
+    }
+}
+
+impl Read for Wire {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.with(|state| {
+            let length = state.transport.read(buffer)?;
+            // A list of tags that was cut short would select an older version.
+            if length == 0 && !buffer.is_empty() {
+                return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+            }
+            // A line takes two reads, and a short one still takes its room in the list.
+            state.allowance = state.allowance.checked_sub(length.max(64)).ok_or_else(|| {
+                Error::TooLarge("the server lists more than 128 MB of references".into())
+            })?;
+            Ok(length)
+        })
+    }
+}
+
+impl Write for Wire {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.borrow_mut().request.write(bytes)
+    }
+
+    /// gix flushes once, at the end of a request.
+    fn flush(&mut self) -> io::Result<()> {
+        self.with(|state| {
+            state.allowance = MOST_LISTED_BYTES;
+            state.transport.send(std::mem::take(&mut state.request))
+        })
     }
 }
 
 /// The first side band of the answer to a fetch. What comes before it only acknowledges.
 pub struct Pack {
-    packets: Packets,
-    position: usize,
+    packets: StreamingPeekableIter<Wire>,
+    wire: Wire,
+    data: Cursor<Vec<u8>>,
 }
 
 impl BufRead for Pack {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        while self.position >= self.packets.data.len() {
-            self.packets.advance()?;
-            self.position = if self.packets.data.starts_with(&[1]) { 1 } else { usize::MAX };
+        while self.data.fill_buf()?.is_empty() {
+            let packet = self.packets.read_line().ok_or(io::ErrorKind::UnexpectedEof)?;
+            let packet = packet.map_err(|error| self.wire.explain(error))?;
+            match packet.map_err(|error| self.wire.explain(error))?.decode_band() {
+                Ok(BandRef::Data(data)) => self.data = Cursor::new(data.into()),
+                Ok(BandRef::Error(words)) => return Err(Error::reported(words).into()),
+                _ => {}
+            }
         }
-        Ok(&self.packets.data[self.position..])
+        self.data.fill_buf()
     }
 
     fn consume(&mut self, amount: usize) {
-        self.position = self.position.saturating_add(amount);
+        self.data.consume(amount);
     }
 }
 
@@ -256,5 +301,49 @@ impl Read for Pack {
         let length = self.fill_buf()?.read(buffer)?;
         self.consume(length);
         Ok(length)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const V2: &str = "000eversion 2\n0000";
+    const TAG: &str = "003a1111111111111111111111111111111111111111 refs/tags/v1\n";
+
+    /// Answers with its text, whatever it is asked.
+    impl Transport for Cursor<String> {
+        fn send(&mut self, _: Vec<u8>) -> Result<(), Error> {
+            Ok(())
+        }
+    }
+
+    fn greet(text: String) -> Result<Connection, Error> {
+        Connection::greet(Box::new(Cursor::new(text)))
+    }
+
+    #[test]
+    fn a_bad_list_of_references_is_refused_with_its_cause() {
+        let long = format!("ea60{} {}", "1".repeat(40), "n".repeat(59_955));
+        for (text, cause) in [
+            ("<html>".into(), "the server does not speak Git"),
+            ("000cERR away".into(), "the server says: away"),
+            (format!("{V2}000cERR away"), "the server says: away"),
+            (format!("{V2}{TAG}"), "it ends too early"),
+            (format!("{V2}{}", long.repeat(2200)), "more than 128 MB"),
+            ("000eversion 2\n0019object-format=sha256\n0000".into(), "SHA-256"),
+        ] {
+            let error = greet(text).and_then(|mut it| it.list(&[])).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error} is not {cause}");
+        }
+    }
+
+    #[test]
+    fn a_fetch_that_the_server_gives_up_says_why() {
+        for answer in ["000cERR away", "000dpackfile\n0006\x01P0009\x03away"] {
+            let pack = greet(format!("{V2}{answer}")).unwrap().fetch(&[], History::Whole);
+            let error = Error::from(io::copy(&mut pack.unwrap(), &mut io::sink()).unwrap_err());
+            assert_eq!(error.to_string(), "the server says: away");
+        }
     }
 }

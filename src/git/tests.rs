@@ -161,6 +161,16 @@ fn every_kind_of_reference_resolves_to_its_commit() {
 }
 
 #[test]
+fn a_server_may_hide_its_head() {
+    for version in [0, 2] {
+        let origin = Origin::new(version);
+        let commit = origin.commit("file", "content");
+        origin.git("config uploadpack.hideRefs HEAD");
+        assert_eq!(origin.main(&mut origin.open()).0.commit.to_string(), commit);
+    }
+}
+
+#[test]
 fn a_revision_shares_the_folders_that_it_did_not_change_unless_they_were_fetched_again() {
     let origin = Origin::new(2);
     origin.commit("apps/same/file", "same");

@@ -1,5 +1,7 @@
-use std::io::{self, Read};
+use std::io::{self, Cursor, Read};
 
+use gix_protocol::transport::packetline::PacketLineRef;
+use gix_protocol::transport::packetline::blocking_io::StreamingPeekableIter;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use reqwest::{Method, RequestBuilder};
 use url::Url;
@@ -27,8 +29,24 @@ fn repository_at(mut url: Url) -> Result<Url, Error> {
     Ok(url)
 }
 
+/// Most servers put a section `# service=…` before the greeting. Returns what was read if not.
+fn skip_heading(answer: &mut Answer) -> Result<Vec<u8>, Error> {
+    let mut start = Vec::new();
+    answer.take("0000# service=".len() as u64).read_to_end(&mut start)?;
+    if !start.ends_with(b"# service=") {
+        return Ok(start);
+    }
+    let mut lines = StreamingPeekableIter::new(start.chain(answer), &[PacketLineRef::Flush], false);
+    while let Some(line) = lines.read_line() {
+        line?.map_err(|_| Error::Server("the server does not speak Git".into()))?;
+    }
+    Ok(Vec::new())
+}
+
 pub struct SmartHttp {
     remote: Remote,
+    /// What was read of the answer to look for a heading that it lacks.
+    start: Cursor<Vec<u8>>,
     answer: Answer,
     deadline: Deadline,
 }
@@ -39,12 +57,13 @@ impl SmartHttp {
         let greet = |remote: &Remote| {
             Ok(request(remote, Method::GET, &path)?.header("Git-Protocol", "version=2"))
         };
-        let (remote, answer) = http::follow(remote, greet, repository_at, deadline)?;
+        let (remote, mut answer) = http::follow(remote, greet, repository_at, deadline)?;
         let kind = answer.header(CONTENT_TYPE).unwrap_or_default();
         if !kind.starts_with("application/x-git-upload-pack-advertisement") {
             return Err(Error::Server("the server does not speak Git's smart HTTP there".into()));
         }
-        Ok(Self { remote, answer, deadline: deadline.clone() })
+        let start = Cursor::new(skip_heading(&mut answer)?);
+        Ok(Self { remote, start, answer, deadline: deadline.clone() })
     }
 }
 
@@ -66,6 +85,6 @@ impl Transport for SmartHttp {
 
 impl Read for SmartHttp {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.answer.read(buffer)
+        (&mut self.start).chain(&mut self.answer).read(buffer)
     }
 }
