@@ -1,22 +1,23 @@
 //! holdfast keeps a Kubernetes cluster equal to Git and never loses an object on the way.
 //!
 //! The product is the `holdfast` binary, and [`main`] is the library's only public item.
-//! A module imports only from the modules declared before it; `docs/architecture.md` has the map.
+//! A module imports only from the modules declared before it, which `tests/imports.rs` holds;
+//! `docs/architecture.md` has the map.
 
 // Pure: no I/O, no async, no clock.
 mod manifest;
 
 mod tree;
 
+mod health;
+
+mod schedule;
+
 mod kustomize;
 
 mod changeset;
 
-mod health;
-
 mod node_upgrade;
-
-mod schedule;
 
 // Edges.
 mod api;
@@ -33,16 +34,23 @@ mod helm;
 
 mod sops;
 
-// Engine.
-mod install;
+// The delivery path.
+mod source;
 
-mod outside;
+mod render;
 
 mod sync;
 
+mod install;
+
+mod delivery;
+
+// On top of it.
 mod migrate;
 
 mod uninstall;
+
+mod view;
 
 // Fronts.
 mod controller;

@@ -5,11 +5,13 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use chrono::Utc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::api::{FINALIZER, GitRepository, Kind, Kustomization};
-use crate::changeset::Markers;
+use crate::changeset::deletion::Candidate;
+use crate::changeset::{Live, Permit};
 use crate::cluster::lease::{
     HOLDER_PREFIX, KUSTOMIZE_CONTROLLER, LEASE, OtherController, SOURCE_CONTROLLER,
 };
@@ -37,7 +39,7 @@ pub struct Step {
 }
 
 enum Action {
-    Delete,
+    Delete(Permit),
     /// Leave only these finalizers on the object.
     Unfinalize(Vec<String>),
 }
@@ -167,19 +169,18 @@ impl Survey<'_> {
         let Some(live) = self.client.get(&resource.at("", &id.name)).await? else { return Ok(()) };
         let why = if is_foreign(id, &live) {
             "someone else installed it".into()
-        } else if Markers::parse(&live["metadata"]).protection.keep {
-            "it is marked to be kept".into()
+        } else if let Err(why) = Permit::unless_protected(&Live::parse(&live), Utc::now()) {
+            why.to_string()
         } else if !live["metadata"]["deletionTimestamp"].is_null() {
             return Ok(());
         } else {
             let deletions =
-                self.removal.steps.iter().filter(|it| matches!(it.action, Action::Delete));
+                self.removal.steps.iter().filter(|it| matches!(it.action, Action::Delete(_)));
             let going: BTreeSet<_> = deletions.map(|step| step.seen.uid.as_str()).collect();
-            let lost = sync::contents(self.client, id, self.catalog).await?.lost_with(
-                id,
-                &going,
-                &BTreeSet::new(),
-            );
+            let contents =
+                sync::contents(self.client, &Candidate::new(id.clone(), Some(&live)), self.catalog)
+                    .await?;
+            let lost = contents.lost_with(id, &going, &BTreeSet::new()).names();
             if lost.is_empty() {
                 return self.delete(resource, &live);
             }
@@ -191,8 +192,10 @@ impl Survey<'_> {
 
     fn delete(&mut self, resource: &Resource, object: &Value) -> Result<(), Error> {
         let seen = Meta::deserialize(&object["metadata"])?;
-        if !seen.is_terminating() {
-            self.push(resource, seen, Action::Delete);
+        match Permit::unless_protected(&Live::from(&seen), Utc::now()) {
+            _ if seen.is_terminating() => {}
+            Ok(permit) => self.push(resource, seen, Action::Delete(permit)),
+            Err(why) => self.removal.kept.push((resource.named(&seen.key()).id(), why.to_string())),
         }
         Ok(())
     }
@@ -206,7 +209,7 @@ impl Step {
     /// Conflicts if the object has changed since the survey.
     pub async fn take(&self, client: &Client) -> Result<(), Error> {
         match &self.action {
-            Action::Delete => client.delete(&self.address, &self.seen).await,
+            Action::Delete(permit) => client.delete(&self.address, permit).await.map(drop),
             Action::Unfinalize(others) => {
                 let version = &self.seen.resource_version;
                 let metadata = json!({"resourceVersion": version, "finalizers": others});
@@ -219,7 +222,7 @@ impl Step {
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.action {
-            Action::Delete => write!(f, "delete {}", self.address.id()),
+            Action::Delete(_) => write!(f, "delete {}", self.address.id()),
             Action::Unfinalize(_) => write!(f, "remove the finalizer of {}", self.address.id()),
         }
     }

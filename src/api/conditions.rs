@@ -38,6 +38,9 @@ impl Conditions {
     pub const RECONCILING: &str = "Reconciling";
     pub const STALLED: &str = "Stalled";
 
+    /// The reason of all that is under way.
+    pub const PROGRESSING: &str = "Progressing";
+
     pub fn get(&self, kind: &str) -> Option<&Condition> {
         self.0.iter().find(|condition| condition.kind == kind)
     }
@@ -74,6 +77,12 @@ impl Conditions {
             Some(old) => *old = condition,
             None => self.0.push(condition),
         }
+    }
+
+    pub fn set_progressing(&mut self, message: &str, generation: i64) {
+        self.remove(Self::STALLED);
+        self.set(Self::RECONCILING, ConditionStatus::True, Self::PROGRESSING, message, generation);
+        self.set(Self::READY, ConditionStatus::Unknown, Self::PROGRESSING, message, generation);
     }
 
     pub fn remove(&mut self, kind: &str) {

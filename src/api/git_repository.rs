@@ -6,9 +6,18 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Conditions, Interval, Kind, LocalRef};
+use super::{Conditions, Interval, Kind, LocalRef, Object};
+use crate::changeset::Pause;
 
 pub struct GitRepository;
+
+impl Object<GitRepository> {
+    /// The pause that is in force, by `spec.suspend` or by annotation.
+    pub fn pause(&self, now: DateTime<Utc>) -> Option<Pause> {
+        let is_suspended = self.spec.as_ref().is_ok_and(|spec| spec.suspend);
+        is_suspended.then(Pause::default).or_else(|| Pause::at(&self.meta, now))
+    }
+}
 
 impl Kind for GitRepository {
     const GROUP: &str = "source.toolkit.fluxcd.io";

@@ -11,7 +11,7 @@ use crate::changeset::{self, Pause};
 use crate::health::HealthCheckExpr;
 use crate::kustomize;
 
-/// The condition that names the deletions which a brake holds.
+/// The condition that names the deletions which are held.
 pub const PRUNE_HELD: &str = "PruneHeld";
 
 pub struct Kustomization;
@@ -31,7 +31,7 @@ impl Object<Kustomization> {
         if self.spec.as_ref().is_ok_and(|spec| spec.suspend) {
             return Some(Pause::default());
         }
-        Pause::of(&self.meta).filter(|pause| pause.is_active(now))
+        Pause::at(&self.meta, now)
     }
 }
 

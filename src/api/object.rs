@@ -56,6 +56,11 @@ impl<K: Kind> Object<K> {
         })
     }
 
+    /// What `flux reconcile` last asked for. The status echoes it.
+    pub fn requested_at(&self) -> Option<String> {
+        self.meta.annotation("reconcile.fluxcd.io/requestedAt").map(String::from)
+    }
+
     pub fn id(&self) -> ObjectId {
         ObjectId::new(K::GROUP, K::KIND, &self.meta.namespace, &self.meta.name)
     }

@@ -5,7 +5,8 @@ use compact_str::CompactString;
 
 use super::live::Fingerprint;
 use super::{
-    Action, Cause, Contention, Desired, Live, Owner, PAUSED, Pause, Policy, Skip, Strategy,
+    Action, Cause, Contention, Desired, Live, OtherOwner, Owner, PAUSED, Pause, Policy, Skip,
+    Strategy,
 };
 use crate::manifest::{Digest, NamespacedName, ObjectId};
 
@@ -44,8 +45,8 @@ impl Applied {
 pub enum Claim {
     #[default]
     None,
-    /// That Kustomization renders it with this digest. Without one, it lists it and does not build.
-    Kustomization(NamespacedName, Option<Digest>),
+    /// That owner renders it with this digest. Without one, it lists it and does not build.
+    Owner(Owner, Option<Digest>),
     HelmRelease(NamespacedName),
     /// A migration has retired its release, whatever its labels and annotations say by now.
     Handover,
@@ -114,16 +115,14 @@ fn owned_elsewhere(facts: &Facts) -> Option<Skip> {
     let rendered = &facts.desired.rendered;
     match facts.claim {
         Claim::None | Claim::Handover => None,
-        Claim::Kustomization(owner, digest) if *digest == Some(rendered.digest) => {
+        Claim::Owner(owner, digest) if *digest == Some(rendered.digest) => {
             Some(Skip::Shared(owner.clone()))
         }
         _ if rendered.markers.strategy == Strategy::IfNotPresent => Some(Skip::Present),
-        Claim::Kustomization(owner, _) => {
-            Some(Skip::OwnedElsewhere(Owner::Kustomization(owner.clone())))
-        }
+        Claim::Owner(owner, _) => Some(Skip::OwnedElsewhere(OtherOwner::Delivery(owner.clone()))),
         Claim::HelmRelease(_) if rendered.markers.strategy == Strategy::Merge => None,
         Claim::HelmRelease(release) => {
-            Some(Skip::OwnedElsewhere(Owner::HelmRelease(release.clone())))
+            Some(Skip::OwnedElsewhere(OtherOwner::Helm(release.clone())))
         }
     }
 }

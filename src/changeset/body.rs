@@ -3,24 +3,28 @@
 use serde_json::{Map, Value, json};
 
 use super::markers::is_protective;
-use super::{Cause, Desired, Live, OWNER_NAME, OWNER_NAMESPACE, fields, managers};
-use crate::manifest::NamespacedName;
+use super::{Cause, Desired, Live, Owner, fields, managers};
 
 /// No stored object has this version, so an apply with it creates or else conflicts.
 const ONLY_IF_ABSENT: &str = "1";
 
 /// The object from Git, with its owner labels.
-pub fn labelled(desired: &Desired, owner: &NamespacedName) -> Value {
+pub fn labelled(desired: &Desired, owner: &Owner) -> Value {
     let mut body = desired.value();
-    set(&mut body, &["metadata", "labels", OWNER_NAME], owner.name.as_str().into());
-    set(&mut body, &["metadata", "labels", OWNER_NAMESPACE], owner.namespace.as_str().into());
+    set_owner(&mut body, owner);
     body
 }
 
+fn set_owner(body: &mut Value, owner: &Owner) {
+    for (key, value) in owner.labels() {
+        set(body, &["metadata", "labels", key], value.into());
+    }
+}
+
 /// The merge patch that changes an object's owner and nothing else.
-pub fn relabel(live: &Live, owner: &NamespacedName) -> Value {
-    let labels = json!({OWNER_NAME: owner.name, OWNER_NAMESPACE: owner.namespace});
-    let mut patch = json!({"metadata": {"labels": labels}});
+pub fn relabel(live: &Live, owner: &Owner) -> Value {
+    let mut patch = json!({});
+    set_owner(&mut patch, owner);
     require(&mut patch, Some(live));
     patch
 }

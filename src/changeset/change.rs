@@ -4,7 +4,7 @@ use std::fmt;
 
 use chrono::{DateTime, Utc};
 
-use super::{Drift, Pause};
+use super::{Drift, Hold, Owner, Pause};
 use crate::manifest::{NamespacedName, ObjectId};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,7 +22,7 @@ pub enum Action {
     Recreate,
     Delete,
     /// Stop managing the object, and leave it in place.
-    Release(Release),
+    Unmanage(Unmanaged),
     /// The object has left Git, but stays in the cluster and in the inventory.
     Hold(Hold),
     /// The object is in Git, and is not written.
@@ -47,8 +47,8 @@ pub enum Skip {
     Ignored,
     /// `ssa: IfNotPresent`.
     Present,
-    Shared(NamespacedName),
-    OwnedElsewhere(Owner),
+    Shared(Owner),
+    OwnedElsewhere(OtherOwner),
     Terminating,
     /// Its drift is corrected at that time.
     Postponed(DateTime<Utc>),
@@ -57,13 +57,14 @@ pub enum Skip {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Owner {
-    Kustomization(NamespacedName),
-    HelmRelease(NamespacedName),
+pub enum OtherOwner {
+    Delivery(Owner),
+    /// A release that Helm itself installed.
+    Helm(NamespacedName),
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Release {
+pub enum Unmanaged {
     Gone,
     /// Its DELETE was accepted before.
     Terminating,
@@ -77,30 +78,6 @@ pub enum Release {
     PruneOff,
     OwnInstallation,
     InHelm(NamespacedName),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Hold {
-    Paused(Pause),
-    /// It stays in the inventory until that Kustomization has taken it, so it is never an orphan.
-    HandingOver(NamespacedName),
-    Braked(Brake),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Brake {
-    /// Deleting it would delete this kept or paused object. No approval lifts that.
-    Protects(ObjectId),
-    /// Deleting it would delete these, or objects of kinds that cannot be listed.
-    Contains(Vec<String>),
-    Volume,
-    /// That Kustomization may have gained the object, but does not build.
-    BrokenPeer(NamespacedName),
-    EmptyBuild,
-    TooMany {
-        deletions: usize,
-        limit: usize,
-    },
 }
 
 impl Action {
@@ -124,7 +101,7 @@ impl Action {
             Self::Adopt => "adopted",
             Self::Recreate => "recreated",
             Self::Delete => "deleted",
-            Self::Release(_) => "released",
+            Self::Unmanage(_) => "no longer managed",
             Self::Hold(_) => "held",
             Self::Skip(_) => "skipped",
         }
@@ -133,24 +110,34 @@ impl Action {
     /// Why the object is left as it is.
     pub fn reason(&self) -> Option<&dyn fmt::Display> {
         match self {
-            Self::Release(why) => Some(why),
+            Self::Unmanage(why) => Some(why),
             Self::Hold(why) => Some(why),
             Self::Skip(why) => Some(why),
             _ => None,
         }
     }
 
-    pub fn brake(&self) -> Option<&Brake> {
+    /// Whether it is a mere step of a deletion that goes as planned, and no news.
+    pub fn is_routine(&self) -> bool {
         match self {
-            Self::Hold(Hold::Braked(brake)) => Some(brake),
+            Self::Unmanage(why) => !why.is_left_behind(),
+            Self::Hold(hold) => matches!(hold, Hold::Terminating | Hold::AfterDeletion(_)),
+            _ => false,
+        }
+    }
+
+    pub fn hold(&self) -> Option<&Hold> {
+        match self {
+            Self::Hold(hold) => Some(hold),
             _ => None,
         }
     }
 }
 
-impl Brake {
-    pub fn can_be_approved(&self) -> bool {
-        !matches!(self, Self::Protects(_))
+impl Unmanaged {
+    /// Whether the object stays in the cluster with nobody to manage it.
+    pub fn is_left_behind(&self) -> bool {
+        !matches!(self, Self::Gone | Self::Terminating | Self::NotOurs | Self::Alias)
     }
 }
 
@@ -169,11 +156,11 @@ impl fmt::Display for Skip {
             Self::Paused(pause) => write!(f, "it is {pause}"),
             Self::Ignored => f.write_str("it is marked reconcile: disabled or ssa: Ignore"),
             Self::Present => f.write_str("it exists, and is marked ssa: IfNotPresent"),
-            Self::Shared(owner) => write!(f, "Kustomization {owner} owns it and renders it alike"),
-            Self::OwnedElsewhere(Owner::Kustomization(owner)) => {
-                write!(f, "Kustomization {owner} owns it and does not render it alike")
+            Self::Shared(owner) => write!(f, "{owner} owns it and renders it alike"),
+            Self::OwnedElsewhere(OtherOwner::Delivery(owner)) => {
+                write!(f, "{owner} owns it and does not render it alike")
             }
-            Self::OwnedElsewhere(Owner::HelmRelease(release)) => {
+            Self::OwnedElsewhere(OtherOwner::Helm(release)) => {
                 write!(f, "it belongs to Helm release {release}")
             }
             Self::Terminating => {
@@ -185,7 +172,7 @@ impl fmt::Display for Skip {
     }
 }
 
-impl fmt::Display for Release {
+impl fmt::Display for Unmanaged {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Gone => f.write_str("it is gone"),
@@ -198,37 +185,6 @@ impl fmt::Display for Release {
             Self::PruneOff => f.write_str("prune is off"),
             Self::OwnInstallation => f.write_str("it is part of holdfast's own installation"),
             Self::InHelm(release) => write!(f, "it belongs to Helm release {release}"),
-        }
-    }
-}
-
-impl fmt::Display for Hold {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Paused(pause) => write!(f, "it is {pause}"),
-            Self::HandingOver(peer) => write!(f, "Kustomization {peer} renders it now"),
-            Self::Braked(brake) => brake.fmt(f),
-        }
-    }
-}
-
-impl fmt::Display for Brake {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Protects(id) => {
-                write!(f, "deleting it would delete {id}, which is kept or paused")
-            }
-            Self::Contains(others) => {
-                write!(f, "deleting it would also delete {}", crate::manifest::some_of(others, 3))
-            }
-            Self::Volume => f.write_str("deleting it can destroy the data of a volume"),
-            Self::BrokenPeer(peer) => {
-                write!(f, "it may have moved to Kustomization {peer}, which does not build")
-            }
-            Self::EmptyBuild => f.write_str("the build is empty"),
-            Self::TooMany { deletions, limit } => {
-                write!(f, "{deletions} deletions are more than the {limit} of prune.maxDeletions")
-            }
         }
     }
 }

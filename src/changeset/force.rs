@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use super::brakes::{deletes_its_claims, is_volume};
-use super::{Desired, Live, Policy, Strategy};
+use super::{Desired, Live, Policy};
 
 /// Whether force is on for this object at all.
 pub fn is_on(desired: &Desired, live: &Live, policy: &Policy) -> bool {
@@ -11,40 +10,8 @@ pub fn is_on(desired: &Desired, live: &Live, policy: &Policy) -> bool {
 }
 
 /// `disabled` wins, whether Git or the live object says it.
-fn marker(desired: &Desired, live: &Live) -> Option<bool> {
+pub(super) fn marker(desired: &Desired, live: &Live) -> Option<bool> {
     [desired.rendered.markers.force, live.markers.force].into_iter().flatten().min()
-}
-
-/// Why the object must not be recreated although force is on. `object` is the whole live object.
-pub fn objection(
-    desired: &Desired,
-    live: &Live,
-    object: &Value,
-    policy: &Policy,
-) -> Option<String> {
-    let (id, markers) = (&desired.id, [&desired.rendered.markers, &live.markers]);
-    if policy.is_own_installation(id) {
-        return Some("it is part of holdfast's own installation".into());
-    }
-    if let Some(release) = live
-        .helm_release
-        .as_ref()
-        .filter(|_| markers.iter().any(|one| one.strategy == Strategy::Merge))
-    {
-        return Some(format!("it belongs to Helm release {release}"));
-    }
-    let cost = if markers.iter().any(|one| one.protection.keep) {
-        "it is marked to be kept"
-    } else if is_volume(id) || deletes_its_claims(id, object) {
-        "that can destroy the data of a volume"
-    } else if id.is_namespace() || id.is_crd() {
-        "that would delete everything in it"
-    } else {
-        return None;
-    };
-    let advice =
-        "set kustomize.toolkit.fluxcd.io/force: enabled on the object to recreate it all the same";
-    (marker(desired, live) != Some(true)).then(|| format!("{cost}; {advice}"))
 }
 
 /// The replacement as it can be tried while the original still holds its node ports.

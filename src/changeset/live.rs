@@ -3,20 +3,17 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use compact_str::CompactString;
 use serde_json::Value;
 
-use super::Markers;
 use super::managers::{self, Entry};
 use super::markers::is_protective;
-use crate::manifest::NamespacedName;
-
-pub const OWNER_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
-pub const OWNER_NAMESPACE: &str = "kustomize.toolkit.fluxcd.io/namespace";
+use super::{Markers, Owner, OwnerKind};
+use crate::manifest::{Meta, NamespacedName};
 
 /// All that a decision needs to know of a live object. It comes from the metadata alone.
 #[derive(Clone, Debug, Default)]
 pub struct Live {
     pub uid: CompactString,
     pub resource_version: CompactString,
-    pub owner: Option<NamespacedName>,
+    pub owner: Option<Owner>,
     /// The release that Helm's annotations name, which may be long gone.
     pub helm_release: Option<NamespacedName>,
     /// A HelmRelease made it, whose records can be in any namespace.
@@ -97,13 +94,14 @@ impl Live {
         Self {
             uid: metadata["uid"].as_str().unwrap_or_default().into(),
             resource_version: metadata["resourceVersion"].as_str().unwrap_or_default().into(),
-            owner: named(&metadata["labels"], OWNER_NAMESPACE, OWNER_NAME),
+            owner: OwnerKind::Kustomization.in_labels(&metadata["labels"]),
             helm_release: named(
                 &metadata["annotations"],
                 "meta.helm.sh/release-namespace",
                 "meta.helm.sh/release-name",
             ),
-            from_helm_controller: metadata["labels"]["helm.toolkit.fluxcd.io/name"].is_string(),
+            from_helm_controller: metadata["labels"][OwnerKind::HelmRelease.label_keys()[1]]
+                .is_string(),
             markers: Markers::parse(metadata),
             foreign_markers: foreign.collect(),
             terminating: !metadata["deletionTimestamp"].is_null(),
@@ -113,7 +111,7 @@ impl Live {
         }
     }
 
-    pub fn is_owned_by(&self, owner: &NamespacedName) -> bool {
+    pub fn is_owned_by(&self, owner: &Owner) -> bool {
         self.owner.as_ref() == Some(owner)
     }
 
@@ -122,5 +120,19 @@ impl Live {
         self.fingerprint.matches(&other.fingerprint)
             && (&self.owner, &self.markers, self.terminating)
                 == (&other.owner, &other.markers, other.terminating)
+    }
+}
+
+/// As much as a permit needs.
+impl From<&Meta> for Live {
+    fn from(meta: &Meta) -> Self {
+        Self {
+            uid: meta.uid.as_str().into(),
+            resource_version: meta.resource_version.clone(),
+            owner: Owner::parent_of(meta),
+            markers: Markers::of(meta),
+            terminating: meta.is_terminating(),
+            ..Self::default()
+        }
     }
 }

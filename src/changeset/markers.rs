@@ -31,9 +31,12 @@ pub struct Markers {
 #[serde(default)]
 pub struct Protection {
     pub keep: bool,
-    /// Flux's way to pause: the object is released when it leaves Git.
+    /// Flux's way to pause: the object is no longer managed once it leaves Git.
     pub ignore: bool,
     pub pause: Option<Box<Pause>>,
+    /// Its deletion needs approval.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub confirm: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,12 +84,19 @@ impl Markers {
         Self { hook: super::hooks::is_hook(metadata), ..Self::from_entries(entries) }
     }
 
+    /// The same from typed metadata, bar `hook`.
+    pub fn of(meta: &Meta) -> Self {
+        let entries = meta.labels.iter().chain(&meta.annotations);
+        Self::from_entries(entries.map(|(key, value)| (key.as_str(), value.as_str())))
+    }
+
     fn from_entries<'a>(entries: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
         let (mut markers, mut pause, mut paused) = (Self::default(), Pause::default(), false);
         for (key, value) in entries {
             let is = |marker: &str| key.eq_ignore_ascii_case(marker);
             markers.protection.keep |= keeps(key, value);
             markers.protection.ignore |= ignores(key, value);
+            markers.protection.confirm |= argo_says(key, value, "confirm");
             if is(PAUSED) {
                 paused |= says(value, "true");
             } else if is(PAUSED_UNTIL) {
@@ -118,10 +128,22 @@ impl Protection {
         self.keep || self.ignore || self.pause_at(now).is_some()
     }
 
+    /// All that either asks for, with the pause that ends last.
+    pub fn with(&self, other: &Self) -> Self {
+        let pauses = other.pause.iter().chain(&self.pause);
+        Self {
+            keep: self.keep || other.keep,
+            ignore: self.ignore || other.ignore,
+            pause: pauses.max_by_key(|pause| (pause.until.is_none(), pause.until)).cloned(),
+            confirm: self.confirm || other.confirm,
+        }
+    }
+
     /// Whether `self` gives all the protection that `other` asks for.
     pub fn covers(&self, other: &Self) -> bool {
         self.keep >= other.keep
             && self.ignore >= other.ignore
+            && self.confirm >= other.confirm
             && (other.pause.is_none() || self.pause == other.pause)
     }
 }
@@ -129,12 +151,12 @@ impl Protection {
 impl Pause {
     /// The pause annotations of a live object, whether or not their time is up.
     pub fn of(meta: &Meta) -> Option<Self> {
-        let entries = meta
-            .labels
-            .iter()
-            .chain(&meta.annotations)
-            .map(|(key, value)| (key.as_str(), value.as_str()));
-        Markers::from_entries(entries).protection.pause.map(|pause| *pause)
+        Markers::of(meta).protection.pause.map(|pause| *pause)
+    }
+
+    /// The same, while it is in force.
+    pub fn at(meta: &Meta, now: DateTime<Utc>) -> Option<Self> {
+        Self::of(meta).filter(|pause| pause.is_active(now))
     }
 
     pub fn is_active(&self, now: DateTime<Utc>) -> bool {
@@ -165,19 +187,22 @@ pub fn is_preserved(key: &str) -> bool {
 pub fn is_protective(key: &str, value: &str) -> bool {
     keeps(key, value)
         || ignores(key, value)
+        || argo_says(key, value, "confirm")
         || (key.to_ascii_lowercase().ends_with("/paused") && !says(value, "false"))
 }
 
 fn keeps(key: &str, value: &str) -> bool {
     let is = |marker: &str| key.eq_ignore_ascii_case(marker);
-    let argo_keeps = |option: &str| {
-        option.split_once('=').is_some_and(|(name, on)| {
-            (says(name, "prune") || says(name, "delete")) && says(on, "false")
-        })
-    };
     (is(HELM_POLICY) && says(value, "keep"))
         || (is(FLUX_PRUNE) && says(value, "disabled"))
-        || (is(ARGO_OPTIONS) && value.split(',').any(argo_keeps))
+        || argo_says(key, value, "false")
+}
+
+/// Whether Argo CD's option `Prune` or `Delete` is set to `word`.
+fn argo_says(key: &str, value: &str, word: &str) -> bool {
+    let mut options = value.split(',').filter_map(|option| option.split_once('='));
+    key.eq_ignore_ascii_case(ARGO_OPTIONS)
+        && options.any(|(name, on)| (says(name, "prune") || says(name, "delete")) && says(on, word))
 }
 
 fn ignores(key: &str, value: &str) -> bool {

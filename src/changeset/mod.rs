@@ -1,17 +1,19 @@
 //! The decision: what to do with each object, given Git, the cluster and the inventory.
 //!
-//! [`apply::decide`] rules on an object that Git has, and [`prune::decide`] on those that left it.
+//! [`apply::decide`] rules on an object that Git has, and [`deletion::decide`] on those that left it.
 
 pub mod apply;
 pub mod body;
-mod brakes;
+mod build;
 mod change;
 mod contention;
+pub mod deletion;
 mod desired;
 mod drift;
 mod fields;
 pub mod force;
 pub mod handover;
+mod hold;
 pub mod hooks;
 mod inventory;
 mod live;
@@ -19,18 +21,25 @@ pub mod managers;
 mod markers;
 mod normalize;
 pub mod order;
+mod owner;
+pub mod peers;
 mod policy;
 #[cfg(test)]
 mod properties;
-pub mod prune;
+
 pub mod refusal;
 
-pub use brakes::{Contained, ContainedOwner, Contents, deletes_its_claims};
-pub use change::{Action, Brake, Cause, Change, Hold, Owner, Release, Skip};
+pub use build::Build;
+pub use change::{Action, Cause, Change, OtherOwner, Skip, Unmanaged};
 pub use contention::Contention;
+pub use deletion::{APPROVE_PRUNE, Permit};
 pub use desired::{Desired, Rendered};
 pub use drift::{Drift, DriftPolicy, OnDrift};
+pub use hold::{Hold, Risk};
 pub use inventory::Inventory;
-pub use live::{Live, OWNER_NAME, OWNER_NAMESPACE};
-pub use markers::{Markers, PAUSED, PAUSED_REASON, PAUSED_UNTIL, Pause, Protection, Strategy};
-pub use policy::{APPROVE_PRUNE, Policy};
+pub use live::Live;
+pub use markers::{
+    Markers, PAUSED, PAUSED_REASON, PAUSED_UNTIL, Pause, Protection, Strategy, is_protective,
+};
+pub use owner::{OWNER_NAME, OWNER_NAMESPACE, Owner, OwnerKind};
+pub use policy::Policy;

@@ -2,26 +2,26 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use super::DriftPolicy;
-use crate::manifest::{NamespacedName, ObjectId};
-
-/// On a Kustomization: the digest of the held deletions that may go ahead.
-pub const APPROVE_PRUNE: &str = "holdfast.dev/approve-prune";
+use super::{DriftPolicy, Owner};
+use crate::manifest::ObjectId;
 
 /// Who decides, under which settings, and when.
 #[derive(Clone, Debug)]
 pub struct Policy {
-    /// The name that the owner labels carry.
-    pub owner: NamespacedName,
+    pub owner: Owner,
     pub prune: bool,
     pub force: bool,
     pub allow_empty: bool,
     pub max_deletions: Option<usize>,
     pub drift_policy: DriftPolicy,
-    /// The value of [`APPROVE_PRUNE`].
+    /// The value of [`super::APPROVE_PRUNE`].
     pub approval: Option<String>,
     /// The longest that the correction of drift is put off.
     pub interval: Duration,
+    /// How long a step, a hook or an object that is being deleted is waited for.
+    pub timeout: Duration,
+    /// What this owner depends on must outlive its objects, so they are followed until they have gone.
+    pub awaits_termination: bool,
     /// Where holdfast itself is installed.
     pub home_namespace: String,
     pub now: DateTime<Utc>,
@@ -29,7 +29,7 @@ pub struct Policy {
 
 impl Policy {
     /// Prune is on, and every other setting off.
-    pub fn new(owner: NamespacedName, now: DateTime<Utc>) -> Self {
+    pub fn new(owner: Owner, now: DateTime<Utc>) -> Self {
         Self {
             owner,
             prune: true,
@@ -39,6 +39,8 @@ impl Policy {
             drift_policy: DriftPolicy::default(),
             approval: None,
             interval: Duration::ZERO,
+            timeout: Duration::ZERO,
+            awaits_termination: false,
             home_namespace: String::new(),
             now,
         }

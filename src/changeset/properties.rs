@@ -1,6 +1,6 @@
 //! Seeded properties of the whole decision, on a model of a cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +9,8 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::apply::{self, Applied, Claim};
-use super::prune::{self, Departed, Trigger};
+use super::deletion::{self, Candidate, Contained, Contents, Trigger};
+use super::peers::{Doubt, Evidence, PeerSet};
 use super::*;
 use crate::manifest::{Manifest, NamespacedName, ObjectId};
 
@@ -56,8 +57,8 @@ fn metadata(id: &ObjectId, marker: Marker, owner: Option<&str>) -> Value {
     json!({"name": id.name, "namespace": id.namespace, "uid": id.to_string(), "labels": labels, "annotations": annotations})
 }
 
-fn peer() -> NamespacedName {
-    NamespacedName::new("flux", "peer")
+fn owner(name: &str) -> Owner {
+    Owner::kustomization(NamespacedName::new("flux", name))
 }
 
 impl World {
@@ -89,7 +90,9 @@ impl World {
         });
         let objects = objects.collect();
         let policy = Policy {
-            owner: NamespacedName::new("flux", "us"),
+            owner: owner("us"),
+            timeout: Duration::from_secs(60),
+            awaits_termination: false,
             prune: random.u8(..6) > 0,
             force: random.bool(),
             allow_empty: random.bool(),
@@ -121,7 +124,7 @@ impl World {
                 desired: &self.desired(id)?,
                 live: live.as_ref(),
                 applied: object.applied.as_ref(),
-                claim: &if claimed { Claim::Kustomization(peer(), None) } else { Claim::None },
+                claim: &if claimed { Claim::Owner(owner("peer"), None) } else { Claim::None },
                 build_was_applied: false,
             };
             Some(Change { id: id.clone(), action: apply::decide(&facts, &self.policy) })
@@ -129,7 +132,8 @@ impl World {
         self.objects.iter().filter_map(decide).collect()
     }
 
-    fn decide_prunes(&self) -> prune::Pruning {
+    /// The changes, and the digest that approves what is held.
+    fn decide_prunes(&self) -> (Vec<Change>, Option<String>) {
         let living = || {
             self.objects
                 .iter()
@@ -142,35 +146,37 @@ impl World {
             protection: live.markers.protection,
             terminating: false,
         };
-        let departed =
+        let removed =
             self.objects.iter().filter(|(_, object)| object.listed && object.in_git.is_none());
-        let departed = departed.map(|(id, object)| Departed {
-            id: id.clone(),
-            live: object.live.as_ref().map(Live::parse),
-            remembered: Protection { keep: object.remembered_keep, ..Protection::default() },
-            wanted_by: object.wanted_by_peer.then(peer),
-            helm_release: None,
-            deletes_claims: false,
-            contents: Contents {
-                objects: living()
-                    .filter(|one| id.is_namespace() && one.0.namespace == id.name)
-                    .map(contained)
-                    .collect(),
-                unlisted: Vec::new(),
-            },
+        let candidates = removed.map(|(id, object)| {
+            let mut candidate = Candidate::new(id.clone(), object.live.as_ref());
+            candidate.remembered.keep = object.remembered_keep;
+            let inside = living().filter(|one| id.is_namespace() && one.0.namespace == id.name);
+            candidate.contents =
+                Contents { objects: inside.map(contained).collect(), unlisted: Vec::new() };
+            candidate
         });
+        let wanted = self.objects.iter().filter(|(_, object)| object.wanted_by_peer);
+        let listed = Inventory(wanted.map(|(id, _)| (id.clone(), "v1".into())).collect());
+        let doubt =
+            self.broken_peer.then(|| Evidence::Unknown(Doubt::DoesNotBuild(owner("broken"))));
+        let evidence = doubt.into_iter().chain([Evidence::Lists(owner("peer"), listed)]);
+        let peers = PeerSet { peers: evidence.map(Into::into).collect(), dependant: None };
         let is_empty = self.objects.values().all(|object| object.in_git.is_none());
-        let facts = prune::Facts {
+        let facts = deletion::Facts {
             trigger: if is_empty { Trigger::EmptyRevision } else { Trigger::Revision },
-            departed: departed.collect(),
+            candidates: candidates.collect(),
             wanted_uids: living()
                 .filter(|one| one.1.in_git.is_some())
                 .map(|one| one.2.uid)
                 .collect(),
-            approved_uids: BTreeSet::new(),
-            broken_peer: self.broken_peer.then(peer),
+            approvals: Default::default(),
         };
-        prune::decide(&facts, &self.policy)
+        let decision = deletion::decide(&facts, &peers, &self.policy);
+        let changes = facts.candidates.into_iter().zip(decision.verdicts);
+        let changes =
+            changes.map(|(one, verdict)| Change { id: one.id, action: verdict.in_the_end() });
+        (changes.collect(), decision.approvals.pending)
     }
 
     /// Carries out `changes`, and returns every object that is gone afterwards.
@@ -189,7 +195,7 @@ impl World {
                 (object.live, object.live_marker, object.owner, object.listed) =
                     (Some(live), marker, Some("us"), true);
             }
-            object.listed &= !matches!(action, Action::Delete | Action::Release(_));
+            object.listed &= !matches!(action, Action::Delete | Action::Unmanage(_));
             if *action == Action::Delete {
                 let goes = |other: &ObjectId| {
                     other == id || (id.is_namespace() && other.namespace == id.name)
@@ -210,7 +216,7 @@ impl World {
     fn sync(&mut self) -> (Vec<Change>, Vec<(ObjectId, Modelled)>) {
         let mut changes = self.decide_applies();
         self.execute(&changes);
-        let prunes = self.decide_prunes().changes;
+        let prunes = self.decide_prunes().0;
         let lost = self.execute(&prunes);
         changes.extend(prunes);
         (changes, lost)
@@ -251,7 +257,7 @@ fn an_approval_deletes_nothing_that_is_kept_or_paused() {
     for seed in 0..SEEDS {
         let mut world = World::random(seed);
         world.sync();
-        let Some(approval) = world.decide_prunes().approval else { continue };
+        let Some(approval) = world.decide_prunes().1 else { continue };
         world.policy.approval = Some(approval);
         let (_, lost) = world.sync();
         approvals += 1;

@@ -9,14 +9,15 @@ use serde_json::{Value, json};
 use super::install::{home, report};
 use super::{KubeFlags, block_on, local, terminal};
 use crate::api::{Conditions, GitRepository, Interval, Kind, Kustomization, Object};
-use crate::changeset::{Desired, Pause, Policy};
+use crate::artifact::clean_path;
+use crate::changeset::{Build, Desired, Pause, Policy};
 use crate::cluster::{Client, Resource};
-use crate::controller::Standalone;
-use crate::git::clean_path;
+use crate::delivery::reason::ARTIFACT_FAILED;
+use crate::delivery::{self, Direct, OwnerObject, Sources};
 use crate::install::{self, DEPLOYMENT, Existing, NAME, NAMESPACE, Shape};
 use crate::manifest::{Manifest, NamespacedName, ObjectId, some_of};
 use crate::migrate::ADOPT_FROM;
-use crate::sync::Build;
+use crate::source::once::Revision;
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -154,8 +155,20 @@ impl Args {
 
     /// What the path builds to, if holdfast is part of it. It changes nothing in the cluster.
     async fn read_git(&self, client: &Client, home: &str) -> anyhow::Result<Arc<Build>> {
-        let kustomization = Object::decode(&self.kustomization(home))?;
-        let build = Standalone { client }.try_out(&self.source(home), &kustomization).await?;
+        let env = Direct::new(client, Sources::Announced, (true, true), terminal::warning).await?;
+        let kustomization = OwnerObject::from(Arc::new(Object::decode(&self.kustomization(home))?));
+        let stored = env
+            .once(Revision::Newest)
+            .fetch_manifest(&self.source(home))
+            .await
+            .map_err(anyhow::Error::msg)?;
+        let build =
+            match delivery::render(&env, &kustomization.delivery(&env.options)?, &stored.artifact)
+                .await
+            {
+                Err(problem) if problem.reason == ARTIFACT_FAILED => None,
+                build => Some(build?),
+            };
         let deployment = DEPLOYMENT.at(home, NAME).id();
         build.filter(|build| build.find(&deployment).is_some()).ok_or_else(|| {
             let path = self.path.trim_matches('/');

@@ -12,8 +12,8 @@ use super::{KubeFlags, terminal};
 use crate::api::kustomization::{PostBuild, SubstituteStrategy};
 use crate::kustomize::{self, Recipe, Settings, Substitution};
 use crate::manifest::{Manifest, yaml};
-use crate::outside::{Options, World};
-use crate::tree::{Disk, ignore};
+use crate::render::{Options, World};
+use crate::tree::{Disk, Tree, ignore};
 
 /// For all the fetching and rendering of one build.
 const DEADLINE: Duration = Duration::from_secs(300);
@@ -23,12 +23,12 @@ const DEADLINE: Duration = Duration::from_secs(300);
 #[command(after_help = "Example:\n  holdfast build ./clusters/dev")]
 pub struct Args {
     #[command(flatten)]
-    source: WorkingCopy,
+    source: Folder,
 }
 
 /// A folder on this machine, and how to build it.
 #[derive(clap::Args, Clone)]
-pub struct WorkingCopy {
+pub struct Folder {
     /// A folder with a kustomization file, or with plain manifests
     #[arg(default_value = ".")]
     pub path: PathBuf,
@@ -68,11 +68,11 @@ pub fn run(Args { source }: Args, _: &KubeFlags) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-impl WorkingCopy {
+impl Folder {
     /// Builds with the variables that the Kustomization file itself gives.
     pub fn manifests(&self) -> anyhow::Result<Vec<Manifest>> {
         match self.kustomization()? {
-            Some(kustomization) => self.build(self.recipe(&kustomization["spec"])?, None),
+            Some(kustomization) => self.build(self.recipe(&kustomization["spec"])?),
             None => Ok(kustomize::manifests(self.kustomize()?)?),
         }
     }
@@ -98,33 +98,31 @@ impl WorkingCopy {
 
     /// Builds as the controller would, with PATH in the place of the recipe's own. The source is
     /// the Git working copy around PATH.
-    pub fn build(
-        &self,
-        mut recipe: Recipe,
-        keys: Option<Arc<crate::sops::Keys>>,
-    ) -> anyhow::Result<Vec<Manifest>> {
-        let path = self
-            .path
-            .canonicalize()
-            .with_context(|| format!("the path {} does not exist", self.path.display()))?;
-        let tree = match self.repository() {
-            Some(root) => {
-                recipe.path = text(path.strip_prefix(&root)?)?.to_owned();
-                ignore::apply(Arc::new(Disk::new(root)), None)?
-            }
-            None => {
-                recipe.path = text(&path)?.to_owned();
-                let governed =
-                    path.ancestors().filter(|folder| folder.join(".sourceignore").exists()).last();
-                ignore::apply_below(
-                    Arc::new(Disk::new("/")),
-                    text(governed.unwrap_or(&path))?,
-                    None,
-                )?
-            }
-        };
-        Ok(kustomize::build(&*tree, &recipe, &self.world().view(Duration::ZERO, DEADLINE, keys))
-            .result?)
+    pub fn build(&self, recipe: Recipe) -> anyhow::Result<Vec<Manifest>> {
+        let (tree, path) = self.files()?;
+        let world = self.world();
+        Ok(kustomize::build(
+            &*tree,
+            &Recipe { path, ..recipe },
+            &world.view(Duration::ZERO, DEADLINE, None),
+        )
+        .result?)
+    }
+
+    /// The files that a source of the working copy would have, and PATH among them.
+    pub fn files(&self) -> anyhow::Result<(Arc<dyn Tree>, String)> {
+        let path = self.path.canonicalize();
+        let path =
+            path.with_context(|| format!("the path {} does not exist", self.path.display()))?;
+        if let Some(root) = self.repository() {
+            let folder = text(path.strip_prefix(&root)?)?.to_owned();
+            return Ok((ignore::apply(Arc::new(Disk::new(root)), None)?, folder));
+        }
+        let governed =
+            path.ancestors().filter(|folder| folder.join(".sourceignore").exists()).last();
+        let tree =
+            ignore::apply_below(Arc::new(Disk::new("/")), text(governed.unwrap_or(&path))?, None)?;
+        Ok((tree, text(&path)?.to_owned()))
     }
 
     /// The root of the Git working copy around PATH.

@@ -63,7 +63,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let manifests = shape.manifests(&home)?;
         install::install(&client, &manifests, Existing::Update, report).await?;
         for caveat in shape.caveats(&manifests, earlier.as_ref()) {
-            terminal::warn(&format!("warning: {caveat}"));
+            terminal::warning(&caveat);
         }
         Ok(ExitCode::SUCCESS)
     })

@@ -1,18 +1,22 @@
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use tokio::sync::OnceCell;
 
 use super::{KubeFlags, block_on, terminal};
 use crate::api::{Kustomization, Object};
-use crate::cluster::{Client, Resource};
-use crate::controller::{Rendering, Standalone};
+use crate::changeset::{Build, Owner};
+use crate::cluster::Client;
+use crate::delivery::{
+    self, Delivery, Direct, Environment, InventoryStore, OwnerObject, Sources, Writer,
+};
+
 use crate::manifest::NamespacedName;
 use crate::migrate::{
-    Destination, Driver, Error, Finder, Migration, StatusLedger, Step, Stored, Subject,
-    kubeconfig_of,
+    Destination, Driver, Error, Finder, Migration, Step, Stored, Subject, kubeconfig_of,
 };
-use crate::sync::State;
+use crate::sync::Connection;
 
 /// Move the objects of an App or a Helm release to a Kustomization, and delete none of them
 #[derive(clap::Args)]
@@ -44,11 +48,18 @@ pub struct Args {
 struct Session<'a> {
     args: &'a Args,
     home: &'a Client,
-    remote: Option<Client>,
+    env: Direct<'a>,
+    remote: Option<Connection>,
     to: Option<NamespacedName>,
     /// A rollback or a purge can do without it.
-    kustomization: Option<Object<Kustomization>>,
+    kustomization: Option<Arc<Object<Kustomization>>>,
     rendering: OnceCell<Rendering>,
+}
+
+struct Rendering {
+    delivery: Delivery,
+    revision: String,
+    build: Arc<Build>,
 }
 
 /// Whether a subject had anything to do with the Kustomization.
@@ -98,32 +109,38 @@ impl<'a> Session<'a> {
     async fn open(args: &'a Args, home: &'a Client, namespace: &str) -> anyhow::Result<Self> {
         let to = args.to.as_ref().map(|text| key(text, namespace));
         let (mut kustomization, mut remote) = (None, None);
-        if let Some(to) = &to
-            && let Some(found) = home.get(&Resource::of::<Kustomization>().named(to)).await?
+        let env = Direct::new(home, Sources::Announced, (true, true), terminal::warning).await?;
+        if let Some(owner) = to.clone().map(Owner::kustomization)
+            && let Some(object) = env.owner(&owner).await?
         {
-            let object = kustomization.insert(Object::decode(&found)?);
-            let connected = Standalone { client: home }.remote(object).await;
-            remote = connected.with_context(|| format!("Kustomization {to}"))?;
+            if let Some(cluster) = object.cluster(&env.options).filter(|_| object.is_remote()) {
+                let connected = async { delivery::connect(&env, &owner, &cluster?).await };
+                remote = Some(connected.await.with_context(|| owner.to_string())?);
+            }
+            let OwnerObject::Kustomization(object) = object;
+            kustomization = Some(object);
         }
-        let session = Self { args, home, remote, to, kustomization, rendering: OnceCell::new() };
+        let session =
+            Self { args, home, env, remote, to, kustomization, rendering: OnceCell::new() };
         if !args.is_ending() {
             session.kustomization()?;
         }
         Ok(session)
     }
 
-    fn kustomization(&self) -> anyhow::Result<&Object<Kustomization>> {
+    fn kustomization(&self) -> anyhow::Result<&Arc<Object<Kustomization>>> {
         let to = self.to.as_ref().context("name the Kustomization with --to NAMESPACE/NAME")?;
         let object = self.kustomization.as_ref().filter(|it| !it.meta.is_terminating());
         object.with_context(|| format!("there is no Kustomization {to}, or it is being deleted"))
     }
 
+    /// A migration has the caller's rights, and not those of the Kustomization's account.
     fn target(&self) -> &Client {
-        self.remote.as_ref().unwrap_or(self.home)
+        self.remote.as_ref().map_or(self.home, |it| &it.cluster.client)
     }
 
     fn finder(&self) -> Finder<'_> {
-        let kubeconfig = self.kustomization.as_ref().and_then(kubeconfig_of);
+        let kubeconfig = self.kustomization.as_deref().and_then(kubeconfig_of);
         Finder { home: self.home, target: self.target(), kubeconfig }
     }
 
@@ -227,36 +244,29 @@ impl<'a> Session<'a> {
         migration: &Migration<'_>,
         stored: Option<Stored>,
     ) -> anyhow::Result<Result<Stored, Match>> {
-        let (object, rendering) = (self.kustomization()?, self.rendering().await?);
-        let inventory = object.status.parse_inventory().map_err(anyhow::Error::msg)?;
-        let mut destination = Destination {
-            build: &rendering.build,
-            ignored: &rendering.ignored,
-            state: &mut State { inventory, ..State::default() },
-            ledger: &StatusLedger {
-                client: self.home,
-                owner: &migration.to,
-                remote: self.remote.as_ref(),
-            },
-        };
+        let rendering = self.rendering().await?;
+        let Rendering { delivery, build, .. } = rendering;
+        let store = InventoryStore::open(self.home, &delivery.owner, Writer::Migration).await?;
+        let mut state = store.load().await?;
+        // Without it, the controller would take the inventory for one of its own cluster.
+        if let Some(remote) = &self.remote {
+            state.record.target = Some(remote.cluster.id().await?.clone());
+        }
+        let mut destination = Destination { build, delivery, state: &mut state, store: &store };
         let is_optional = self.args.all && stored.is_none();
         let plan = match migration.plan(&destination, stored.as_ref()).await {
             Err(Error::NoRelease(_)) if is_optional => return Ok(Err(Match::No)),
             Ok(plan) if is_optional && plan.adopted.is_empty() => return Ok(Err(Match::No)),
             plan => plan?,
         };
-        let Subject { release, app, chart } = &migration.subject;
+        let release = &migration.subject.release;
         let mut lines = vec![
             format!("From: Helm release {release}, revision {}", plan.revision),
             format!("To:   Kustomization {}, at {}", migration.to, rendering.revision),
         ];
         lines.extend(stored.iter().map(|stored| format!("So far {}.", stored.progress)));
         lines.push(format!("\n{}", plan.describe(rendering.build.redactor())));
-        for (kind, key) in [("App", app), ("Chart", chart)] {
-            lines.extend(
-                key.iter().map(|key| format!("{kind} {key} is paused, and deleted at the end.")),
-            );
-        }
+        lines.extend(migration.fate_of_operators().await?);
         terminal::say(&(lines.join("\n") + "\n"))?;
         plan.ensure_unblocked().context("the migration is blocked")?;
         if !self.args.yes {
@@ -270,8 +280,14 @@ impl<'a> Session<'a> {
     }
 
     async fn rendering(&self) -> anyhow::Result<&Rendering> {
-        let (object, standalone) = (self.kustomization()?, Standalone { client: self.home });
-        let built = self.rendering.get_or_try_init(|| standalone.build(object)).await;
+        let object = self.kustomization()?;
+        let render = || async {
+            let delivery = OwnerObject::from(object.clone()).delivery(&self.env.options)?;
+            let artifact = self.env.artifact(&delivery.source).await?;
+            let build = delivery::render(&self.env, &delivery, &artifact).await?;
+            anyhow::Ok(Rendering { delivery, revision: artifact.revision.clone(), build })
+        };
+        let built = self.rendering.get_or_try_init(render).await;
         built.with_context(|| format!("Kustomization {} does not build", object.meta.key()))
     }
 }

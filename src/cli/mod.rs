@@ -7,6 +7,7 @@ mod build;
 mod completions;
 mod diff;
 mod get;
+mod git;
 mod install;
 mod local;
 mod migrate;

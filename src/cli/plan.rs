@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use clap::ArgAction;
 use serde_json::{Value, json};
 
-use super::{KubeFlags, block_on, get, terminal};
+use super::{KubeFlags, block_on, terminal};
 use crate::api::plan::AFTER;
 use crate::api::{Kind, Plan};
 use crate::manifest::yaml;
@@ -60,7 +60,7 @@ pub fn run(
     Args { command: Command::Nodes(args) }: Args,
     target: &KubeFlags,
 ) -> anyhow::Result<ExitCode> {
-    let nodes = block_on(async { get::plans::nodes(&target.connect().await?).await })?;
+    let nodes = block_on(async { crate::view::plans::nodes(&target.connect().await?).await })?;
     let plans = args.plans(detect(&nodes)?, target.namespace.as_deref().unwrap_or(USUAL_NAME))?;
     terminal::write(yaml::print(&plans).as_bytes())?;
     Ok(ExitCode::SUCCESS)

@@ -34,6 +34,22 @@ pub fn warn(text: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(text));
 }
 
+pub fn warning(text: &str) {
+    warn(&format!("warning: {text}"));
+}
+
+/// Whether there is a person to ask.
+pub fn is_interactive() -> bool {
+    io::stdin().is_terminal()
+}
+
+/// Asks on standard error. Anything but a yes is a no.
+pub fn confirm(question: &str) -> io::Result<bool> {
+    write!(io::stderr(), "{} [y/N] ", printable(question))?;
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
 /// Whether standard output is to be coloured, by the conventions of NO_COLOR and CLICOLOR_FORCE.
 pub fn wants_colour() -> bool {
     let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());

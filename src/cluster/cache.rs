@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
+
+use futures::{StreamExt, TryStreamExt, stream};
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -10,6 +13,8 @@ use tokio::sync::watch as signal;
 use super::{Client, Error, Filter, Resource, Task, WatchEvent, watch};
 use crate::manifest::NamespacedName;
 
+const READS_IN_FLIGHT: usize = 16;
+
 type Decode<T> = Box<dyn Fn(&Value) -> Option<T> + Send + Sync>;
 type Listener<T> = Arc<dyn Fn(&NamespacedName, Option<&T>, Option<&T>) + Send + Sync>;
 type BreakListener<T> = Arc<dyn Fn(&T) + Send + Sync>;
@@ -17,6 +22,9 @@ type BreakListener<T> = Arc<dyn Fn(&T) + Send + Sync>;
 /// Keeps what `decode` makes of each object, and watches until it is dropped.
 pub struct Cache<T> {
     shared: Arc<Shared<T>>,
+    watched: (Client, Resource, Filter),
+    /// When the last [`Cache::verify`] began. Its lock lets those who ask at once share one.
+    verified: tokio::sync::Mutex<Option<Instant>>,
     _watch: Task,
 }
 
@@ -58,7 +66,13 @@ impl<T: Send + Sync + 'static> Cache<T> {
             health: signal::Sender::new(None),
         });
         let fed = shared.clone();
-        Self { shared, _watch: watch(client, resource, filter, move |event| fed.handle(event)) }
+        let watched = (client.clone(), resource.clone(), filter.clone());
+        Self {
+            shared,
+            watched,
+            verified: Default::default(),
+            _watch: watch(client, resource, filter, move |event| fed.handle(event)),
+        }
     }
 
     /// Calls `listener` with the old and the new value of each object that changes, and at once
@@ -130,6 +144,32 @@ impl<T: Send + Sync + 'static> Cache<T> {
             self.shared.health.subscribe().wait_for(|health| matches!(health, Some(Ok(())))).await;
     }
 
+    /// Makes sure that the copy lacks no change from before `since`: a watch can be behind, or dead,
+    /// with no sign of it. It lists metadata, and reads what differs. A deleted object may stay.
+    pub async fn verify(&self, since: Instant) -> Result<(), Error> {
+        let mut verified = self.verified.lock().await;
+        if *verified >= Some(since) {
+            return Ok(());
+        }
+        let ((client, resource, filter), began) = (&self.watched, Instant::now());
+        let listed = match client.list(resource, &filter.clone().metadata()).await {
+            Err(error) if error.is_not_found() => Vec::new(),
+            listed => listed?,
+        };
+        let behind: Vec<_> = {
+            let state = self.shared.state.lock();
+            let held = |key: &NamespacedName| state.entries.get(key).map(|entry| entry.version);
+            let listed = listed.iter().map(key_and_version);
+            listed.filter(|(key, version)| held(key) < Some(*version)).map(|(key, _)| key).collect()
+        };
+        let reads =
+            stream::iter(behind).map(|key| async move { client.get(&resource.named(&key)).await });
+        let found: Vec<_> = reads.buffer_unordered(READS_IN_FLIGHT).try_collect().await?;
+        found.iter().flatten().for_each(|object| self.note(object));
+        *verified = Some(began);
+        Ok(())
+    }
+
     /// Takes in the server's answer to a write or a read, ahead of the watch.
     pub fn note(&self, object: &Value) {
         self.shared.store(object, Origin::Answer);
@@ -193,10 +233,7 @@ impl<T> Shared<T> {
     }
 
     fn store(&self, object: &Value, origin: Origin) {
-        let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
-        let key = NamespacedName::new(text("namespace"), text("name"));
-        // A server whose versions are no numbers gives zero, and then the watch alone counts.
-        let version = text("resourceVersion").parse().unwrap_or_default();
+        let (key, version) = key_and_version(object);
         let new =
             (origin != Origin::Deletion).then(|| (self.decode)(object)).flatten().map(Arc::new);
 
@@ -233,4 +270,11 @@ impl<T> Shared<T> {
             listeners.iter().for_each(|listener| listener(key, old.as_deref(), new.as_deref()));
         }
     }
+}
+
+/// A server whose versions are no numbers gives zero, and then the watch alone counts.
+fn key_and_version(object: &Value) -> (NamespacedName, u64) {
+    let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
+    let key = NamespacedName::new(text("namespace"), text("name"));
+    (key, text("resourceVersion").parse().unwrap_or_default())
 }

@@ -9,9 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::discovery::Discovery;
-use super::{Address, Error, Resource};
-use crate::changeset::Live;
-use crate::manifest::Meta;
+use super::{Address, Backoff, Error, Resource};
+use crate::changeset::Permit;
 
 /// The field manager of everything that holdfast writes other than a manifest from Git.
 pub const OWN_MANAGER: &str = "holdfast";
@@ -20,6 +19,10 @@ pub const OWN_MANAGER: &str = "holdfast";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 const ANSWER_LIMIT: usize = 512 << 20;
 const PAGE_SIZE: &str = "250";
+const POLLS: Backoff =
+    Backoff::Doubling { first: Duration::from_millis(15), longest: Duration::from_secs(1) };
+const THROTTLED: Backoff =
+    Backoff::Doubling { first: Duration::from_millis(200), longest: Duration::from_secs(4) };
 const THROTTLED_RETRIES: u32 = 4;
 
 const JSON: &str = "application/json";
@@ -44,10 +47,12 @@ pub enum Mode {
     DryRun,
 }
 
-/// The state of an object that a deletion was decided on.
-pub struct Preconditions<'a> {
-    pub uid: &'a str,
-    pub resource_version: &'a str,
+/// What an accepted DELETE left.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Deleted {
+    Gone,
+    /// Finalizers or a grace period still hold the object.
+    Terminating,
 }
 
 /// Which objects of a kind to list or watch. The default is all of them, whole.
@@ -111,25 +116,6 @@ impl Call {
     fn by(self, manager: &str, mode: Mode) -> Self {
         self.query("fieldManager", manager)
             .query("dryRun", if mode == Mode::DryRun { "All" } else { "" })
-    }
-}
-
-impl<'a> Preconditions<'a> {
-    pub fn of(metadata: &'a Value) -> Self {
-        let text = |field: &str| metadata[field].as_str().unwrap_or_default();
-        Self { uid: text("uid"), resource_version: text("resourceVersion") }
-    }
-}
-
-impl<'a> From<&'a Meta> for Preconditions<'a> {
-    fn from(Meta { uid, resource_version, .. }: &'a Meta) -> Self {
-        Self { uid, resource_version }
-    }
-}
-
-impl<'a> From<&'a Live> for Preconditions<'a> {
-    fn from(Live { uid, resource_version, .. }: &'a Live) -> Self {
-        Self { uid, resource_version }
     }
 }
 
@@ -202,7 +188,12 @@ impl Client {
     }
 
     pub async fn get(&self, address: &Address) -> Result<Option<Value>, Error> {
-        found(self.json(Call::get(address.path()?)).await)
+        found(self.read(address).await)
+    }
+
+    /// Like [`Client::get`], for a caller that must tell a missing object from a missing kind.
+    pub async fn read(&self, address: &Address) -> Result<Value, Error> {
+        self.json(Call::get(address.path()?)).await
     }
 
     pub async fn get_metadata(&self, address: &Address) -> Result<Option<Value>, Error> {
@@ -215,14 +206,14 @@ impl Client {
         address: &Address,
         is_done: impl Fn(Option<&Value>) -> bool,
     ) -> Result<Option<Value>, Error> {
-        let mut pause = Duration::from_millis(20);
+        let mut retries = 0;
         loop {
             let object = self.get(address).await?;
             if is_done(object.as_ref()) {
                 return Ok(object);
             }
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_secs(1));
+            tokio::time::sleep(POLLS.delay(retries)).await;
+            retries = retries.saturating_add(1);
         }
     }
 
@@ -312,18 +303,19 @@ impl Client {
     }
 
     /// Succeeds when the object is gone already, and conflicts when it has changed.
-    pub async fn delete<'a>(
-        &self,
-        address: &Address,
-        seen: impl Into<Preconditions<'a>>,
-    ) -> Result<(), Error> {
-        let seen = seen.into();
+    pub async fn delete(&self, address: &Address, permit: &Permit) -> Result<Deleted, Error> {
         let options = json!({
             "propagationPolicy": "Background",
-            "preconditions": {"uid": seen.uid, "resourceVersion": seen.resource_version},
+            "preconditions": {"uid": permit.uid(), "resourceVersion": permit.resource_version()},
         });
-        found(self.bytes(Call::write(Method::DELETE, address.path()?, JSON, &options)).await)
-            .map(drop)
+        let call = Call::write(Method::DELETE, address.path()?, JSON, &options);
+        match self.json::<Value>(call).await {
+            Ok(left) if !left["metadata"]["deletionTimestamp"].is_null() => {
+                Ok(Deleted::Terminating)
+            }
+            Err(error) if error.is_unserved() || !error.is_not_found() => Err(error),
+            _ => Ok(Deleted::Gone),
+        }
     }
 
     /// Whether RBAC lets this identity use `verb` on the object.
@@ -377,7 +369,7 @@ impl Client {
                 .headers()
                 .get(header::RETRY_AFTER)
                 .and_then(|value| value.to_str().ok()?.parse().ok());
-            let backoff = Duration::from_millis(250 << retries);
+            let backoff = THROTTLED.delay(retries);
             tokio::time::sleep(
                 asked.map_or(backoff, |seconds: u64| Duration::from_secs(seconds.min(5))),
             )

@@ -49,6 +49,13 @@ impl Client {
         self.load(Some(Instant::now())).await
     }
 
+    /// Ask this before reading a kind that may be absent: the server refuses a user without rights
+    /// to it before it looks whether it exists.
+    pub async fn serves(&self, resource: &Resource) -> Result<bool, Error> {
+        let found = self.catalog().await?.find(&resource.group, &resource.kind, None).err();
+        Ok(!matches!(found, Some(Error::UnknownKind(_))))
+    }
+
     /// One kind, in the given version or else in the preferred one.
     pub async fn resource(
         &self,

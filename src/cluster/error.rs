@@ -18,6 +18,15 @@ pub enum Error {
     UnknownKind(String),
     #[error("the API group {0} is not available")]
     GroupUnavailable(String),
+    /// Something changed since it was read, so what was decided on it must be decided again.
+    #[error("{0}")]
+    Stale(String),
+    /// Something that it needs is on its way.
+    #[error("{0}")]
+    NotReady(String),
+    /// What was asked for cannot be done as it stands.
+    #[error("{0}")]
+    Invalid(String),
 }
 
 /// The `Status` that the server answers a failed request with.
@@ -33,6 +42,7 @@ pub struct Refusal {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Details {
+    pub name: String,
     pub causes: Vec<Cause>,
 }
 
@@ -58,19 +68,9 @@ impl Error {
         Self::Unreachable(root.unwrap_or(error).to_string())
     }
 
-    /// Something changed since it was read, so what was decided on it must be decided again.
-    pub fn conflict(message: String) -> Self {
-        Self::Refused(Refusal { code: 409, message, ..Refusal::default() })
-    }
-
-    /// What was asked for cannot be done as it stands.
-    pub fn invalid(message: String) -> Self {
-        Self::Refused(Refusal { code: 400, message, ..Refusal::default() })
-    }
-
     /// Whether the object's own validation refused it, as opposed to a policy or a webhook.
     pub fn is_about_fields(&self) -> bool {
-        self.refusal().is_some_and(|Refusal { code, details: Details { causes }, .. }| {
+        self.refusal().is_some_and(|Refusal { code, details: Details { causes, .. }, .. }| {
             *code == 422 && !causes.is_empty() && causes.iter().all(|cause| !cause.field.is_empty())
         })
     }
@@ -95,7 +95,12 @@ impl Error {
     }
 
     pub fn is_conflict(&self) -> bool {
-        self.code() == Some(409)
+        self.code() == Some(409) || matches!(self, Self::Stale(_))
+    }
+
+    /// Whether a 404 is about the kind: one about an object names it.
+    pub fn is_unserved(&self) -> bool {
+        self.refusal().is_some_and(|refusal| refusal.code == 404 && refusal.details.name.is_empty())
     }
 
     /// Whether the same request may well succeed in a moment.
@@ -108,10 +113,25 @@ impl Error {
                 false
             }
             Self::Refused(refusal) => matches!(refusal.code, 409 | 410 | 429 | 500..),
-            Self::InvalidName(_) | Self::UnknownKind(_) => false,
+            Self::InvalidName(_) | Self::UnknownKind(_) | Self::Invalid(_) => false,
             _ => true,
         }
     }
+}
+
+/// Runs `attempt` again while it conflicts with someone else's write.
+pub async fn retrying<T, F>(attempt: impl Fn() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    const ATTEMPTS: usize = 8;
+    for _ in 1..ATTEMPTS {
+        match attempt().await {
+            Err(error) if error.is_conflict() => {}
+            answer => return answer,
+        }
+    }
+    attempt().await
 }
 
 impl From<serde_json::Error> for Error {

@@ -14,6 +14,7 @@ pub const LEASE: Resource = Resource::namespaced("coordination.k8s.io", "v1", "L
 pub const SOURCE_CONTROLLER: &str = "source-controller-leader-election";
 pub const KUSTOMIZE_CONTROLLER: &str = "kustomize-controller-leader-election";
 
+pub const UPGRADE_CONTROLLER: &str = "system-upgrade-controller";
 /// Begins the identity of every Lease that holdfast holds.
 pub const HOLDER_PREFIX: &str = "holdfast_";
 

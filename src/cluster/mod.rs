@@ -2,6 +2,7 @@
 //!
 //! Objects travel as JSON values. Every request has a deadline.
 
+mod backoff;
 mod cache;
 mod client;
 mod config;
@@ -13,13 +14,15 @@ pub mod leader_election;
 pub mod lease;
 mod resource;
 pub mod secret;
+pub mod store;
 pub mod traffic;
 mod watch;
 
+pub use backoff::Backoff;
 pub use cache::Cache;
-pub use client::{Client, Filter, Mode, OWN_MANAGER, Preconditions};
+pub use client::{Client, Deleted, Filter, Mode, OWN_MANAGER};
 pub use config::ConnectError;
 pub use discovery::Catalog;
-pub use error::{Error, Refusal};
+pub use error::{Error, Refusal, retrying};
 pub use resource::{Address, Resource};
 pub use watch::{Task, WatchEvent, is_established, watch};

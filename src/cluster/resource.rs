@@ -34,6 +34,8 @@ impl Resource {
         "CustomResourceDefinition",
         "customresourcedefinitions",
     );
+    pub const JOB: Self = Self::namespaced("batch", "v1", "Job", "jobs");
+    pub const POD: Self = Self::namespaced("", "v1", "Pod", "pods");
     pub const SECRET: Self = Self::namespaced("", "v1", "Secret", "secrets");
     pub const CONFIG_MAP: Self = Self::namespaced("", "v1", "ConfigMap", "configmaps");
     pub const SERVICE_ACCOUNT: Self =

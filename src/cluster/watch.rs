@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{Client, Error, Filter, Refusal, Resource};
+use super::{Backoff, Client, Error, Filter, Refusal, Resource};
 
 /// The server ends each watch after this long, so a longer one is a dead connection.
 const WATCH_LENGTH: Duration = Duration::from_secs(240);
@@ -78,12 +78,12 @@ struct Line {
 
 impl Watcher {
     async fn run(mut self) {
-        let mut delay = FIRST_RETRY;
+        let mut retries = 0;
         loop {
             let began = Instant::now();
             let Err(error) = self.follow().await;
             if began.elapsed() > REFUSAL_RETRY {
-                delay = FIRST_RETRY;
+                retries = 0;
             }
             tracing::debug!(kind = %self.resource.kind, %error, "watch interrupted");
             let longest = if error.is_transient() { OUTAGE_RETRY } else { REFUSAL_RETRY };
@@ -93,11 +93,11 @@ impl Watcher {
                 (self.sink)(WatchEvent::Broken(error));
             }
             if is_unserved && self.await_definition().await {
-                delay = FIRST_RETRY;
+                retries = 0;
                 continue;
             }
-            sleep(delay).await;
-            delay = (delay * 2).min(longest);
+            sleep(Backoff::Doubling { first: FIRST_RETRY, longest }.delay(retries)).await;
+            retries = retries.saturating_add(1);
         }
     }
 

@@ -6,32 +6,32 @@ mod kustomization_set;
 mod leadership;
 mod metrics;
 mod options;
-pub mod plan;
+mod plan;
 mod probes;
-mod queue;
 mod references;
+mod runtime;
 mod source;
-mod store;
+
 mod sync_policy;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context as _;
-use chrono::{DateTime, Utc};
-pub use kustomization::{Rendering, Standalone, Unbuilt};
 use leadership::Replica;
 use metrics::Metrics;
 pub use options::Options;
 use references::References;
 use source::Sources;
-pub use sync_policy::{Rules as PolicyRules, look_up_rules};
+
 use tokio_util::sync::CancellationToken;
 
+use crate::api::{Kind, Object};
 use crate::cluster::Client;
 use crate::cluster::events::Recorder;
-use crate::manifest::Meta;
+use crate::cluster::store::Store;
+use crate::delivery::Caches;
+use crate::manifest::{Meta, NamespacedName};
 
 /// What every controller shares.
 struct Context {
@@ -54,6 +54,11 @@ impl Context {
             .watch_label_selector
             .as_ref()
             .is_none_or(|selector| selector.matches(|key| meta.label(key)))
+    }
+
+    /// The object, if this process reconciles it.
+    fn mine<K: Kind>(&self, store: &Store<K>, key: &NamespacedName) -> Option<Arc<Object<K>>> {
+        store.get(key).filter(|object| self.is_mine(&object.meta))
     }
 }
 
@@ -115,16 +120,10 @@ fn check_ports(options: &Options) -> anyhow::Result<()> {
 async fn reconcile(context: Arc<Context>) -> anyhow::Result<()> {
     let plans = plan::run(context.clone());
     let sources = Sources::new(context.clone());
-    let kustomizations = kustomization::Controller::new(context.clone(), sources.clone());
-    let policies = sync_policy::run(
-        context.clone(),
-        kustomizations.policies.clone(),
-        kustomizations.store.clone(),
-    );
-    let sets = kustomization_set::run(context.clone(), kustomizations.store.clone());
+    let caches = Caches::start(&context.client);
+    let kustomizations =
+        kustomization::Controller::new(context.clone(), caches.clone(), sources.clone());
+    let policies = sync_policy::run(context.clone(), caches.clone());
+    let sets = kustomization_set::run(context, caches);
     tokio::try_join!(sources.run(), kustomizations.run(), plans, sets, policies).map(drop)
-}
-
-fn time_until(time: DateTime<Utc>) -> Duration {
-    (time - Utc::now()).to_std().unwrap_or_default()
 }

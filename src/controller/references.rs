@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
 
 use compact_str::CompactString;
 use parking_lot::Mutex;
@@ -29,9 +30,10 @@ struct Entry {
     readers: HashMap<ObjectId, Waker>,
 }
 
-/// Both are `None` for an object that was not there.
+/// `version` and `data` are `None` for an object that was not there.
 #[derive(Clone)]
 struct Reading {
+    at: Instant,
     version: Option<CompactString>,
     data: Option<Arc<Data>>,
 }
@@ -56,11 +58,13 @@ impl References {
     }
 
     /// The object's data, if it exists. `waker` replaces any that `reader` left before.
+    /// With `since`, what was read before then is read again, in case the watch is behind.
     pub async fn read(
         &self,
         key: &NamespacedName,
         reader: &ObjectId,
         waker: Waker,
+        since: Option<Instant>,
     ) -> Result<Option<Arc<Data>>, Error> {
         let versions = self.versions.get_or_init(|| self.watch());
         let watched = versions.health().await.is_ok();
@@ -71,13 +75,16 @@ impl References {
             entry.reading.clone()
         };
         if let Some(reading) = cached
+            .filter(|reading| Some(reading.at) >= since)
             .filter(|reading| watched && versions.get(key).as_deref() == reading.version.as_ref())
         {
             return Ok(reading.data);
         }
+        let at = Instant::now();
         // An object that the watch lacks is asked for once all the same: it may be a moment old.
         let object = self.client.get(&self.resource.named(key)).await?;
         let reading = Reading {
+            at,
             version: object.as_ref().and_then(version),
             data: object.as_ref().map(|object| Arc::new((self.decode)(object))),
         };

@@ -28,4 +28,4 @@ pub use verify::Keyring;
 
 pub use crate::artifact::{Files, clean_path};
 use crate::artifact::{HASH, Store};
-pub use crate::net::{Access, Credentials, Deadline, Error, Proxy, Remote, Tls};
+pub use crate::net::{Access, Deadline, Error, Remote};

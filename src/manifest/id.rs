@@ -43,6 +43,10 @@ impl ObjectId {
         self.is("kustomize.toolkit.fluxcd.io", "Kustomization")
     }
 
+    pub fn is_kustomization_set(&self) -> bool {
+        self.is("holdfast.dev", "KustomizationSet")
+    }
+
     pub fn namespaced_name(&self) -> NamespacedName {
         NamespacedName::new(&self.namespace, &self.name)
     }

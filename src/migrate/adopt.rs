@@ -2,89 +2,49 @@
 
 use std::collections::BTreeSet;
 
-use chrono::Utc;
-use futures::FutureExt;
-use futures::future::{BoxFuture, ready};
 use serde_json::{Value, json};
 
 use super::plan::{Adoption, Plan};
-use super::{APPLY_TIMEOUT, Destination, Error, Migration, retrying};
-use crate::changeset::apply::Claim;
+use super::{Destination, Error, Migration, retrying};
+use crate::changeset::Live;
 use crate::changeset::handover::{strip_helm_metadata, without_helm_manager};
-use crate::changeset::{Live, Policy};
 use crate::cluster::{self, Address};
-use crate::health::Rules;
-use crate::manifest::{NamespacedName, ObjectId, merge_patch, some_of};
-use crate::sync::{
-    Build, Engine, HookSettings, IgnoredFields, Ledger, Memory, Peers, Preview, State, Target,
-    Wants, concurrently,
-};
+use crate::delivery;
+use crate::manifest::{ObjectId, merge_patch, some_of};
+use crate::sync::{Cluster, Connection, concurrently};
 
-/// The part of a build that a plan adopts or creates.
-pub struct Selection<'a> {
-    build: Build,
-    target: Target,
-    owner: &'a NamespacedName,
-    ignored: &'a IgnoredFields,
-    health: Rules,
+/// The manifest that Git has for an object.
+pub fn in_git(selection: &delivery::Adoption, id: &ObjectId) -> Value {
+    selection.build.find(id).map(|rendered| rendered.value()).unwrap_or_default()
 }
 
-/// Stands in for the ledger and the peers: the plan has settled what they would be asked.
-pub struct Handover;
-
-impl<'a> Selection<'a> {
-    pub fn new(migration: &'a Migration, destination: &Destination<'a>, plan: &Plan) -> Self {
+impl Migration<'_> {
+    /// The part of a build that a plan adopts or creates.
+    pub(super) fn selection<'a>(
+        &self,
+        destination: &Destination<'a>,
+        plan: &Plan,
+    ) -> delivery::Adoption<'a> {
         let adopted = plan.adopted.iter().map(|adoption| adoption.address.id());
         let ids: Vec<_> = adopted.chain(plan.new.iter().cloned()).collect();
         let written: BTreeSet<_> =
             ids.iter().filter_map(|id| Some(&destination.build.find(id)?.id)).collect();
-        Self {
+        delivery::Adoption {
+            delivery: destination.delivery,
+            connection: Connection::new(Cluster::new(self.target.clone(), None), false, None),
             build: destination.build.only(|rendered| written.contains(&rendered.id)),
-            target: Target { client: migration.target.clone(), tracker: None },
-            owner: &migration.to,
-            ignored: destination.ignored,
-            health: Rules::default(),
         }
     }
 
-    pub fn in_git(&self, id: &ObjectId) -> Value {
-        self.build.find(id).map(|rendered| rendered.value()).unwrap_or_default()
-    }
-
-    pub async fn preview(&self) -> Preview {
-        self.engine().preview(&self.build, State::default(), &mut Memory::default()).await
-    }
-
-    fn engine(&self) -> Engine<'_> {
-        Engine {
-            target: &self.target,
-            policy: Policy::new(self.owner.clone(), Utc::now()),
-            ignored: self.ignored,
-            default_namespace: None,
-            build_was_applied: false,
-            timeout: APPLY_TIMEOUT,
-            hook_settings: HookSettings {
-                retry_after: APPLY_TIMEOUT,
-                asked_at: None,
-                health: &self.health,
-                has_history: true,
-            },
-            ledger: &Handover,
-            peers: &Handover,
-        }
-    }
-}
-
-impl Migration<'_> {
     pub(super) async fn adopt(
         &self,
         destination: &mut Destination<'_>,
         plan: &Plan,
     ) -> Result<(), Error> {
-        let selection = Selection::new(self, destination, plan);
+        let selection = self.selection(destination, plan);
         destination.state.inventory.0.extend(plan.inventory.0.clone());
-        destination.ledger.save(destination.state).await?;
-        let report = selection.engine().adopt(&selection.build).await;
+        destination.store.save(destination.state).await?;
+        let report = selection.apply().await;
         if !report.failures.is_empty() {
             let is_transient = report.failures.iter().all(|failure| failure.transient);
             let failures = some_of(&report.failures, 5);
@@ -99,13 +59,17 @@ impl Migration<'_> {
     }
 
     /// Checks that the object is the same one and ours, and takes Helm's name off it.
-    async fn clean_up(&self, adoption: &Adoption, selection: &Selection<'_>) -> Result<(), Error> {
+    async fn clean_up(
+        &self,
+        adoption: &Adoption,
+        selection: &delivery::Adoption<'_>,
+    ) -> Result<(), Error> {
         let Adoption { address, uid, .. } = adoption;
-        let in_git = selection.in_git(&address.id());
+        let in_git = in_git(selection, &address.id());
         let cleaned = retrying(|| async {
             let object = self.target.get_metadata(address).await?.unwrap_or_default();
             let live = Live::parse(&object);
-            if live.uid != uid || !live.is_owned_by(&self.to) {
+            if live.uid != uid || !live.is_owned_by(&self.owner()) {
                 return Ok(false);
             }
             let mut clean = object.clone();
@@ -133,33 +97,5 @@ impl Migration<'_> {
         let version = json!({"metadata": {"resourceVersion": seen["metadata"]["resourceVersion"]}});
         json_patch::merge(&mut patch, &version);
         self.target.patch(address, &patch).await
-    }
-}
-
-impl Ledger for Handover {
-    fn save<'a>(&'a self, _: &'a State) -> BoxFuture<'a, Result<(), cluster::Error>> {
-        ready(Ok(())).boxed()
-    }
-
-    fn confirm(&self) -> BoxFuture<'_, Result<(), cluster::Error>> {
-        ready(Err(cluster::Error::invalid("a migration deletes nothing".into()))).boxed()
-    }
-}
-
-impl Peers for Handover {
-    fn claim<'a>(
-        &'a self,
-        owner: &'a NamespacedName,
-        _: &'a ObjectId,
-    ) -> BoxFuture<'a, Result<Claim, cluster::Error>> {
-        ready(Ok(Claim::Kustomization(owner.clone(), None))).boxed()
-    }
-
-    fn wants<'a>(&'a self, _: &'a [Address]) -> BoxFuture<'a, Result<Wants, cluster::Error>> {
-        ready(Ok(Wants::default())).boxed()
-    }
-
-    fn helm_hands_over(&self) -> bool {
-        true
     }
 }

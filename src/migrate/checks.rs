@@ -162,10 +162,10 @@ async fn parent(client: &Client, live: &Live) -> Result<Option<String>, Error> {
         return Ok(None);
     }
     if let Some(owner) = &live.owner
-        && let Some(found) = client.get(&Resource::of::<Kustomization>().named(owner)).await?
+        && let Some(found) = client.get(&Resource::of::<Kustomization>().named(&owner.key)).await?
         && Object::<Kustomization>::decode(&found).is_ok_and(|it| it.pause(Utc::now()).is_none())
     {
-        return Ok(Some(format!("Kustomization {owner}")));
+        return Ok(Some(owner.to_string()));
     }
     let Some(release) = &live.helm_release else { return Ok(None) };
     match retire::read(client, release, false).await {

@@ -76,7 +76,10 @@ impl Guard<'_> {
 
     pub async fn lift(&self) -> Result<(), cluster::Error> {
         for resource in [BINDING, POLICY] {
-            operators::delete(self.client, &resource.at("", &self.name())).await?;
+            let address = resource.at("", &self.name());
+            operators::delete(self.client, &address)
+                .await?
+                .map_err(|why| operators::in_the_way(&address, &why))?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ mod checks;
 mod difference;
 mod find;
 mod guard;
-mod inventory;
+
 pub mod operators;
 mod plan;
 mod planning;
@@ -16,20 +16,20 @@ mod progress;
 mod retire;
 mod undo;
 
-use std::time::Duration;
-
 use chrono::{TimeDelta, Utc};
 pub use find::{Finder, kubeconfig_of};
 use guard::Guard;
-pub use inventory::StatusLedger;
+
 use operators::{APP, CHART, Operated};
 pub use plan::{Detail, Plan};
 pub use progress::{Driver, LABEL, Progress, Step, Stored, Subject, note};
 
-use crate::cluster::{self, Client};
+use crate::changeset::{Build, Owner};
+use crate::cluster::{self, Client, retrying};
+use crate::delivery::{Delivery, InventoryStore};
 use crate::helm::release::Corrupt;
 use crate::manifest::{NamespacedName, ObjectId};
-use crate::sync::{Build, IgnoredFields, Ledger, State};
+use crate::sync::State;
 
 /// On a Kustomization: the releases that it may take over, as `helm/NAMESPACE/NAME`.
 pub const ADOPT_FROM: &str = "holdfast.dev/adopt-from";
@@ -38,9 +38,6 @@ pub const APPROVE_MIGRATION: &str = "holdfast.dev/approve-migration";
 
 /// An uninstall that waits in a pre-delete hook still deletes afterwards.
 const GUARD_OUTLASTS: TimeDelta = TimeDelta::hours(1);
-/// For the dry run, and for the apply, of all the objects of a release.
-const APPLY_TIMEOUT: Duration = Duration::from_secs(600);
-
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -84,9 +81,9 @@ pub struct Migration<'a> {
 /// What the Kustomization renders, and what it manages so far.
 pub struct Destination<'a> {
     pub build: &'a Build,
-    pub ignored: &'a IgnoredFields,
+    pub delivery: &'a Delivery,
     pub state: &'a mut State,
-    pub ledger: &'a dyn Ledger,
+    pub store: &'a InventoryStore<'a>,
 }
 
 impl Migration<'_> {
@@ -140,24 +137,48 @@ impl Migration<'_> {
     /// Removes the App and the Chart. The controller deletes neither, and only lets go of one
     /// that the user has deleted.
     pub async fn remove_operators(&self, stored: &mut Stored) -> Result<(), Error> {
-        let mut all_gone = true;
+        let (mut all_gone, mut kept) = (true, Vec::new());
         for operated in self.operated() {
             if self.driver == Driver::Command {
                 operated.pause().await?;
-                operated.delete().await?;
+                kept.extend(operated.delete().await?.err().map(|why| (operated.id(), why)));
             }
             all_gone &= operated.let_go().await? || self.driver == Driver::Command;
         }
-        if all_gone {
+        if !all_gone {
+            return Ok(());
+        }
+        // One that stays still names its values.
+        if kept.is_empty() {
             operators::delete_leftovers(self.target, &self.subject).await?;
-            if let Err(error) = stored.reach(self.target, Step::Finished).await {
-                // The controller sees a command's deletions too, and may have been quicker.
-                let now = Stored::read(self.target, &self.subject.release).await?;
-                *stored = now.filter(|it| it.progress.step == Step::Finished).ok_or(error)?;
-            }
-            self.operated().for_each(|operated| (self.tell)(&format!("Removed {}", operated.id())));
+        }
+        if let Err(error) = stored.reach(self.target, Step::Finished).await {
+            // The controller sees a command's deletions too, and may have been quicker.
+            let now = Stored::read(self.target, &self.subject.release).await?;
+            *stored = now.filter(|it| it.progress.step == Step::Finished).ok_or(error)?;
+        }
+        for id in self.operated().map(|operated| operated.id()) {
+            (self.tell)(&match kept.iter().find(|(other, _)| *other == id) {
+                Some((_, why)) => {
+                    format!("Left {id} in place and paused, since {why}. Do not lift its pause")
+                }
+                None => format!("Removed {id}"),
+            });
         }
         Ok(())
+    }
+
+    /// What a command will do with the App and the Chart, a line each.
+    pub async fn fate_of_operators(&self) -> Result<Vec<String>, Error> {
+        let mut lines = Vec::new();
+        for operated in self.operated() {
+            let (kind, key) = (&operated.address.resource.kind, operated.id().namespaced_name());
+            lines.push(match operated.read().await?.as_ref().map(operators::permit) {
+                Some(Err(why)) => format!("{kind} {key} is paused, and stays, since {why}."),
+                _ => format!("{kind} {key} is paused, and deleted at the end."),
+            });
+        }
+        Ok(lines)
     }
 
     /// Removes the guard once it has stood for long enough.
@@ -192,6 +213,10 @@ impl Migration<'_> {
         Ok(())
     }
 
+    fn owner(&self) -> Owner {
+        Owner::kustomization(self.to.clone())
+    }
+
     fn guard(&self) -> Guard<'_> {
         Guard { client: self.target, release: &self.subject.release, to: &self.to }
     }
@@ -218,21 +243,6 @@ pub fn parse_adopt_from(value: &str) -> Result<Vec<NamespacedName>, String> {
         _ => Err(format!("{ADOPT_FROM}: {text:?} is not helm/NAMESPACE/NAME")),
     };
     value.split([',', ' ', '\t', '\r', '\n']).filter(|text| !text.is_empty()).map(parse).collect()
-}
-
-/// Runs `attempt` again while it conflicts with someone else's write.
-async fn retrying<T, F>(attempt: impl Fn() -> F) -> Result<T, cluster::Error>
-where
-    F: Future<Output = Result<T, cluster::Error>>,
-{
-    const ATTEMPTS: usize = 8;
-    for _ in 1..ATTEMPTS {
-        match attempt().await {
-            Err(error) if error.is_conflict() => {}
-            answer => return answer,
-        }
-    }
-    attempt().await
 }
 
 #[cfg(test)]

@@ -7,9 +7,10 @@
 use serde_json::{Value, json};
 
 use super::{Error, Subject, retrying};
-use crate::changeset::Live;
+use crate::changeset::deletion::Protected;
+use crate::changeset::{Live, Permit};
 use crate::cluster::secret::secret_data;
-use crate::cluster::{self, Address, Client, Filter, Mode, Preconditions, Resource};
+use crate::cluster::{self, Address, Client, Filter, Mode, Resource};
 use crate::manifest::{NamespacedName, ObjectId};
 
 const GROUP: &str = "application.giantswarm.io";
@@ -216,7 +217,7 @@ impl Operated<'_> {
         .await
     }
 
-    pub async fn delete(&self) -> Result<(), cluster::Error> {
+    pub async fn delete(&self) -> Result<Result<(), Protected>, cluster::Error> {
         delete(self.client, &self.address).await
     }
 
@@ -280,8 +281,8 @@ pub async fn leftovers(
 ) -> Result<Vec<(Address, Value)>, cluster::Error> {
     let is_left_over = |object: &Value| {
         let live = Live::parse(object);
-        let is_protected = live.markers.protection.protects_at(chrono::Utc::now());
-        live.owner.is_none() && live.helm_release.is_none() && !is_protected
+
+        live.owner.is_none() && live.helm_release.is_none() && permit(object).is_ok()
     };
     let mut found = Vec::new();
     for address in leftover_addresses(subject) {
@@ -292,7 +293,7 @@ pub async fn leftovers(
 
 pub async fn delete_leftovers(client: &Client, subject: &Subject) -> Result<(), cluster::Error> {
     for (address, object) in leftovers(client, subject).await? {
-        client.delete(&address, Preconditions::of(&object["metadata"])).await?;
+        delete_seen(client, &address, &object["metadata"]).await?;
     }
     Ok(())
 }
@@ -322,13 +323,39 @@ async fn recreate(client: &Client, address: &Address, saved: Value) -> Result<()
     }
 }
 
-/// Deletes whatever is at `address` now.
-pub(super) async fn delete(client: &Client, address: &Address) -> Result<(), cluster::Error> {
+pub fn permit(object: &Value) -> Result<Permit, Protected> {
+    Permit::unless_protected(&Live::parse(object), chrono::Utc::now())
+}
+
+/// Deletes whatever is at `address` now, unless a marker forbids that.
+pub(super) async fn delete(
+    client: &Client,
+    address: &Address,
+) -> Result<Result<(), Protected>, cluster::Error> {
     retrying(|| async {
-        let Some(object) = client.get_metadata(address).await? else { return Ok(()) };
-        client.delete(address, Preconditions::of(&object["metadata"])).await
+        match client.get_metadata(address).await?.as_ref().map(permit).transpose() {
+            Ok(Some(permit)) => client.delete(address, &permit).await.map(|_| Ok(())),
+            other => Ok(other.map(drop)),
+        }
     })
     .await
+}
+
+/// Deletes an object that must go for the migration to go on, as it was read.
+pub(super) async fn delete_seen(
+    client: &Client,
+    address: &Address,
+    metadata: &Value,
+) -> Result<(), cluster::Error> {
+    let permit = permit(&json!({"metadata": metadata})).map_err(|why| in_the_way(address, &why))?;
+    client.delete(address, &permit).await.map(drop)
+}
+
+pub(super) fn in_the_way(address: &Address, why: &Protected) -> cluster::Error {
+    cluster::Error::Invalid(format!(
+        "{} must be deleted, and {why}: remove that marker",
+        address.id()
+    ))
 }
 
 #[cfg(test)]

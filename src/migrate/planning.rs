@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::Utc;
 use serde_json::Value;
 
-use super::adopt::Selection;
+use super::adopt::in_git;
 use super::plan::{Adoption, Plan};
 use super::progress::{Saved, Stored};
 use super::{Destination, Error, Migration, difference, operators, retire};
@@ -105,7 +105,7 @@ impl Migration<'_> {
 
     /// Has the engine try the adoption out, and notes what it would change.
     async fn dry_run(&self, destination: &Destination<'_>, plan: &mut Plan) -> Result<(), Error> {
-        let selection = Selection::new(self, destination, plan);
+        let selection = self.selection(destination, plan);
         let mut preview = selection.preview().await;
         if let Some(failure) = preview.report.failures.iter().find(|failure| failure.transient) {
             return Err(Error::Busy(failure.to_string()));
@@ -120,7 +120,7 @@ impl Migration<'_> {
         }));
         plan.inventory = preview.report.state.inventory;
         for (adoption, saved) in plan.adopted.iter_mut().zip(&mut plan.backup.objects) {
-            let in_git = selection.in_git(&saved.id);
+            let in_git = in_git(&selection, &saved.id);
             if let Some(Versions { before: Some(before), after: Some(mut after) }) =
                 preview.versions.remove(&saved.id)
             {
@@ -193,7 +193,7 @@ fn role(
     };
     let protections = [&live.markers.protection, &markers.protection];
     let why = match (&live.owner, protections.iter().find_map(|it| it.pause_at(Utc::now()))) {
-        (Some(owner), _) if owner != to => format!("its labels name Kustomization {owner}"),
+        (Some(owner), _) if owner.key != *to => format!("its labels name {owner}"),
         (_, Some(pause)) => Skip::Paused(pause.clone()).to_string(),
         _ if live.terminating => "it is being deleted".into(),
         _ if protections.iter().any(|it| it.ignore) => Skip::Ignored.to_string(),

@@ -12,7 +12,7 @@ use super::operators::Operated;
 use super::{Error, Plan};
 use crate::changeset::handover::HelmManager;
 use crate::cluster::secret::{pack, secret_data, unpack};
-use crate::cluster::{self, Address, Client, Filter, Mode, Preconditions, Resource};
+use crate::cluster::{self, Address, Client, Filter, Mode, Resource};
 use crate::manifest::{NamespacedName, ObjectId};
 use crate::sync::record::{Note, NoteState};
 
@@ -151,7 +151,7 @@ impl Progress {
 
 pub fn note(release: &NamespacedName, reason: String, advice: String) -> Note {
     let object = super::release_id(release);
-    Note { object, state: NoteState::Migrating, reason, advice, released: false }
+    Note::new(object, NoteState::Migrating, reason, advice)
 }
 
 impl fmt::Display for Progress {
@@ -250,7 +250,7 @@ impl Stored {
 
     pub(super) async fn delete(&self, client: &Client) -> Result<(), cluster::Error> {
         let address = Self::address(&self.progress.subject.release);
-        client.delete(&address, Preconditions::of(&self.metadata)).await
+        super::operators::delete_seen(client, &address, &self.metadata).await
     }
 }
 

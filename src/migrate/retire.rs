@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::Error;
-use crate::cluster::{self, Address, Client, Filter, Mode, Preconditions, Resource};
+use super::{Error, operators};
+use crate::cluster::{self, Address, Client, Filter, Mode, Resource};
 use crate::helm::release::{Release, is_name, record_address};
 use crate::manifest::NamespacedName;
 
@@ -37,7 +37,7 @@ impl Record {
     }
 
     async fn delete(&self, client: &Client) -> Result<(), cluster::Error> {
-        client.delete(&self.address(), Preconditions::of(&self.secret["metadata"])).await
+        operators::delete_seen(client, &self.address(), &self.secret["metadata"]).await
     }
 }
 
@@ -109,10 +109,11 @@ pub async fn restore(client: &Client, release: &NamespacedName) -> Result<(), cl
     Ok(())
 }
 
-/// Leaves only the tombstone.
+/// Leaves only the tombstone, and any record that is marked to be kept.
 pub async fn purge(client: &Client, release: &NamespacedName) -> Result<(), cluster::Error> {
     for record in records(client, release).await?.iter().filter(|it| it.is_retired()) {
         match record.revision {
+            _ if operators::permit(&record.secret).is_err() => {}
             1 => drop(client.patch(&record.address(), &json!({"data": null})).await?),
             _ => record.delete(client).await?,
         }

@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 
 use super::operators;
 use super::progress::Saved;
-use super::{ADOPT_FROM, Error, Migration, StatusLedger, Step, Stored, retire, retrying};
+use super::{ADOPT_FROM, Error, Migration, Step, Stored, retire, retrying};
 use crate::api::Kustomization;
 use crate::changeset::handover::returned_to;
-use crate::changeset::{Live, OWNER_NAME, OWNER_NAMESPACE, body};
+use crate::changeset::{Live, body};
 use crate::cluster::{self, Address, OWN_MANAGER, Resource};
-use crate::sync::concurrently;
+use crate::delivery::InventoryStore;
+use crate::sync::{State, concurrently};
 
 impl Migration<'_> {
     /// Gives the objects back to Helm, and the release back to its operators.
@@ -25,10 +26,10 @@ impl Migration<'_> {
         stored.reach(self.target, Step::RollingBack).await?;
         self.suspend().await?;
 
-        let ledger = StatusLedger { client: self.home, owner: &self.to, remote: None };
-        ledger
-            .edit(|inventory| saved.iter().for_each(|one| drop(inventory.0.remove(&one.id))))
-            .await?;
+        let drop_saved = |state: &mut State| {
+            saved.iter().for_each(|one| drop(state.inventory.0.remove(&one.id)))
+        };
+        InventoryStore::edit(self.home, &self.owner(), drop_saved).await?;
         let returns =
             objects.iter().map(|(address, saved)| retrying(|| self.give_back(address, saved)));
         concurrently(returns.collect::<Vec<_>>()).await.into_iter().collect::<Result<(), _>>()?;
@@ -78,9 +79,9 @@ impl Migration<'_> {
                 Err(error) => return Err(error.into()),
             };
             let Some(object) = self.target.get_metadata(&address).await? else { continue };
-            if let Some(owner) = Live::parse(&object).owner.filter(|owner| *owner != self.to) {
+            if let Some(owner) = Live::parse(&object).owner.filter(|owner| *owner != self.owner()) {
                 return Err(Error::Refused(format!(
-                    "{} has moved on to Kustomization {owner}: move it back first",
+                    "{} has moved on to {owner}: move it back first",
                     saved.id
                 )));
             }
@@ -103,7 +104,7 @@ impl Migration<'_> {
     async fn give_back(&self, address: &Address, saved: &Saved) -> Result<(), cluster::Error> {
         let Some(object) = self.target.get_metadata(address).await? else { return Ok(()) };
         let restore = |mut patch: Value| {
-            for label in [OWNER_NAME, OWNER_NAMESPACE] {
+            for label in self.owner().kind.label_keys() {
                 body::set(&mut patch, &["metadata", "labels", label], Value::Null);
             }
             self.patch_seen(address, &object, patch)

@@ -65,7 +65,7 @@ impl Model {
                 return self.jobs.push(Job { node: name.into(), version, hash, ..Job::default() });
             }
             (Action::Mark(mark), node) => (node.unwrap(), Some(mark)),
-            (Action::Release, node) => (node.unwrap(), None),
+            (Action::Unmark, node) => (node.unwrap(), None),
             (Action::Finish(mark), node) => {
                 let node = node.unwrap();
                 node.labels.insert(plan_label(&plan), mark.hash);

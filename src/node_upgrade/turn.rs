@@ -15,7 +15,7 @@ pub enum Action {
     /// Label the node as upgraded, and remove this mark.
     Finish(Mark),
     /// Remove the mark of a node that is no longer to be upgraded.
-    Release,
+    Unmark,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -59,7 +59,7 @@ impl Turn<'_> {
         match (&seen.outcome, job) {
             (Some(Outcome::Succeeded(at)), _) => self.after_success(mark, &seen, *at),
             (None, Some(job)) => self.while_running(mark, job),
-            _ if !self.rules.wants(self.node) => (Stage::Finishing, Some(Action::Release)),
+            _ if !self.rules.wants(self.node) => (Stage::Finishing, Some(Action::Unmark)),
             (Some(Outcome::Failed(why)), _) if !self.is_superseded(mark) => {
                 (Stage::Failed(why.clone()), (seen != *mark).then(|| Action::Mark(seen.clone())))
             }
@@ -117,7 +117,7 @@ impl Turn<'_> {
     fn after_success(&self, mark: &Mark, seen: &Mark, ended: DateTime<Utc>) -> Step {
         let label = self.rules.label(self.node);
         if label == Some(Rules::DISABLED) || label == Some(&mark.hash) {
-            return (Stage::Finishing, Some(Action::Release));
+            return (Stage::Finishing, Some(Action::Unmark));
         }
         // A restarting node is still Ready for most of a minute, so its version is better proof.
         let awaited = Some(mark.version.clone()).filter(|version| {

@@ -1,7 +1,8 @@
 //! The apply of a migration. What Helm installed is running already, so nothing waits for a hook
 //! or a wave, and nothing is pruned.
 
-use super::{Build, Engine, Memory, Phase, Report, Run, State};
+use super::{Engine, Memory, Phase, Report, Run, State};
+use crate::changeset::Build;
 
 impl Engine<'_> {
     /// Applies `build`, whose objects the caller has put into the stored inventory.
@@ -16,7 +17,7 @@ impl Engine<'_> {
             run.apply(true, |_| true).await;
             Ok(())
         };
-        let outcome = tokio::time::timeout(self.timeout, apply).await;
+        let outcome = tokio::time::timeout(self.policy.timeout, apply).await;
         let mut report = run.finish(outcome.ok());
         report.redact(build.redactor());
         report

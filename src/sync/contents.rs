@@ -1,4 +1,4 @@
-//! What would go along with a Namespace or a CRD.
+//! What would go along with a Namespace, a CRD, or a StatefulSet that deletes its claims.
 
 use std::collections::HashSet;
 
@@ -6,16 +6,17 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::concurrently;
-use crate::changeset::{Contained, ContainedOwner, Contents, Markers};
+use crate::changeset::Markers;
+use crate::changeset::deletion::{Candidate, Contained, ContainedOwner, Contents};
 use crate::cluster::{Catalog, Client, Error, Filter, Resource};
-use crate::manifest::{Meta, ObjectId, split_api_version};
+use crate::manifest::{Meta, split_api_version};
 
 pub async fn contents(
     client: &Client,
-    id: &ObjectId,
+    container: &Candidate,
     catalog: &Catalog,
 ) -> Result<Contents, Error> {
-    let mut contents = Contents::default();
+    let (id, mut contents) = (&container.id, Contents::default());
     let (kinds, namespace): (Vec<&Resource>, &str) = if id.is_namespace() {
         contents
             .unlisted
@@ -27,6 +28,8 @@ pub async fn contents(
             .filter(|kind| id.name == format!("{}.{}", kind.plural, kind.group));
         contents.unlisted.extend(served.is_none().then(|| format!("object of {}", id.name)));
         (served.into_iter().collect(), "")
+    } else if container.deletes_claims {
+        (catalog.find("", "PersistentVolumeClaim", None).into_iter().collect(), &id.namespace)
     } else {
         return Ok(contents);
     };
@@ -36,8 +39,8 @@ pub async fn contents(
     for (kind, answer) in concurrently(kinds.into_iter().map(list).collect::<Vec<_>>()).await {
         match answer {
             Ok(objects) => listed.push((kind, objects)),
-            // Its CRD went since discovery, and its objects with it.
-            Err(error) if error.is_not_found() => {}
+            // Its CRD went since discovery, and its objects with it. This CRD is still there.
+            Err(error) if error.is_not_found() && !id.is_crd() => {}
             Err(error) if error.is_transient() => return Err(error),
             Err(_) => contents.unlisted.push(kind.kind.to_string()),
         }
@@ -48,6 +51,9 @@ pub async fn contents(
         for object in objects {
             contents.objects.push(contained(kind, object, &known)?);
         }
+    }
+    if container.deletes_claims {
+        contents.objects.retain(|claim| claim.owners.iter().any(|it| it.uid == container.uid()));
     }
     contents.objects.sort_by(|a, b| a.id.cmp(&b.id));
     contents.unlisted.sort();

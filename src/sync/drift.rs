@@ -117,7 +117,7 @@ impl Engine<'_> {
         }
         item.action = Action::Skip(drift.clone().map_or(Skip::Unchanged, Skip::Drifted));
         // Others hold some of our fields now, and their next change leaves no trace in our entry.
-        if let (Some(tracker), Some(live)) = (&self.target.tracker, &item.live) {
+        if let (Some(tracker), Some(live)) = (self.connection.tracker(), &item.live) {
             tracker.wake_on_any_change(live);
         }
         Some((item.desired.id.clone(), Comparison { version: self::version(item)?, digest, drift }))

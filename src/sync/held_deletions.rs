@@ -1,30 +1,32 @@
 //! Deletions that are held stay held, at no request, for as long as nothing about them changes.
 
+use chrono::{DateTime, Utc};
+
 use super::Run;
-use super::prune::locate;
-use crate::changeset::prune::{Pruning, Trigger};
-use crate::changeset::{Action, Brake, Change, Hold};
+use super::candidates::locate;
+use crate::changeset::deletion::{Approvals, Trigger};
+use crate::changeset::{Change, Hold};
 use crate::manifest::Digest;
 
 /// The verdicts of the last prune, if all of them were holds.
 pub struct HeldDeletions {
     circumstances: Digest,
     holds: Vec<Change>,
-    approval: Option<String>,
+    approvals: Approvals,
+    /// When an object that is being deleted has had its time.
+    deadline: Option<DateTime<Utc>>,
 }
 
 impl Run<'_> {
     /// All that a hold depends on, as far as the watches show it. `None` where they show too little.
     pub(super) async fn circumstances(&self, trigger: Trigger) -> Option<Digest> {
-        let (target, policy) = (self.engine.target, &self.engine.policy);
-        let (tracker, catalog) = (
-            target.tracker.as_ref().filter(|_| !trigger.is_removal())?,
-            target.client.catalog().await.ok()?,
-        );
-        let orders =
-            (trigger, policy.prune, policy.allow_empty, policy.max_deletions, &policy.approval);
-        let mut parts = vec![format!("{orders:?}")];
-        for id in self.departed_ids() {
+        let (connection, policy) = (self.engine.connection, &self.engine.policy);
+        let tracker = connection.tracker().filter(|_| !trigger.is_finalize())?;
+        let catalog = connection.client.catalog().await.ok()?;
+        let limits = (policy.allow_empty, policy.max_deletions, policy.timeout);
+        let settings = (trigger, policy.prune, policy.awaits_termination, limits, &policy.approval);
+        let mut parts = vec![format!("{settings:?}")];
+        for id in self.candidate_ids() {
             let watch = tracker.watch(&locate(&id, &catalog).ok()?.resource).await;
             let live = watch.get(&id.namespaced_name()).filter(|_| watch.is_healthy())?;
             parts.push(format!("{id} {} {}", live.uid, live.resource_version));
@@ -33,41 +35,41 @@ impl Run<'_> {
     }
 
     /// Reports the earlier holds again, if they still stand.
-    pub(super) fn stands_still(&mut self, circumstances: Option<Digest>) -> bool {
+    pub(super) fn repeat_holds(&mut self, circumstances: Option<Digest>) -> bool {
         let (earlier, now) = (self.memory.held_deletions.as_ref(), self.engine.policy.now);
         let Some(earlier) = earlier.filter(|one| Some(one.circumstances) == circumstances) else {
             return false;
         };
-        let pauses = earlier.holds.iter().filter_map(|change| match &change.action {
-            Action::Hold(Hold::Paused(pause)) => pause.until,
+        let pauses = earlier.holds.iter().filter_map(|change| match change.action.hold()? {
+            Hold::Paused(pause) => pause.until,
             _ => None,
         });
-        let first_end = pauses.min();
+        let first_end = pauses.chain(earlier.deadline).min();
         if first_end.is_some_and(|end| end <= now) {
             return false;
         }
         self.report.due_at(first_end);
-        self.report.state.record.approval.clone_from(&earlier.approval);
+        self.report.state.record.approvals.clone_from(&earlier.approvals);
         self.report.changes.extend(earlier.holds.iter().cloned());
+        self.await_deletions(earlier.deadline);
         true
     }
 }
 
 impl HeldDeletions {
-    pub(super) fn of(circumstances: Option<Digest>, pruning: &Pruning) -> Option<Self> {
-        // What a Namespace holds, and what a peer renders, can change with no sign on the object.
-        let is_lasting = |change: &Change| match &change.action {
-            Action::Hold(Hold::Paused(_)) => true,
-            action => matches!(
-                action.brake(),
-                Some(Brake::Volume | Brake::EmptyBuild | Brake::TooMany { .. })
-            ),
-        };
-        let circumstances = circumstances.filter(|_| pruning.changes.iter().all(is_lasting))?;
+    pub(super) fn of(
+        circumstances: Option<Digest>,
+        changes: &[Change],
+        approvals: &Approvals,
+        deadline: Option<DateTime<Utc>>,
+    ) -> Option<Self> {
+        let is_lasting = |it: &Change| it.action.hold().is_some_and(Hold::rests_on_the_candidates);
+        let circumstances = circumstances.filter(|_| changes.iter().all(is_lasting))?;
         Some(Self {
             circumstances,
-            holds: pruning.changes.clone(),
-            approval: pruning.approval.clone(),
+            holds: changes.to_vec(),
+            approvals: approvals.clone(),
+            deadline,
         })
     }
 }

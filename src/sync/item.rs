@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::tracker::KindWatch;
 use super::{Failure, Memory, Phase, Report, State};
 use crate::changeset::apply::{Applied, Claim};
-use crate::changeset::{Action, Change, Desired, Live, Policy, Protection, Skip, Strategy};
+use crate::changeset::{Action, Change, Desired, Live, Permit, Policy, Protection, Skip, Strategy};
 use crate::cluster::{Address, Error, Resource};
 
 /// What the items of one kind share.
@@ -25,6 +25,8 @@ pub struct Item {
     pub claim: Claim,
     pub applied: Option<Applied>,
     pub action: Action,
+    /// For [`Action::Recreate`], from its dry run until its write.
+    pub permit: Option<Box<Permit>>,
     pub progress: Progress,
     /// The fields that the server does not know, and that were left out.
     pub dropped: Vec<String>,
@@ -115,7 +117,7 @@ impl Item {
                 report.failures.push(Failure::of(
                     id,
                     Phase::Apply,
-                    &Error::conflict(Skip::Terminating.to_string()),
+                    &Error::NotReady(Skip::Terminating.to_string()),
                 ));
             }
             _ if self.awaits_write() => return,

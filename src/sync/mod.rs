@@ -1,11 +1,10 @@
 //! The engine: observe, decide, record, execute, and tell what happened in a [`Report`].
 //!
 //! Any instant is a safe one to stop it: an object is in the stored inventory before it is
-//! created, and leaves it only after its deletion was accepted or it was released.
+//! created, and leaves it only after its deletion was accepted or it is no longer managed.
 
 mod adopt;
-mod build;
-mod builder;
+mod candidates;
 mod contents;
 mod drift;
 mod held_deletions;
@@ -18,38 +17,37 @@ mod preview;
 mod prune;
 pub mod record;
 mod recreate;
-pub mod references;
+
+mod connection;
 mod report;
 mod stages;
-mod target;
 mod tracker;
 mod write;
 
-use std::collections::{BTreeMap, HashMap};
-use std::time::Duration;
+use std::collections::HashMap;
 
-pub use build::Build;
-pub use builder::{Builder, Built, Freshness, RenderInput, Slot};
 use compact_str::CompactString;
+pub use connection::{Cluster, ClusterId, Connection};
 pub use contents::contents;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use hooks::{Flow, HealthWait};
-pub use hooks::{HookSettings, Waiting, release_hook};
+pub use hooks::{HookSettings, Poller, Waiting, release_hook};
 pub use ignore::IgnoredFields;
 use item::Item;
+pub use notes::approve_command;
 pub use preview::{Preview, Versions, content};
 pub use record::Record;
 pub use report::{Failure, Phase, Report};
-pub use target::{ClusterId, Target};
 pub use tracker::{Follower, Tracker};
 
 use crate::changeset::apply::{Applied, Claim};
+use crate::changeset::deletion::Trigger;
 use crate::changeset::hooks::Pass;
-use crate::changeset::prune::Trigger;
-use crate::changeset::{Inventory, Policy, Protection};
+use crate::changeset::peers::PeerSet;
+use crate::changeset::{Build, Inventory, Owner, Policy, Protection};
 use crate::cluster::{Address, Error};
-use crate::manifest::{NamespacedName, ObjectId};
+use crate::manifest::ObjectId;
 
 /// How many requests one sync keeps in flight. The API server gains nothing from more.
 pub const IN_FLIGHT: usize = 16;
@@ -73,28 +71,28 @@ pub struct Memory {
 }
 
 /// Where a [`State`] is kept.
-pub trait Ledger: Send + Sync {
+pub trait StateStore: Send + Sync {
     /// Stores the state ahead of the writes that it announces.
     fn save<'a>(&'a self, state: &'a State) -> BoxFuture<'a, Result<(), Error>>;
 
-    /// Fails unless the state and the orders that this sync began with still stand.
+    /// Fails unless the state and the spec that this sync began with still stand.
     fn confirm(&self) -> BoxFuture<'_, Result<(), Error>>;
 
     /// Hears of each write, and of each hook's end, as it happens. The news is not redacted.
     fn progress(&self, _news: &dyn std::fmt::Display) {}
 }
 
-/// The other Kustomizations that apply to the same cluster.
+/// The other owners that apply to the same cluster.
 pub trait Peers: Send + Sync {
-    /// What the Kustomization named by an object's labels has to say about it.
+    /// What the owner named by an object's labels has to say about it.
     fn claim<'a>(
         &'a self,
-        owner: &'a NamespacedName,
+        owner: &'a Owner,
         id: &'a ObjectId,
     ) -> BoxFuture<'a, Result<Claim, Error>>;
 
     /// Who wants the objects that we are about to delete.
-    fn wants<'a>(&'a self, objects: &'a [Address]) -> BoxFuture<'a, Result<Wants, Error>>;
+    fn gather<'a>(&'a self, objects: &'a [Address]) -> BoxFuture<'a, Result<PeerSet, Error>>;
 
     /// Whether the objects are those of a Helm release that a migration is taking over.
     fn helm_hands_over(&self) -> bool {
@@ -102,25 +100,18 @@ pub trait Peers: Send + Sync {
     }
 }
 
-#[derive(Default)]
-pub struct Wants {
-    pub wanted_by: BTreeMap<ObjectId, NamespacedName>,
-    /// One that may have gained objects, but does not build.
-    pub broken_peer: Option<NamespacedName>,
-}
-
-/// The orders for one sync.
+/// The settings of one sync.
 pub struct Engine<'a> {
-    pub target: &'a Target,
+    pub connection: &'a Connection,
     pub policy: Policy,
     pub ignored: &'a IgnoredFields,
     /// For a namespaced object that names none. Without it, that is an error.
     pub default_namespace: Option<&'a str>,
     /// This very build was applied in full before, so it holds nothing that is untried.
     pub build_was_applied: bool,
-    pub timeout: Duration,
+
     pub hook_settings: HookSettings<'a>,
-    pub ledger: &'a dyn Ledger,
+    pub store: &'a dyn StateStore,
     pub peers: &'a dyn Peers,
 }
 
@@ -133,23 +124,26 @@ struct Run<'a> {
 }
 
 impl Engine<'_> {
+    fn poller(&self) -> Poller<'_> {
+        Poller {
+            client: &self.connection.client,
+            rules: self.hook_settings.health,
+            timeout: self.policy.timeout,
+        }
+    }
+
     /// Makes the cluster equal to `build`. The caller stores the report's state.
     pub async fn sync(&self, build: &Build, state: State, memory: &mut Memory) -> Report {
         let mut run = Run { engine: self, memory, items: Vec::new(), report: Report::new(state) };
-        let outcome = tokio::time::timeout(self.timeout, run.sync(build)).await;
+        let outcome = tokio::time::timeout(self.policy.timeout, run.sync(build)).await;
         let mut report = run.finish(outcome.ok());
         report.redact(build.redactor());
         report
     }
 
     /// Prunes the whole inventory. What `build` keeps or pauses counts, applied or not.
-    pub async fn remove(
-        &self,
-        trigger: Trigger,
-        build: Option<&Build>,
-        mut state: State,
-    ) -> Report {
-        for (id, rendered) in state.inventory.0.keys().filter_map(|id| Some((id, build?.find(id)?)))
+    pub async fn finalize(&self, trigger: Trigger, build: &Build, mut state: State) -> Report {
+        for (id, rendered) in state.inventory.0.keys().filter_map(|id| Some((id, build.find(id)?)))
         {
             if rendered.markers.protection != Protection::default() {
                 state.record.remembered.insert(id.clone(), rendered.markers.protection.clone());
@@ -161,8 +155,10 @@ impl Engine<'_> {
             items: Vec::new(),
             report: Report::new(state),
         };
-        let outcome = tokio::time::timeout(self.timeout, run.remove(trigger)).await;
-        run.finish(outcome.ok())
+        let outcome = tokio::time::timeout(self.policy.timeout, run.finalize(trigger)).await;
+        let mut report = run.finish(outcome.ok());
+        report.redact(build.redactor());
+        report
     }
 }
 
@@ -197,7 +193,7 @@ impl Run<'_> {
         let announces_objects = intent.inventory.0.keys().any(|id| !stored.inventory.contains(id));
         if announces_objects || intent.record != stored.record || intent.record.hooks != stored_pass
         {
-            self.engine.ledger.save(&intent).await?;
+            self.engine.store.save(&intent).await?;
         }
         self.report.state = intent;
         Ok(())
@@ -210,9 +206,10 @@ impl Run<'_> {
             Some(Err(error)) => {
                 self.report.failures.push(Failure::general(self.report.phase, &error))
             }
-            None => {
-                self.report.failures.push(Failure::timeout(self.report.phase, self.engine.timeout))
-            }
+            None => self
+                .report
+                .failures
+                .push(Failure::timeout(self.report.phase, self.engine.policy.timeout)),
         }
         for item in &mut self.items {
             item.remember(self.memory);

@@ -6,15 +6,17 @@ use super::Report;
 use super::item::Item;
 use super::record::{Note, NoteState};
 use crate::changeset::hooks::{Attempt, HookFailure, Pass};
-use crate::changeset::{Action, Brake, Change, Hold, Owner, Policy, Release, Skip};
+use crate::changeset::peers::Doubt;
+use crate::changeset::{Action, Change, Hold, OtherOwner, Policy, Risk, Skip, Unmanaged};
 use crate::manifest::{NamespacedName, ObjectId};
 
 /// With prune off they would pile up for ever. The newest stay.
-const MOST_RELEASED: usize = 1000;
+const MOST_UNMANAGED: usize = 1000;
 
 pub fn update(report: &mut Report, items: &[Item], policy: &Policy) {
-    let mut notes: Vec<_> =
-        report.changes.iter().filter_map(|change| about_change(change, &policy.owner)).collect();
+    let pending = report.state.record.approvals.pending.as_deref();
+    let about = |change| about_change(change, &policy.owner.key, pending);
+    let mut notes: Vec<_> = report.changes.iter().filter_map(about).collect();
     let noted: HashSet<ObjectId> = notes.iter().map(|note| note.object.clone()).collect();
     notes.extend(
         items
@@ -24,7 +26,8 @@ pub fn update(report: &mut Report, items: &[Item], policy: &Policy) {
     );
     notes.extend(report.state.record.hooks.iter().flat_map(about_hooks));
 
-    let earlier = std::mem::take(&mut report.state.record.notes);
+    let mut earlier = std::mem::take(&mut report.state.record.notes);
+    earlier.append(&mut report.state.record.waiting);
     if !earlier.is_empty() {
         let decided: HashSet<_> = report
             .changes
@@ -32,23 +35,28 @@ pub fn update(report: &mut Report, items: &[Item], policy: &Policy) {
             .map(|change| &change.id)
             .chain(items.iter().map(|item| &item.desired.id))
             .collect();
-        // A departed object that this sync did not get to is as it was.
+        // An object that has left Git and that this sync did not get to is as it was.
         let stands = |note: &Note| {
             !decided.contains(&note.object)
-                && (note.released || report.state.inventory.contains(&note.object))
+                && (note.is_unmanaged || report.state.inventory.contains(&note.object))
         };
         notes.extend(earlier.into_iter().filter(stands));
     }
     notes.sort_by(|a, b| {
-        (a.released, a.state).cmp(&(b.released, b.state)).then_with(|| {
-            if a.released { std::cmp::Ordering::Equal } else { a.object.cmp(&b.object) }
+        (a.is_unmanaged, a.state).cmp(&(b.is_unmanaged, b.state)).then_with(|| {
+            if a.is_unmanaged { std::cmp::Ordering::Equal } else { a.object.cmp(&b.object) }
         })
     });
-    notes.truncate(notes.partition_point(|note| !note.released) + MOST_RELEASED);
-    report.state.record.notes = notes;
+    notes.truncate(notes.partition_point(|note| !note.is_unmanaged) + MOST_UNMANAGED);
+    (report.state.record.waiting, report.state.record.notes) =
+        notes.into_iter().partition(|note| note.state == NoteState::Waiting);
 }
 
-fn about_change(Change { id, action }: &Change, owner: &NamespacedName) -> Option<Note> {
+fn about_change(
+    Change { id, action }: &Change,
+    owner: &NamespacedName,
+    pending: Option<&str>,
+) -> Option<Note> {
     const BY_HAND: &str = "delete it by hand if it is not needed, or put it back into Git";
     let resume = || "remove the pause where it was set: in Git, or with holdfast resume".to_owned();
     let (state, reason, advice) = match action {
@@ -71,36 +79,70 @@ fn about_change(Change { id, action }: &Change, owner: &NamespacedName) -> Optio
         Action::Skip(why @ Skip::OwnedElsewhere(other)) => {
             (NoteState::OwnedElsewhere, why.to_string(), way_forward(other, owner))
         }
-        Action::Hold(why @ Hold::Paused(_)) => {
-            let advice = "it has left Git: holdfast resume lets it go, or, if Git paused it, delete it by hand";
-            (NoteState::Paused, why.to_string(), advice.into())
+        _ if action.is_routine() => return None,
+        Action::Hold(hold) => {
+            let (state, advice) = about_hold(hold, owner, pending.unwrap_or_default());
+            (state, hold.to_string(), advice)
         }
-        Action::Hold(why @ Hold::HandingOver(_)) => (
-            NoteState::Moving,
-            why.to_string(),
-            "nothing: that Kustomization takes it over when it next applies".into(),
-        ),
-        Action::Hold(Hold::Braked(brake)) => {
-            (NoteState::Held, brake.to_string(), how_to_lift(brake, owner))
-        }
-        Action::Release(
-            Release::Gone | Release::Terminating | Release::NotOurs | Release::Alias,
-        ) => return None,
-        Action::Release(why @ Release::Kept) => {
-            (NoteState::Kept, format!("it has left Git, and {why}"), BY_HAND.into())
-        }
-        Action::Release(why) => {
-            (NoteState::LeftBehind, format!("it has left Git, and {why}"), BY_HAND.into())
+        Action::Unmanage(why) => {
+            let is_kept = *why == Unmanaged::Kept;
+            let state = if is_kept { NoteState::Kept } else { NoteState::LeftBehind };
+            (state, format!("it has left Git and is no longer managed: {why}"), BY_HAND.into())
         }
         _ => return None,
     };
-    Some(Note {
-        object: id.clone(),
-        state,
-        reason,
-        advice,
-        released: matches!(action, Action::Release(_)),
-    })
+    let approval = match action.hold() {
+        Some(Hold::NeedsApproval { digest, .. }) => Some(digest.clone()),
+        _ => None,
+    };
+    let is_unmanaged = matches!(action, Action::Unmanage(_));
+    Some(Note { is_unmanaged, approval, ..Note::new(id.clone(), state, reason, advice) })
+}
+
+fn about_hold(hold: &Hold, owner: &NamespacedName, pending: &str) -> (NoteState, String) {
+    let held = |advice| (NoteState::Held, advice);
+    match hold {
+        Hold::Paused(_) => (
+            NoteState::Paused,
+            "it has left Git: holdfast resume lets it go, or, if Git paused it, delete it by hand"
+                .into(),
+        ),
+        Hold::RenderedBy(_) | Hold::ListedBy(_) | Hold::HoldsWanted(..) => (
+            NoteState::Moving,
+            "nothing: that is settled when that Kustomization next applies".into(),
+        ),
+        Hold::Pending(_) | Hold::Terminating | Hold::AfterDeletion(_) | Hold::AfterDependant(_) => {
+            (NoteState::Waiting, "nothing: it goes on by itself".into())
+        }
+        Hold::Protects(other) => {
+            held(format!("put it back into Git, or first remove the marker from {other}"))
+        }
+        Hold::Unserved => held("have the CRD serve a version again, or delete the CRD".into()),
+        Hold::AfterHeld(other) => held(format!("see {other}")),
+        Hold::NeedsApproval { risk, .. } => held(format!(
+            "{}, or run {} to delete it",
+            instead(risk),
+            approve_command(owner, pending)
+        )),
+    }
+}
+
+/// What makes an approval needless.
+fn instead(risk: &Risk) -> String {
+    match risk {
+        Risk::Unknown(Doubt::DoesNotBuild(peer)) => format!("fix {peer}"),
+        Risk::Unknown(Doubt::SourceUnknown(peer)) => format!("fix the source of {peer}"),
+        Risk::Unknown(Doubt::PendingInput { applier, .. }) => format!("let {applier} apply"),
+        Risk::Unknown(Doubt::Unlisted(_)) => "wait until they can be listed".into(),
+        Risk::Applied(_) => "run holdfast apply under that name again".into(),
+        Risk::Stuck(other, _) => format!("find out what keeps {other}"),
+        _ => "put it back into Git".into(),
+    }
+}
+
+/// The command that approves exactly what `digest` stands for.
+pub fn approve_command(owner: &NamespacedName, digest: &str) -> String {
+    format!("holdfast approve {} -n {} --digest {digest}", owner.name, owner.namespace)
 }
 
 fn about_item(item: &Item, policy: &Policy) -> Option<Note> {
@@ -130,18 +172,12 @@ fn about_item(item: &Item, policy: &Policy) -> Option<Note> {
         ),
         None if kept => (
             NoteState::Kept,
-            Release::Kept.to_string(),
+            Unmanaged::Kept.to_string(),
             "nothing: it is still updated, and stays when it leaves Git",
         ),
         None => return None,
     };
-    Some(Note {
-        object: item.desired.id.clone(),
-        state,
-        reason,
-        advice: advice.into(),
-        released: false,
-    })
+    Some(Note::new(item.desired.id.clone(), state, reason, advice.into()))
 }
 
 fn about_hooks(pass: &Pass) -> impl Iterator<Item = Note> {
@@ -151,13 +187,7 @@ fn about_hooks(pass: &Pass) -> impl Iterator<Item = Note> {
             "job" | "pod" => format!("; see kubectl logs {kind}/{name} -n {namespace}"),
             _ => String::new(),
         };
-        Note {
-            object: object.clone(),
-            state,
-            reason,
-            advice: format!("{then}{logs}"),
-            released: false,
-        }
+        Note::new(object.clone(), state, reason, format!("{then}{logs}"))
     };
     let running = pass.running.as_ref().map(|attempt| {
         let since = attempt.since.to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
@@ -171,25 +201,13 @@ fn about_hooks(pass: &Pass) -> impl Iterator<Item = Note> {
     running.into_iter().chain(failed)
 }
 
-fn way_forward(other: &Owner, owner: &NamespacedName) -> String {
+fn way_forward(other: &OtherOwner, owner: &NamespacedName) -> String {
     match other {
-        Owner::Kustomization(_) => "render it alike in both, or remove it from one of them".into(),
-        Owner::HelmRelease(NamespacedName { namespace, name }) => {
+        OtherOwner::Delivery(_) => "render it alike in both, or remove it from one of them".into(),
+        OtherOwner::Helm(NamespacedName { namespace, name }) => {
             format!(
                 "take the release over with holdfast migrate helm/{name} -n {namespace} --to {owner}"
             )
         }
-    }
-}
-
-fn how_to_lift(brake: &Brake, owner: &NamespacedName) -> String {
-    let approve =
-        format!("run holdfast approve {} -n {} to delete it", owner.name, owner.namespace);
-    match brake {
-        Brake::Protects(other) => {
-            format!("put it back into Git, or first remove the marker from {other}")
-        }
-        Brake::BrokenPeer(peer) => format!("fix Kustomization {peer}, or {approve}"),
-        _ => format!("put it back into Git, or {approve}"),
     }
 }

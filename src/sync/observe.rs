@@ -5,7 +5,8 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use super::item::{Item, Progress, Served};
-use super::{Build, Engine, Run, concurrently};
+use super::{Engine, Run, concurrently};
+use crate::changeset::Build;
 use crate::changeset::apply::{self, Claim, Facts};
 use crate::changeset::{Action, Desired, Inventory, Live, Rendered, Skip, Strategy, refusal};
 use crate::cluster::{Catalog, Error, Filter, Resource};
@@ -18,7 +19,7 @@ const OVER: &str = "uninstalled,superseded,adopted,finished,purging";
 impl Run<'_> {
     /// Gives each object the id that it has in this cluster, and the inventory's entries too.
     pub(super) async fn resolve(&mut self, build: &Build) -> Result<(), Error> {
-        let client = &self.engine.target.client;
+        let client = &self.engine.connection.client;
         let mut catalog = client.catalog().await?;
         if build.objects().iter().any(|one| find(&catalog, one).is_err()) {
             catalog = client.fresh_catalog().await?;
@@ -40,7 +41,7 @@ impl Run<'_> {
             match digests.insert(item.desired.id.clone(), rendered.digest) {
                 Some(digest) if digest == rendered.digest => continue,
                 Some(_) => {
-                    item.fail(Error::invalid("the build has it twice, and not alike".into()))
+                    item.fail(Error::Invalid("the build has it twice, and not alike".into()))
                 }
                 None => item.applied = self.memory.applied.get(&item.desired.id).cloned(),
             }
@@ -62,7 +63,7 @@ impl Run<'_> {
             // A tenant learns nothing from the shared watch that it could not read itself.
             let visible = |live: &Live| {
                 live.is_owned_by(&engine.policy.owner)
-                    || !engine.target.client.is_impersonating()
+                    || !engine.connection.client.is_impersonating()
                     || seen.get(id) == Some(&live.uid)
             };
             // Otherwise it is taken to be absent: creating it fails if it is not.
@@ -105,7 +106,7 @@ impl Engine<'_> {
             }
         };
         let built_in = refusal::is_built_in(&rendered.id);
-        Ok(Arc::new(match &self.target.tracker {
+        Ok(Arc::new(match self.connection.tracker() {
             Some(tracker) => Served {
                 watch: Some(tracker.watch(&resource).await),
                 read_first: !built_in && tracker.is_aggregated(&resource).await,
@@ -126,7 +127,7 @@ impl Engine<'_> {
                 id.namespace.clear();
             } else if id.namespace.is_empty() {
                 let advice = || {
-                    Error::invalid(
+                    Error::Invalid(
                         "it has no namespace: set metadata.namespace, or targetNamespace".into(),
                     )
                 };
@@ -134,13 +135,14 @@ impl Engine<'_> {
             }
             Ok(served)
         });
-        let error = served.clone().err().or_else(|| rendered.flaw.clone().map(Error::invalid));
+        let error = served.clone().err().or_else(|| rendered.flaw.clone().map(Error::Invalid));
         Item {
             desired: Desired { id, rendered: rendered.clone() },
             served: served.ok(),
             live: None,
             claim: Claim::None,
             applied: None,
+            permit: None,
             action: Action::Skip(Skip::Unchanged),
             progress: error.map_or(Progress::Decided, |error| Progress::Failed(Box::new(error))),
             dropped: Vec::new(),
@@ -157,7 +159,7 @@ impl Engine<'_> {
 
     /// Reads the object with our own identity, and decides again.
     pub(super) async fn reread(&self, item: &mut Item) -> Result<(), Error> {
-        let object = self.target.client.get_metadata(&item.address()?).await?;
+        let object = self.connection.client.get_metadata(&item.address()?).await?;
         item.live = object.map(|object| Arc::new(Live::parse(&object)));
         self.decide_with_claim(item).await
     }
@@ -196,7 +198,7 @@ impl Engine<'_> {
             claim: &item.claim,
             build_was_applied: self.build_was_applied,
         };
-        item.action = apply::decide(&facts, &self.policy);
+        (item.action, item.permit) = (apply::decide(&facts, &self.policy), None);
     }
 
     /// The release that Helm's annotations name, unless it is known to be gone. A migration keeps
@@ -215,7 +217,7 @@ impl Engine<'_> {
         let namespace = if live.from_helm_controller { "" } else { release.namespace.as_str() };
         let filter = Filter::labelled(selector).within(namespace).metadata();
         for storage in [Resource::SECRET, Resource::CONFIG_MAP] {
-            match self.target.client.list(&storage, &filter).await {
+            match self.connection.client.list(&storage, &filter).await {
                 Ok(records) if records.is_empty() => {}
                 Err(error) if error.is_transient() => return Err(error),
                 _ => return Ok(Some(release.clone())),
@@ -248,7 +250,7 @@ fn defined_by(crd: &Rendered, object: &Rendered) -> Option<Resource> {
     })
 }
 
-/// Flux can list a cluster-scoped object under a namespace, which would make it look departed.
+/// Flux can list a cluster-scoped object under a namespace, which would make it look removed from Git.
 pub(super) fn rescope(inventory: &mut Inventory, catalog: &Catalog) {
     let is_misplaced = |id: &ObjectId| {
         !id.namespace.is_empty()

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::candidates::locate;
 use super::hooks::Flow;
 use super::item::{Item, Progress};
-use super::prune::locate;
 use super::write::{ATTEMPTS, absorbed};
-use super::{Build, Engine, Failure, Memory, Phase, Report, Run, State, concurrently};
+use super::{Engine, Failure, Memory, Phase, Report, Run, State, concurrently};
+use crate::changeset::Build;
+use crate::changeset::deletion::{self, Trigger};
 use crate::changeset::hooks::Event;
-use crate::changeset::prune::{self, Trigger};
 use crate::changeset::{Action, Change, Skip, Strategy, body, force, managers, refusal};
 use crate::cluster::{Error, Mode};
 use crate::manifest::ObjectId;
@@ -39,11 +40,12 @@ struct Ahead {
 }
 
 impl Engine<'_> {
-    /// The ledger is not used. An object that `memory` shows to be unchanged costs no request.
+    /// The store is not used. An object that `memory` shows to be unchanged costs no request.
     pub async fn preview(&self, build: &Build, state: State, memory: &mut Memory) -> Preview {
         let mut run = Run { engine: self, memory, items: Vec::new(), report: Report::new(state) };
         let mut versions = BTreeMap::new();
-        let outcome = tokio::time::timeout(self.timeout, run.preview(build, &mut versions)).await;
+        let outcome =
+            tokio::time::timeout(self.policy.timeout, run.preview(build, &mut versions)).await;
         let due = run.due(build.hooks()).into_iter().filter(|due| due.event != Event::SyncFail);
         let hooks = due.map(|due| (due.event, due.rendered.id.clone())).collect();
         let mut report = run.finish(outcome.ok());
@@ -137,7 +139,7 @@ impl Engine<'_> {
             _ => return answer,
         };
         let patch = json_patch::diff(&content(before.clone()), &content(wanted));
-        self.target.client.try_patch(&item.address()?, &serde_json::to_value(patch)?).await
+        self.connection.client.try_patch(&item.address()?, &serde_json::to_value(patch)?).await
     }
 }
 
@@ -189,19 +191,20 @@ impl Run<'_> {
         concurrently(work).await.into_iter().flatten().collect()
     }
 
-    /// Reports what a prune would decide.
+    /// Reports what a prune would decide, for all its steps.
     pub(super) async fn preview_prune(&mut self, trigger: Trigger) -> Result<(), Error> {
         self.report.phase = Phase::Prune;
-        if let Some((facts, _)) = self.survey(trigger).await? {
-            let pruning = prune::decide(&facts, &self.engine.policy);
-            self.report.state.record.approval = pruning.approval;
-            self.report.changes.extend(pruning.changes);
+        let Some(gathered) = self.gather(trigger).await? else { return Ok(()) };
+        let decision = deletion::decide(&gathered.facts, &gathered.peers, &self.engine.policy);
+        self.report.state.record.approvals = decision.approvals;
+        for (one, verdict) in gathered.facts.candidates.into_iter().zip(decision.verdicts) {
+            self.report.changes.push(Change { id: one.id, action: verdict.in_the_end() });
         }
         Ok(())
     }
 
     async fn read_deleted(&mut self) -> Result<Vec<(ObjectId, Versions)>, Error> {
-        let client = &self.engine.target.client;
+        let client = &self.engine.connection.client;
         let catalog = &client.catalog().await?;
         let read = |id: ObjectId| async move {
             match async { client.get(&locate(&id, catalog)?).await }.await {

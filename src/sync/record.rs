@@ -1,19 +1,21 @@
 //! The record: what upstream's status has no room for, kept in a Secret beside the Kustomization.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use compact_str::CompactString;
+use chrono::Utc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::ClusterId;
 use super::drift::Marks;
+use crate::changeset::deletion::Approvals;
 use crate::changeset::hooks::Pass;
-use crate::changeset::{Inventory, Protection};
+use crate::changeset::{APPROVE_PRUNE, Inventory, Live, Owner, OwnerKind, Permit, Protection};
 use crate::cluster::secret::{pack, secret_data, unpack};
-use crate::cluster::{Address, Client, Error, Mode, Preconditions, Resource};
-use crate::manifest::{NamespacedName, ObjectId};
+use crate::cluster::{Address, Client, Error, Mode, Resource};
+use crate::manifest::{Meta, NamespacedName, ObjectId};
 
 /// Every record has this label, and its format's version as the value.
 pub const LABEL: &str = "holdfast.dev/record";
@@ -35,10 +37,8 @@ pub struct Record {
     /// Each keep or pause that Git asked for and that never reached its object.
     #[serde(with = "as_pairs")]
     pub remembered: BTreeMap<ObjectId, Protection>,
-    /// The value that approves the held deletions.
-    pub approval: Option<String>,
-    /// The UIDs whose deletion was approved.
-    pub approved: BTreeSet<CompactString>,
+    #[serde(flatten)]
+    pub approvals: Approvals,
     /// The value that approves the fields which a migration would remove.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub migration_approval: Option<String>,
@@ -46,6 +46,9 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied: Option<Marks>,
     pub notes: Vec<Note>,
+    /// The notes in the state `waiting`, apart since release 0.1.0 would take them for damage.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waiting: Vec<Note>,
     /// Only for a build that has hooks.
     pub hooks: Option<Pass>,
     /// What `holdfast apply` manages under a name that no Kustomization has, in Flux's entries.
@@ -60,8 +63,11 @@ pub struct Note {
     pub reason: String,
     pub advice: String,
     /// It has left the inventory, so nothing keeps this note true.
-    #[serde(default)]
-    pub released: bool,
+    #[serde(default, rename = "released")]
+    pub is_unmanaged: bool,
+    /// The digest that approves the deletion of this object alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -76,9 +82,24 @@ pub enum NoteState {
     Drifted,
     Paused,
     Moving,
+    Waiting,
     Shared,
     Kept,
     LeftBehind,
+}
+
+impl Note {
+    pub fn new(object: ObjectId, state: NoteState, reason: String, advice: String) -> Self {
+        Self { object, state, reason, advice, is_unmanaged: false, approval: None }
+    }
+
+    pub fn with_reason(&self) -> String {
+        format!("{}: {}", self.object, self.reason)
+    }
+
+    pub fn with_advice(&self) -> String {
+        format!("{}; {}", self.with_reason(), self.advice)
+    }
 }
 
 impl std::fmt::Display for NoteState {
@@ -90,28 +111,30 @@ impl std::fmt::Display for NoteState {
 /// A record as it was read, with what a write must be conditional on.
 #[derive(Clone, Debug, Default)]
 pub struct Stored {
-    pub record: Record,
-    /// The Secret's UID and resourceVersion, if there is one.
-    version: Option<(String, String)>,
+    pub record: Arc<Record>,
+    /// That of the Secret, if there is one.
+    meta: Option<Box<Meta>>,
 }
 
-pub fn address(owner: &NamespacedName) -> Address {
-    Resource::SECRET.at(&owner.namespace, &format!("{PREFIX}{}", owner.name))
-}
-
-/// Whose record a Secret is.
-pub fn owner(secret: &Value) -> Option<NamespacedName> {
-    let text = |field: &str| secret["metadata"][field].as_str();
-    Some(NamespacedName::new(text("namespace")?, text("name")?.strip_prefix(PREFIX)?))
+pub fn address(Owner { kind, key }: &Owner) -> Address {
+    let prefix = match kind {
+        OwnerKind::Kustomization => PREFIX,
+        OwnerKind::HelmRelease => "holdfast-helmrelease-record-",
+    };
+    Resource::SECRET.at(&key.namespace, &format!("{prefix}{}", key.name))
 }
 
 impl Record {
-    /// Moves the record's own inventory into `inventory`: a Kustomization inherits from its namesake.
-    pub fn yield_inventory(&mut self, inventory: &mut Inventory) -> Result<(), Error> {
+    /// What `holdfast apply` manages under this name. A Kustomization inherits it from its namesake.
+    pub fn own_inventory(&self) -> Result<Inventory, Error> {
         let entries = self.inventory.iter().map(|(id, version)| (id.as_str(), version.as_str()));
-        inventory.0.extend(Inventory::parse(entries).map_err(Error::invalid)?.0);
-        self.inventory.clear();
-        Ok(())
+        Inventory::parse(entries).map_err(Error::Invalid)
+    }
+
+    /// The objects that are still in the inventory and have left Git.
+    pub fn leaving(&self) -> impl Iterator<Item = &Note> {
+        let notes = self.notes_in(NoteState::Held).chain(self.notes_in(NoteState::Moving));
+        notes.chain(&self.waiting)
     }
 
     pub fn notes_in(&self, state: NoteState) -> impl Iterator<Item = &Note> {
@@ -120,7 +143,7 @@ impl Record {
 }
 
 impl Stored {
-    pub async fn read(client: &Client, owner: &NamespacedName) -> Result<Self, Error> {
+    pub async fn read(client: &Client, owner: &Owner) -> Result<Self, Error> {
         client
             .get(&address(owner))
             .await?
@@ -130,7 +153,7 @@ impl Stored {
     pub fn decode(secret: &Value) -> Result<Self, Error> {
         let text = |field: &str| secret["metadata"][field].as_str().unwrap_or_default().to_owned();
         let refuse = |why: &str| {
-            Error::invalid(format!(
+            Error::Invalid(format!(
                 "the record in Secret {}/{} {why}",
                 text("namespace"),
                 text("name")
@@ -154,12 +177,28 @@ impl Stored {
             || refuse("is damaged: restore it, or delete it to go on without what it remembered");
         Ok(Self {
             record: unpack(&packed).ok_or_else(damaged)?,
-            version: Some((text("uid"), text("resourceVersion"))),
+            meta: Some(Box::new(Meta::deserialize(&secret["metadata"])?)),
         })
     }
 
     pub fn is_same_version(&self, other: &Self) -> bool {
-        self.version == other.version
+        self.version() == other.version()
+    }
+
+    fn version(&self) -> Option<&str> {
+        self.meta.as_ref().map(|meta| meta.resource_version.as_str())
+    }
+
+    /// The record, and whose it is.
+    pub fn with_owner(&self) -> Option<(Owner, Arc<Record>)> {
+        let meta = self.meta.as_ref()?;
+        let key = NamespacedName::new(&meta.namespace, meta.name.strip_prefix(PREFIX)?);
+        Some((Owner::kustomization(key), self.record.clone()))
+    }
+
+    /// A name that has no Kustomization has its approval on the Secret.
+    pub fn approval(&self) -> Option<&str> {
+        self.meta.as_ref()?.annotation(APPROVE_PRUNE)
     }
 
     /// Stores `record` in place of this one, and conflicts if someone else has done so first.
@@ -167,26 +206,32 @@ impl Stored {
     pub async fn replace(
         &self,
         client: &Client,
-        owner: &NamespacedName,
+        owner: &Owner,
         record: &Record,
     ) -> Result<Option<Value>, Error> {
         let address = address(owner);
         if *record == Record::default() {
-            if let Some((uid, resource_version)) = &self.version {
-                client.delete(&address, Preconditions { uid, resource_version }).await?;
+            let Some(meta) = self.meta.as_deref() else { return Ok(None) };
+            // One that someone has marked to be kept is emptied instead.
+            if let Ok(permit) = Permit::unless_protected(&Live::from(meta), Utc::now()) {
+                return client.delete(&address, &permit).await.map(|_| None);
             }
-            return Ok(None);
         }
+        let Meta { mut labels, mut annotations, .. } =
+            self.meta.as_deref().cloned().unwrap_or_default();
+        labels.insert(LABEL.into(), FORMAT.to_string());
+        // kubectl's copy of the Secret would double it.
+        annotations.retain(|key, _| key != APPROVE_PRUNE && !key.starts_with("kubectl."));
         // It has no owner reference: the garbage collector must not take it before the finalizer has run.
         let secret = json!({
             "apiVersion": "v1", "kind": "Secret", "type": LABEL,
             "metadata": {
-                "name": address.name, "labels": {LABEL: FORMAT.to_string()},
-                "resourceVersion": self.version.as_ref().map(|version| &version.1),
+                "name": address.name, "labels": labels, "annotations": annotations,
+                "resourceVersion": self.version(),
             },
             "data": {KEY: BASE64_STANDARD.encode(pack(record)?)},
         });
-        match self.version {
+        match self.meta {
             Some(_) => client.replace(&address, &secret).await.map(Some),
             None => client
                 .create(&address.resource, &address.namespace, &secret, Mode::Write)
@@ -240,7 +285,7 @@ mod tests {
     #[test]
     fn a_record_of_format_1_opens_whole() {
         let record = Stored::decode(&secret("1", FORMAT_1)).unwrap().record;
-        assert_eq!(json!(record), serde_json::from_str::<Value>(FORMAT_1).unwrap());
+        assert_eq!(json!(*record), serde_json::from_str::<Value>(FORMAT_1).unwrap());
     }
 
     #[test]

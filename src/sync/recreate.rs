@@ -4,20 +4,26 @@ use serde_json::Value;
 
 use super::Engine;
 use super::item::Item;
-use crate::changeset::{body, force};
+use crate::changeset::deletion::{self, Candidate};
+use crate::changeset::{Permit, body, force};
 use crate::cluster::{Error, Filter, Mode};
 
 impl Engine<'_> {
     /// `refused` is the server's answer to the update, which stands if the proof fails.
-    pub(super) async fn prove_replacement(&self, item: &Item, refused: Error) -> Result<(), Error> {
-        let Some(live) = &item.live else { return Err(refused) };
+    pub(super) async fn prove_replacement(
+        &self,
+        item: &Item,
+        refused: Error,
+    ) -> Result<Permit, Error> {
         let not_recreated = |why: &dyn std::fmt::Display| {
-            Error::invalid(format!("{refused}; not recreated: {why}"))
+            Error::Invalid(format!("{refused}; not recreated: {why}"))
         };
         let (address, original) = (item.address()?, self.read_whole(item).await?);
-        if let Some(objection) = force::objection(&item.desired, live, &original, &self.policy) {
-            return Err(not_recreated(&objection));
-        }
+        let (client, mut candidate) =
+            (&self.connection.client, Candidate::new(item.desired.id.clone(), Some(&original)));
+        candidate.contents = super::contents(client, &candidate, &*client.catalog().await?).await?;
+        let permit = deletion::recreation(&item.desired, &candidate, &self.policy);
+        let permit = permit.map_err(|why| not_recreated(&why))?;
         let mut replacement = body::labelled(&item.desired, &self.policy.owner);
         let is_service = item.desired.id.is("", "Service");
         if is_service {
@@ -25,14 +31,14 @@ impl Engine<'_> {
         }
         // The name is checked last, so this answer means that all else about a create is fine.
         match self
-            .target
+            .connection
             .client
             .create(&address.resource, &address.namespace, &replacement, Mode::DryRun)
             .await
         {
             Err(error)
                 if error.refusal().is_some_and(|refusal| refusal.reason == "AlreadyExists") => {}
-            Ok(_) => return Err(Error::conflict("the object was deleted meanwhile".into())),
+            Ok(_) => return Err(Error::Stale("the object was deleted meanwhile".into())),
             Err(error) if error.is_transient() => return Err(error),
             Err(error) if error.to_string() == refused.to_string() => return Err(refused),
             Err(error) => {
@@ -44,7 +50,7 @@ impl Engine<'_> {
         {
             return Err(not_recreated(&problem));
         }
-        Ok(())
+        Ok(permit)
     }
 
     async fn taken_cluster_ip(
@@ -56,7 +62,7 @@ impl Engine<'_> {
         let has = |service: &Value, ip: &str| force::cluster_ips(service).any(|held| held == ip);
         let new: Vec<_> = force::cluster_ips(replacement).filter(|ip| !has(original, ip)).collect();
         let Some(first) = new.first() else { return Ok(None) };
-        match self.target.client.list(&item.address()?.resource, &Filter::default()).await {
+        match self.connection.client.list(&item.address()?.resource, &Filter::default()).await {
             Ok(services) => {
                 let taken = new.iter().find(|ip| services.iter().any(|service| has(service, ip)));
                 Ok(taken.map(|ip| format!("another Service has the cluster IP {ip}")))
@@ -69,15 +75,19 @@ impl Engine<'_> {
     }
 
     /// Returns when the name is free.
-    pub(super) async fn delete_original(&self, item: &mut Item) -> Result<(), Error> {
-        let (address, client) = (item.address()?, &self.target.client);
-        let Some(live) = item.live.clone() else { return Ok(()) };
-        self.ledger.confirm().await?;
-        client.delete(&address, &*live).await?;
+    pub(super) async fn delete_original(
+        &self,
+        item: &mut Item,
+        permit: &Permit,
+    ) -> Result<(), Error> {
+        let (address, client) = (item.address()?, &self.connection.client);
+
+        self.store.confirm().await?;
+        client.delete(&address, permit).await?;
         item.live = None;
         client
             .poll(&address, |object| {
-                object.is_none_or(|object| object["metadata"]["uid"] != live.uid.as_str())
+                object.is_none_or(|object| object["metadata"]["uid"] != permit.uid())
             })
             .await
             .map(drop)

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use super::record::NoteState;
 use super::{State, Waiting};
 use crate::api::Interval;
-use crate::changeset::{Action, Change, Hold, Release};
+use crate::changeset::{Action, Change, Hold};
 use crate::cluster::Error;
 use crate::manifest::{NamespacedName, ObjectId, Redactor, without_admission_verdict};
 
@@ -73,14 +73,10 @@ impl Report {
     }
 
     /// The objects that left the inventory and are still in the cluster.
-    pub fn released(&self) -> impl Iterator<Item = &Change> {
-        self.changes.iter().filter(|change| match &change.action {
-            Action::Release(why) => !matches!(
-                why,
-                Release::Gone | Release::Terminating | Release::Alias | Release::NotOurs
-            ),
-            _ => false,
-        })
+    pub fn left_behind(&self) -> impl Iterator<Item = &Change> {
+        let is_left =
+            |it: &&Change| matches!(&it.action, Action::Unmanage(why) if why.is_left_behind());
+        self.changes.iter().filter(is_left)
     }
 
     /// Whether the cluster now has all that Git asks for, bar what is paused or held.
@@ -89,10 +85,7 @@ impl Report {
     }
 
     pub fn holds(&self) -> impl Iterator<Item = &Hold> {
-        self.changes.iter().filter_map(|change| match &change.action {
-            Action::Hold(hold) => Some(hold),
-            _ => None,
-        })
+        self.changes.iter().filter_map(|change| change.action.hold())
     }
 
     pub fn due_at(&mut self, time: Option<DateTime<Utc>>) {

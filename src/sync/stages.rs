@@ -90,14 +90,14 @@ impl Engine<'_> {
             Ok(address) => {
                 tokio::time::timeout(
                     ESTABLISH_TIMEOUT,
-                    self.target.client.poll(&address, established),
+                    self.connection.client.poll(&address, established),
                 )
                 .await
             }
             Err(error) => Ok(Err(error)),
         };
         let late = || {
-            Err(Error::conflict("the CRD has not become Established: see its conditions".into()))
+            Err(Error::NotReady("the CRD has not become Established: see its conditions".into()))
         };
         if let Err(error) = waited.unwrap_or_else(|_| late()) {
             crd.fail(error);
@@ -106,7 +106,7 @@ impl Engine<'_> {
 
     /// Starts the watches of the kinds whose CRDs an earlier stage has just applied.
     async fn watch_new_kinds(&self, stage: &mut [&mut Item]) {
-        let Some(tracker) = &self.target.tracker else { return };
+        let Some(tracker) = self.connection.tracker() else { return };
         for served in stage
             .iter_mut()
             .filter_map(|item| item.served.as_mut())

@@ -11,9 +11,9 @@ use std::time::Duration;
 use compact_str::CompactString;
 use parking_lot::Mutex;
 
-use crate::changeset::{Live, OWNER_NAME};
+use crate::changeset::{Live, OWNER_NAME, Owner};
 use crate::cluster::{Cache, Client, Filter, Resource};
-use crate::manifest::{NamespacedName, ObjectId};
+use crate::manifest::ObjectId;
 
 /// After this long without a listing, a sync reads its objects itself.
 const LISTING_PATIENCE: Duration = Duration::from_secs(10);
@@ -29,7 +29,7 @@ type Followers = HashMap<ObjectId, Vec<Weak<dyn Fn() + Send + Sync>>>;
 
 pub struct Tracker {
     client: Client,
-    wake: Arc<dyn Fn(&NamespacedName) + Send + Sync>,
+    wake: Arc<dyn Fn(&Owner) + Send + Sync>,
     kinds: Mutex<HashMap<(CompactString, CompactString), KindWatch>>,
     aggregated: Mutex<HashMap<CompactString, bool>>,
     followers: Arc<Mutex<Followers>>,
@@ -40,7 +40,7 @@ pub struct Tracker {
 
 impl Tracker {
     /// `wake` is given the owner of each object that changed in a way that may matter to it.
-    pub fn new(client: Client, wake: impl Fn(&NamespacedName) + Send + Sync + 'static) -> Self {
+    pub fn new(client: Client, wake: impl Fn(&Owner) + Send + Sync + 'static) -> Self {
         Self {
             client,
             wake: Arc::new(wake),

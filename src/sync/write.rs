@@ -36,13 +36,13 @@ impl Engine<'_> {
         };
         if error.is_not_found() {
             // The kind may have gone since discovery. The next sync should know.
-            let _ = self.target.client.fresh_catalog().await;
+            let _ = self.connection.client.fresh_catalog().await;
         }
         item.fail(error);
     }
 
     async fn attempt(&self, item: &mut Item, mode: Mode) -> Result<(), Error> {
-        if item.action != Action::Recreate {
+        if item.permit.is_none() {
             let refused = match self.update(item, mode).await {
                 Ok(()) => return Ok(()),
                 Err(error) => error,
@@ -54,11 +54,11 @@ impl Engine<'_> {
             if !forced || !refused.is_about_fields() {
                 return Err(refused);
             }
-            self.prove_replacement(item, refused).await?;
+            item.permit = Some(Box::new(self.prove_replacement(item, refused).await?));
             item.action = Action::Recreate;
         }
-        if mode == Mode::Write {
-            self.delete_original(item).await?;
+        if let Some(permit) = item.permit.take_if(|_| mode == Mode::Write) {
+            self.delete_original(item, &permit).await?;
             let created = self.send(item, None, mode).await?;
             self.accept(item, &created, None);
         }
@@ -110,7 +110,7 @@ impl Engine<'_> {
     ) -> Result<bool, Error> {
         let (chosen, left) = absorbed(item, ignored);
         let Some(patch) = managers::absorb(object, chosen, &left) else { return Ok(false) };
-        *object = self.target.client.patch(&item.address()?, &patch).await?;
+        *object = self.connection.client.patch(&item.address()?, &patch).await?;
         item.live = Some(Arc::new(Live::parse(object)));
         Ok(true)
     }
@@ -118,10 +118,10 @@ impl Engine<'_> {
     /// The whole object, as long as it is the one that was decided on.
     pub(super) async fn read_whole(&self, item: &Item) -> Result<Value, Error> {
         let version = item.live.as_ref().map(|live| live.resource_version.as_str());
-        let object = self.target.client.get(&item.address()?).await?;
+        let object = self.connection.client.get(&item.address()?).await?;
         let unchanged =
             object.filter(|object| object["metadata"]["resourceVersion"].as_str() == version);
-        unchanged.ok_or_else(|| Error::conflict("the object keeps changing".into()))
+        unchanged.ok_or_else(|| Error::Stale("the object keeps changing".into()))
     }
 
     /// `object` is the whole live object, where ignored fields must be left as they are in it.
@@ -136,8 +136,8 @@ impl Engine<'_> {
             if item.desired.rendered.markers.strategy == Strategy::IfNotPresent {
                 let (address, patch) = (item.address()?, body::relabel(live, &self.policy.owner));
                 return match mode {
-                    Mode::Write => self.target.client.patch(&address, &patch).await,
-                    Mode::DryRun => self.target.client.try_patch(&address, &patch).await,
+                    Mode::Write => self.connection.client.patch(&address, &patch).await,
+                    Mode::DryRun => self.connection.client.try_patch(&address, &patch).await,
                 };
             }
             let cause =
@@ -156,16 +156,16 @@ impl Engine<'_> {
         }
         item.dropped.clear();
         loop {
-            let error = match self.target.client.apply(&item.address()?, &body, MANAGER, mode).await
-            {
-                Err(error)
-                    if refusal::is_built_in(&item.desired.id)
-                        && item.dropped.len() < MOST_UNKNOWN_FIELDS =>
-                {
-                    error
-                }
-                answer => return answer,
-            };
+            let error =
+                match self.connection.client.apply(&item.address()?, &body, MANAGER, mode).await {
+                    Err(error)
+                        if refusal::is_built_in(&item.desired.id)
+                            && item.dropped.len() < MOST_UNKNOWN_FIELDS =>
+                    {
+                        error
+                    }
+                    answer => return answer,
+                };
             match refusal::drop_undeclared(&mut body, &error.to_string()) {
                 paths if paths.is_empty() => return Err(error),
                 paths => item.dropped.extend(paths),
@@ -196,7 +196,7 @@ impl Engine<'_> {
         item.live = Some(Arc::new(live));
         item.progress = Progress::Written;
         if item.action.is_write() {
-            self.ledger
+            self.store
                 .progress(&Change { id: item.desired.id.clone(), action: item.action.clone() });
         }
     }

@@ -53,7 +53,7 @@ fn kept_object_is_updated_and_is_released_when_it_leaves_git() {
         assert_eq!(object.assert_survives()["data"]["value"], "2");
     }
     assert_eq!(app.inventory(), t.ids(&["plain"]));
-    app.wait_event("Normal", &["git-0", "released"]);
+    app.wait_event("Normal", &["git-0", "no longer managed"]);
 }
 
 #[test]

@@ -10,9 +10,9 @@ mod tests;
 mod timeline;
 
 pub use annotations::{Event, Hook, Moment, is_hook, wave};
+pub use outcome::{Existing, Verdict, existing, runs_to_an_end, verdict};
 pub use pass::{Attempt, Beginning, FinishedHook, HookFailure, Kind, Pass, Relevance};
 pub use timeline::{Due, Step, due, steps};
-pub use outcome::{Existing, Verdict, existing, runs_to_an_end, verdict};
 
 /// Keeps a Job until its result is in the record, whatever its `ttlSecondsAfterFinished`.
 pub const FINALIZER: &str = "holdfast.dev/hook";

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::changeset::brakes::is_volume;
-use crate::changeset::{Live, Policy, deletes_its_claims};
+use crate::changeset::deletion::{deletes_its_claims, is_volume};
+use crate::changeset::{Live, Permit, Policy};
 use crate::manifest::ObjectId;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,7 +16,7 @@ pub enum Verdict {
 /// What becomes of an object that has a hook's name.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Existing {
-    Delete,
+    Delete(Permit),
     /// It is too precious to delete, and an apply does the hook's work.
     Update,
     Leave,
@@ -73,6 +73,7 @@ pub fn existing(id: &ObjectId, object: &Value, policy: &Policy) -> Existing {
     let protection = &live.markers.protection;
     let is_paused = protection.ignore || protection.pause_at(policy.now).is_some();
     let is_precious = protection.keep
+        || protection.confirm
         || is_volume(id)
         || deletes_its_claims(id, object)
         || id.is_namespace()
@@ -81,14 +82,14 @@ pub fn existing(id: &ObjectId, object: &Value, policy: &Policy) -> Existing {
     let obstacle = |why: &str| Existing::Obstacle(format!("an object of that name {why}"));
     match &live.owner {
         Some(owner) if *owner != policy.owner && !live.markers.hook => {
-            obstacle(&format!("belongs to Kustomization {owner}"))
+            obstacle(&format!("belongs to {owner}"))
         }
         Some(owner)
             if *owner != policy.owner
                 && runs_to_an_end(id)
                 && verdict(id, object) == Verdict::Running =>
         {
-            obstacle(&format!("is running for Kustomization {owner}"))
+            obstacle(&format!("is running for {owner}"))
         }
         _ if runs_to_an_end(id) && (is_paused || is_precious) => {
             obstacle("is kept or paused: delete it by hand, or remove that marker")
@@ -96,6 +97,6 @@ pub fn existing(id: &ObjectId, object: &Value, policy: &Policy) -> Existing {
         _ if is_paused => Existing::Leave,
         _ if is_precious => Existing::Update,
         None if !live.markers.hook => obstacle("exists and is no hook: rename one of them"),
-        _ => Existing::Delete,
+        _ => Permit::unless_protected(&live, policy.now).map_or(Existing::Leave, Existing::Delete),
     }
 }

@@ -3,7 +3,6 @@ mod watch;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
-use std::sync::OnceLock;
 
 use anyhow::{Context as _, bail};
 use chrono::Utc;
@@ -12,13 +11,15 @@ use futures::future::BoxFuture;
 use progress::Progress;
 use watch::Saves;
 
-use super::local::{Books, Neighbours, Options, Session};
+use super::local::{Local, Options};
 use super::{KubeFlags, block_on, terminal};
-use crate::changeset::managers::MANAGER;
-use crate::changeset::{Action, Cause, Change, Desired, body};
-use crate::cluster::{Client, Error, Mode, Resource};
+use crate::changeset::{Action, Change};
+use crate::cluster::{Client, Error};
+use crate::delivery::{
+    self, Delivered, Delivery, Direct, InventoryStore, Mode, Observer, Session, WorkingCopy,
+};
 use crate::manifest::{Digest, ObjectId};
-use crate::sync::{Build, Ledger, Memory, Report, State};
+use crate::sync::Poller;
 
 /// What a shell reports for a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
@@ -40,20 +41,16 @@ pub struct Args {
 struct Applier<'a> {
     args: &'a Args,
     kube: &'a KubeFlags,
-    client: Client,
-    memory: Memory,
+    client: &'a Client,
+    session: Session,
     /// The build that was last applied in full.
     applied: Option<Digest>,
 }
 
-/// The books, for a sync that someone is looking at.
-struct Attended<'a> {
-    books: &'a Books,
-    build: &'a Build,
-    progress: &'a Progress,
+/// The person at the terminal, who may be saving files.
+struct User<'a> {
+    progress: Progress,
     saves: Option<&'a Saves>,
-    /// The record's Namespace, if it had to be created ahead of the sync.
-    home: OnceLock<Change>,
 }
 
 pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
@@ -72,7 +69,8 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
 
 async fn apply(args: &Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     let client = kube.connect().await?;
-    let mut applier = Applier { args, kube, client, memory: Memory::default(), applied: None };
+    let mut applier =
+        Applier { args, kube, client: &client, session: Session::default(), applied: None };
     if !args.watch {
         return applier.once(None).await.map(|()| ExitCode::SUCCESS);
     }
@@ -93,135 +91,107 @@ async fn apply(args: &Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     }
 }
 
-impl Applier<'_> {
-    async fn open(&self) -> anyhow::Result<Session> {
-        let session = Session::open(&self.args.options, self.kube, &self.client).await?;
-        if let Some(live) = session.books.kustomization() {
-            let (name, namespace) = (&live.meta.name, &live.meta.namespace);
-            if live.meta.is_terminating() {
-                bail!("Kustomization {namespace}/{name} is being deleted");
+impl<'a> Applier<'a> {
+    async fn open(&self) -> anyhow::Result<Local<'a>> {
+        let local = Local::open(&self.args.options, self.kube, self.client).await?;
+        if let Some(live) = local.store.object() {
+            let (owner, key) = (&local.owner, &local.owner.key);
+            if live.meta().is_terminating() {
+                bail!("{owner} is being deleted");
             } else if live.pause(Utc::now()).is_none() {
                 bail!(
-                    "Kustomization {namespace}/{name} is not paused, so its controller would undo this: \
-                     first run holdfast pause kustomization/{name} -n {namespace}"
+                    "{owner} is not paused, so its controller would undo this: \
+                     first run holdfast pause kustomization/{} -n {}",
+                    key.name,
+                    key.namespace
                 );
             }
         }
-        Ok(session)
+        Ok(local)
     }
 
     async fn once(&mut self, saves: Option<&Saves>) -> anyhow::Result<()> {
         saves.map(Saves::require_whole_files).transpose()?;
-        let session = self.open().await?;
-        let build = session.build().await?.build;
-        if self.applied == Some(build.digest()) {
+        let local = self.open().await?;
+        let (mut env, delivery) = local.delivery().await?;
+        if self.applied
+            == Some(delivery::render(&env, &delivery, &local.artifact()).await?.digest())
+        {
             return Ok(());
         }
-        let progress = Progress::start(&session.books.owner);
-        let ledger = Attended {
-            books: &session.books,
-            build: &build,
-            progress: &progress,
-            saves,
-            home: OnceLock::new(),
-        };
-        let peers = Neighbours::new(&session, &build);
-        let (mut report, changes) = self.converge(&session, &ledger, &peers).await?;
+        let user = User { progress: Progress::start(&local.owner.key), saves };
+        env.observer = Some(&user);
+        let (Delivered { mut report, connection, build, .. }, changes) =
+            self.converge(&env, &delivery, &local.store, &user).await?;
         if self.args.wait && report.is_complete() {
             let inventory = report.state.inventory.0.keys();
             let present = inventory.filter(|id| changes.get(id).is_none_or(Action::is_write));
-            let engine = session.engine(&ledger, &peers);
-            report.failures =
-                engine.until_healthy(present.cloned().collect(), |it| progress.wait(it)).await?;
+            let (poller, show) =
+                (poller(&delivery, &connection.client), |it: &_| user.progress.wait(it));
+            report.failures = poller.until_healthy(present.cloned().collect(), show).await?;
             report.redact(build.redactor());
         }
-        progress.summarize(&report, &changes, build.objects().len())?;
+        user.progress.summarize(&report, &changes, build.objects().len())?;
         self.applied = Some(build.digest());
         Ok(())
     }
 
-    /// Syncs until nothing is left to wait for. Returns the last report, and what became of each object.
+    /// Runs until nothing is left to wait for. Returns the last run, and what became of each object.
     async fn converge(
         &mut self,
-        session: &Session,
-        ledger: &Attended<'_>,
-        peers: &Neighbours<'_>,
-    ) -> anyhow::Result<(Report, BTreeMap<ObjectId, Action>)> {
-        let (mut state, mut changes) = (session.state().await?, BTreeMap::new());
+        env: &Direct<'_>,
+        delivery: &Delivery,
+        store: &InventoryStore<'_>,
+        user: &User<'_>,
+    ) -> anyhow::Result<(Delivered, BTreeMap<ObjectId, Action>)> {
+        let mut changes = BTreeMap::new();
         loop {
-            let engine = session.engine(ledger, peers);
-            let mut report = engine.sync(ledger.build, state, &mut self.memory).await;
-            let stored = session.books.commit(&report.state).await;
-            // What kept the sync from storing its intent has been reported already.
+            let mut delivered =
+                delivery::run(env, delivery, store, &mut self.session, Mode::Apply).await.result?;
+            let report = &mut delivered.report;
+            let stored = store.write(&report.state, |_| ()).await;
+            // What kept the run from storing its intent has been reported already.
             stored.or_else(|error| if report.failures.is_empty() { Err(error) } else { Ok(()) })?;
             for Change { id, action } in
-                ledger.home.get().cloned().into_iter().chain(report.changes.drain(..))
+                report.changes.drain(..).filter(|it| !it.action.is_routine())
             {
                 changes.entry(id).or_insert(action);
             }
-            let Some(waiting) = &report.waiting else { return Ok((report, changes)) };
-            ledger.progress.wait(waiting);
+            let Some(waiting) = &report.waiting else { return Ok((delivered, changes)) };
+            user.progress.wait(waiting);
             let is_superseded = async {
-                match ledger.saves {
+                match user.saves {
                     Some(saves) => saves.pending().await,
                     None => std::future::pending().await,
                 }
             };
+            let poller = poller(delivery, &delivered.connection.client);
             tokio::select! {
-                ended = engine.wait_out(waiting) => ended.with_context(|| waiting.to_string())?,
+                ended = poller.wait_out(waiting) => ended.with_context(|| waiting.to_string())?,
                 () = is_superseded => bail!("a file was saved while {waiting}"),
             }
-            state = report.state;
         }
     }
 }
 
-impl Attended<'_> {
-    /// The record goes ahead of everything, except for the Namespace that it is kept in.
-    async fn create_home(&self) -> Result<(), Error> {
-        let Books { client, owner, .. } = self.books;
-        let address = Resource::NAMESPACE.at("", &owner.namespace);
-        let id = address.id();
-        let Some(rendered) = self.build.find(&id).cloned() else { return Ok(()) };
-        if client.get_metadata(&address).await?.is_none() {
-            let mut body = body::labelled(&Desired { id: id.clone(), rendered }, owner);
-            body::require(&mut body, None);
-            client.apply(&address, &body, MANAGER, Mode::Write).await?;
-            self.progress(
-                self.home.get_or_init(|| Change { id, action: Action::Create(Cause::Revision) }),
-            );
-        }
-        Ok(())
-    }
+fn poller<'a>(delivery: &'a Delivery, client: &'a Client) -> Poller<'a> {
+    Poller { client, rules: &delivery.health.rules, timeout: delivery.timeout }
 }
 
-impl Ledger for Attended<'_> {
-    fn save<'a>(&'a self, state: &'a State) -> BoxFuture<'a, Result<(), Error>> {
-        async move {
-            if self.books.save(state).await.is_ok() {
-                return Ok(());
-            }
-            self.create_home().await?;
-            self.books.save(state).await
-        }
-        .boxed()
-    }
-
-    fn confirm(&self) -> BoxFuture<'_, Result<(), Error>> {
-        async move {
-            if let Some(saves) = self.saves
-                && !saves.have_settled().await
-            {
-                return Err(Error::invalid(
-                    "nothing is deleted while files are being saved".into(),
-                ));
-            }
-            self.books.confirm().await
-        }
-        .boxed()
-    }
-
+impl Observer for User<'_> {
     fn progress(&self, news: &dyn std::fmt::Display) {
         self.progress.line(&news.to_string());
+    }
+
+    fn before_deleting(&self) -> BoxFuture<'_, Result<(), Error>> {
+        async move {
+            match self.saves {
+                Some(saves) if !saves.have_settled().await => {
+                    Err(Error::Invalid("nothing is deleted while files are being saved".into()))
+                }
+                _ => Ok(()),
+            }
+        }
+        .boxed()
     }
 }

@@ -58,10 +58,10 @@ impl Progress {
         objects: usize,
     ) -> anyhow::Result<()> {
         self.spinner.finish_and_clear();
-        report.warnings.iter().for_each(|warning| terminal::warn(&format!("warning: {warning}")));
+        report.warnings.iter().for_each(|warning| terminal::warning(warning));
         let mut problems: Vec<_> = report.failures.iter().map(ToString::to_string).collect();
-        for note in report.state.record.notes.iter().filter(|note| !note.released) {
-            let line = format!("{}: {}; {}", note.object, note.reason, note.advice);
+        for note in report.state.record.notes.iter().filter(|note| !note.is_unmanaged) {
+            let line = note.with_advice();
             match note.state {
                 NoteState::OwnedElsewhere => problems.push(line),
                 NoteState::Kept | NoteState::Shared => {}

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use crate::cli::build::WorkingCopy;
+use crate::cli::build::Folder;
 use crate::cli::terminal;
 
 /// An editor saves in several steps, and a checkout writes many files.
@@ -33,7 +33,7 @@ struct Seen {
 
 impl Saves {
     /// Watches the whole repository, since bases lie outside the folder.
-    pub fn watch(source: &WorkingCopy) -> anyhow::Result<Self> {
+    pub fn watch(source: &Folder) -> anyhow::Result<Self> {
         let began = Instant::now();
         let seen = watch::Sender::new(Seen { last: began, manifests: BTreeSet::new() });
         let sender = seen.clone();

@@ -2,23 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use anyhow::{Context as _, bail};
+use anyhow::Context as _;
 use serde_json::{Value, json};
 
 use super::{DueHook, Entry, Findings};
+use crate::changeset::deletion::{self, Candidate, Facts, Trigger, Verdict};
 use crate::changeset::hooks::{self, Event, Kind, Pass};
-use crate::changeset::prune::{self, Departed, Facts, Trigger};
-use crate::changeset::{Action, Cause, Change, Desired, Live, Release, body, deletes_its_claims};
-use crate::cli::build::WorkingCopy;
-use crate::cli::local;
+use crate::changeset::peers::PeerSet;
+use crate::changeset::{Action, Build, Cause, Change, Desired, Unmanaged, body};
+use crate::cli::build::Folder;
+use crate::cli::{git, local};
 use crate::manifest::{Manifest, NamespacedName, ObjectId, Redactor};
-use crate::sync::{Build, Versions};
+use crate::sync::Versions;
 
 const DECRYPT: &str = "kustomize.toolkit.fluxcd.io/decrypt";
 
-pub fn compare(source: &WorkingCopy, revision: &str) -> anyhow::Result<Findings> {
+pub fn compare(source: &Folder, revision: &str) -> anyhow::Result<Findings> {
     let new = build(source)?;
     let root = source.repository();
     let root =
@@ -33,7 +33,7 @@ pub fn compare(source: &WorkingCopy, revision: &str) -> anyhow::Result<Findings>
             let file = source.kustomization_file.as_deref();
             let then = file.and_then(moved).filter(|file| file.exists());
             let kustomization_file = then.or(file.map(PathBuf::from));
-            build(&WorkingCopy { path, kustomization_file, ..source.clone() })
+            build(&Folder { path, kustomization_file, ..source.clone() })
                 .with_context(|| format!("at {revision}"))?
         }
         None => Build::new(Vec::new(), Redactor::default()),
@@ -42,7 +42,7 @@ pub fn compare(source: &WorkingCopy, revision: &str) -> anyhow::Result<Findings>
 }
 
 /// The keys are in the cluster, so an encrypted Secret is compared as it is.
-fn build(source: &WorkingCopy) -> anyhow::Result<Build> {
+fn build(source: &Folder) -> anyhow::Result<Build> {
     let mut spec = source.kustomization()?.map_or(json!({}), |mut file| file["spec"].take());
     let marked = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "any", "labels": {DECRYPT: "disabled"}}});
     let mark = json!({"target": {"version": "v1", "kind": "Secret"}, "patch": marked.to_string()});
@@ -59,7 +59,7 @@ fn build(source: &WorkingCopy) -> anyhow::Result<Build> {
         }
         Manifest::new(value)
     };
-    let manifests = source.build(source.recipe(&spec)?, None)?.into_iter().map(unmark);
+    let manifests = source.build(source.recipe(&spec)?)?.into_iter().map(unmark);
     Ok(Build::new(manifests.collect::<Result<_, _>>()?, Redactor::default()))
 }
 
@@ -67,19 +67,8 @@ fn build(source: &WorkingCopy) -> anyhow::Result<Build> {
 fn check_out(root: &Path, revision: &str, into: &Path) -> anyhow::Result<()> {
     // The folder also marks the checkout as a repository, which a build may not leave.
     std::fs::create_dir(into.join(".git"))?;
-    let git = |arguments: &[&str]| {
-        let mut git = Command::new("git");
-        git.current_dir(root).env("GIT_INDEX_FILE", into.join(".git/index")).stdin(Stdio::null());
-        let output = git
-            .args(["-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"])
-            .args(arguments)
-            .output();
-        let output = output.context("--against needs the git program")?;
-        if !output.status.success() {
-            bail!("{}", String::from_utf8_lossy(&output.stderr).trim());
-        }
-        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
-    };
+    let index = into.join(".git/index");
+    let git = |arguments: &[&str]| git::run(root, Some(&index), arguments);
     let tree = git(&["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{tree}}")]);
     git(&[
         "read-tree",
@@ -102,10 +91,9 @@ fn findings(old: &Build, new: &Build) -> Findings {
         );
     }
     let trigger = if new.objects().is_empty() { Trigger::EmptyRevision } else { Trigger::Revision };
-    for (change, departed) in prune_all(before.values(), trigger).into_iter().zip(before.values()) {
-        let is_shown = matches!(change.action, Action::Delete | Action::Release(Release::Hook));
-        changes
-            .push((change, Versions { before: is_shown.then(|| departed.value()), after: None }));
+    for (change, removed) in prune_all(before.values(), trigger).into_iter().zip(before.values()) {
+        let is_shown = matches!(change.action, Action::Delete | Action::Unmanage(Unmanaged::Hook));
+        changes.push((change, Versions { before: is_shown.then(|| removed.value()), after: None }));
     }
     let kind = if old.objects().is_empty() { Kind::Install } else { Kind::Upgrade };
     let due = hooks::due(&Pass::new(kind, new.digest(), new.hooks()), new.hooks());
@@ -126,26 +114,22 @@ fn by_id(build: &Build) -> BTreeMap<ObjectId, Desired> {
 }
 
 /// What a prune would decide in a cluster that has the old build and nothing else.
-fn prune_all<'a>(departed: impl Iterator<Item = &'a Desired>, trigger: Trigger) -> Vec<Change> {
+fn prune_all<'a>(removed: impl Iterator<Item = &'a Desired>, trigger: Trigger) -> Vec<Change> {
     let policy = local::policy(NamespacedName::new("", ""));
     let as_applied = |one: &Desired| {
-        let object = body::labelled(one, &policy.owner);
-        Departed {
-            id: one.id.clone(),
-            live: Some(Live { uid: format!("{:?}", one.id).into(), ..Live::parse(&object) }),
-            deletes_claims: deletes_its_claims(&one.id, &object),
-            remembered: Default::default(),
-            wanted_by: None,
-            helm_release: None,
-            contents: Default::default(),
-        }
+        let mut object = body::labelled(one, &policy.owner);
+        body::set(&mut object, &["metadata", "uid"], format!("{:?}", one.id).into());
+        Candidate::new(one.id.clone(), Some(&object))
     };
+    let candidates = removed.map(as_applied).collect();
     let facts = Facts {
         trigger,
-        departed: departed.map(as_applied).collect(),
+        candidates,
         wanted_uids: Default::default(),
-        approved_uids: Default::default(),
-        broken_peer: None,
+        approvals: Default::default(),
     };
-    prune::decide(&facts, &policy).changes
+    let verdicts = deletion::decide(&facts, &PeerSet::default(), &policy).verdicts;
+    let change =
+        |(one, verdict): (Candidate, Verdict)| Change { id: one.id, action: verdict.in_the_end() };
+    facts.candidates.into_iter().zip(verdicts).map(change).collect()
 }

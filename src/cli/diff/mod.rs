@@ -8,13 +8,16 @@ use serde::Serialize;
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::local::{Neighbours, Options, Session};
+use super::local::{Local, Options};
 use super::{KubeFlags, block_on, terminal};
 use crate::changeset::hooks::Event;
-use crate::changeset::{Action, Change, Release, Skip};
+use crate::changeset::{Action, Change, Skip};
+use crate::delivery::{self, Delivered, Mode, Session};
 use crate::manifest::{ObjectId, Redactor, yaml};
-use crate::sync::{Memory, Preview, Versions};
+use crate::sync::Versions;
 
+/// The action, as programs know it, that leaves an object in place and no longer manages it.
+const UNMANAGE: &str = "release";
 /// Past this, the lines of one object are compared more coarsely.
 const COMPARISON_TIME: std::time::Duration = std::time::Duration::from_secs(2);
 
@@ -69,7 +72,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         terminal::say(&terminal::json(&findings)?)?;
     } else {
         terminal::write(print::text(&findings, terminal::wants_colour()).as_bytes())?;
-        findings.warnings.iter().for_each(|text| terminal::warn(&format!("warning: {text}")));
+        findings.warnings.iter().for_each(|text| terminal::warning(text));
     }
     findings.errors.iter().for_each(|text| terminal::warn(&format!("error: {text}")));
     let differs =
@@ -78,18 +81,18 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
 }
 
 async fn compare_with_cluster(options: &Options, kube: &KubeFlags) -> anyhow::Result<Findings> {
-    let session = Session::open(options, kube, &kube.connect().await?).await?;
-    let rendering = session.build().await?;
-    let peers = Neighbours::new(&session, &rendering.build);
-    let (engine, state) = (session.engine(&session.books, &peers), session.state().await?);
-    let Preview { report, mut versions, hooks } =
-        engine.preview(&rendering.build, state, &mut Memory::default()).await;
+    let client = kube.connect().await?;
+    let local = Local::open(options, kube, &client).await?;
+    let (env, delivery) = local.delivery().await?;
+    let outcome =
+        delivery::run(&env, &delivery, &local.store, &mut Session::default(), Mode::Diff).await;
+    let Delivered { report, mut diff, .. } = outcome.result?;
     let entry = |change: &Change| {
-        Entry::new(change, versions.remove(&change.id).unwrap_or_default(), &rendering.secrets)
+        Entry::new(change, diff.versions.remove(&change.id).unwrap_or_default(), &diff.secrets)
     };
     Ok(Findings {
         changes: report.changes.iter().filter_map(entry).collect(),
-        hooks: hooks.iter().map(|(event, id)| DueHook::new(*event, id)).collect(),
+        hooks: diff.hooks.iter().map(|(event, id)| DueHook::new(*event, id)).collect(),
         errors: report.failures.iter().map(ToString::to_string).collect(),
         warnings: report.warnings,
     })
@@ -108,10 +111,8 @@ impl Entry {
             Action::Adopt => "adopt",
             Action::Recreate => "recreate",
             Action::Delete => "prune",
-            Action::Release(
-                Release::Gone | Release::Terminating | Release::Alias | Release::NotOurs,
-            ) => return None,
-            Action::Release(_) => "release",
+            _ if action.is_routine() => return None,
+            Action::Unmanage(_) => UNMANAGE,
             Action::Hold(_) => "hold",
             Action::Skip(_) => "skip",
         };

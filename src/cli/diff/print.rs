@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{DueHook, Entry, Findings};
+use super::{DueHook, Entry, Findings, UNMANAGE};
 use crate::cli::terminal::printable;
 
 const BOLD: &str = "1";
@@ -20,7 +20,8 @@ pub fn text(findings: &Findings, colour: bool) -> String {
     };
     for Entry { object, action, reason, diff, .. } in &findings.changes {
         let reason = reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-        add(&format!("{action} {object}{reason}"), Some(BOLD));
+        let aside = if *action == UNMANAGE { ", no longer managed" } else { "" };
+        add(&format!("{} {object}{aside}{reason}", verb(action)), Some(BOLD));
         for line in diff.iter().flat_map(|diff| diff.lines().chain([""])) {
             let styles = [('-', RED), ('+', GREEN), ('@', CYAN)];
             add(
@@ -36,9 +37,14 @@ pub fn text(findings: &Findings, colour: bool) -> String {
     text
 }
 
+fn verb(action: &str) -> &str {
+    if action == UNMANAGE { "leave" } else { action }
+}
+
 fn summary(findings: &Findings) -> Option<String> {
     let mut counts = IndexMap::<_, usize>::new();
-    let actions = findings.changes.iter().filter(|one| one.is_difference).map(|one| one.action);
+    let actions =
+        findings.changes.iter().filter(|one| one.is_difference).map(|one| verb(one.action));
     for action in actions.chain(findings.hooks.iter().map(|_| "run")) {
         *counts.entry(action).or_default() += 1;
     }

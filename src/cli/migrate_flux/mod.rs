@@ -5,14 +5,15 @@ mod network;
 mod preview;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, bail};
 
 use super::{KubeFlags, block_on, terminal};
 use crate::api::{GitRepository, Kind, Kustomization, Object};
 use crate::cluster::{Client, Filter, Resource};
-use crate::controller::Standalone;
 use crate::manifest::ObjectId;
+use crate::source::once;
 use installation::Installation;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,7 +45,7 @@ pub fn run(kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let installation =
             Installation::read(&client).await.context("Flux's controllers cannot be read")?;
         let repositories = list::<GitRepository>(&client).await?;
-        let mut findings: Vec<_> = repositories.iter().map(repository).collect();
+        let mut findings: Vec<_> = repositories.iter().map(|it| repository(it)).collect();
         findings.extend(preview::preview_all(&client, &kustomizations, &installation).await?);
         findings.retain(|it| kube.namespace.as_ref().is_none_or(|only| it.id.namespace == only));
         findings.extend(network::check(&client, &kustomizations, &installation).await?);
@@ -58,18 +59,18 @@ pub fn run(kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     })
 }
 
-async fn list<K: Kind>(client: &Client) -> anyhow::Result<Vec<Object<K>>> {
+async fn list<K: Kind>(client: &Client) -> anyhow::Result<Vec<Arc<Object<K>>>> {
     let listed = match client.list(&Resource::of::<K>(), &Filter::default()).await {
         Err(error) if error.is_not_found() => {
             bail!("the cluster serves no {} of {}: is Flux 2 installed?", K::KIND, K::api_version())
         }
         listed => listed.with_context(|| format!("{} cannot be listed", K::PLURAL))?,
     };
-    Ok(listed.iter().map(Object::decode).collect::<Result<_, _>>()?)
+    Ok(listed.iter().map(|it| Object::decode(it).map(Arc::new)).collect::<Result<_, _>>()?)
 }
 
 fn repository(object: &Object<GitRepository>) -> Finding {
-    match Standalone::check_repository(object) {
+    match object.spec.as_ref().map_err(String::clone).and_then(once::check) {
         Ok(()) => Finding { id: object.id(), verdict: Verdict::Supported, details: Vec::new() },
         Err(why) => Finding::new(object.id(), Verdict::Unsupported, why),
     }

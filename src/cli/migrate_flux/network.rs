@@ -16,7 +16,7 @@ const ARTIFACT_PORT: u16 = 9090;
 
 pub async fn check(
     client: &Client,
-    kustomizations: &[Object<Kustomization>],
+    kustomizations: &[std::sync::Arc<Object<Kustomization>>],
     installation: &Installation,
 ) -> anyhow::Result<Vec<Finding>> {
     let usual = json!({"app": "source-controller"});

@@ -7,11 +7,11 @@ use chrono::{TimeDelta, Utc};
 use parking_lot::Mutex;
 
 use super::Controller;
-use super::clusters::Connection;
-use super::journal::Journal;
-use super::settings::Settings;
-use crate::changeset::{Action, Owner, Skip};
+use super::migration_watch::MigrationWatch;
+use crate::api::{Kustomization, Object};
+use crate::changeset::{Action, Build, OtherOwner, Skip};
 use crate::cluster::events::{Event, Severity};
+use crate::delivery::{Delivery, InventoryStore};
 use crate::manifest::{NamespacedName, ObjectId};
 use crate::migrate::operators::{APP, App, CHART, Chart};
 use crate::migrate::{
@@ -19,7 +19,7 @@ use crate::migrate::{
     Step, Subject,
 };
 use crate::sync::record::NoteState;
-use crate::sync::{Build, Phase, Report, Waiting};
+use crate::sync::{Connection, Phase, Report, Waiting, approve_command};
 
 const BUSY_RETRY: TimeDelta = TimeDelta::seconds(5);
 /// How much of a plan a status shows.
@@ -28,10 +28,12 @@ const MOST_PLAN_LINES: usize = 60;
 /// The migrations of one run of one Kustomization.
 pub struct Migrations<'a> {
     pub controller: &'a Controller,
-    pub settings: &'a Settings<'a>,
+    pub object: &'a Object<Kustomization>,
+    pub delivery: &'a Delivery,
+    pub watch: &'a MigrationWatch,
     pub connection: &'a Connection,
     pub build: &'a Build,
-    pub journal: &'a Journal<'a>,
+    pub store: &'a InventoryStore<'a>,
 }
 
 /// Where one release stands.
@@ -54,15 +56,15 @@ impl Migrations<'_> {
         if report.phase == Phase::Observe {
             return false;
         }
-        let (meta, blocking) = (&self.settings.object.meta, blocking_releases(report));
+        let (meta, blocking) = (&self.object.meta, blocking_releases(report));
         let named = migrate::parse_adopt_from(meta.annotation(ADOPT_FROM).unwrap_or_default());
         let named = named.map_err(|why| report.warnings.push(why)).unwrap_or_default();
-        let known = self.connection.migrations().migrations().await;
+        let known = self.watch.migrations().await;
         let begun = known.iter().filter(|it| it.to == meta.key()).map(|it| &it.subject.release);
         let unchecked =
             named.iter().chain(&report.helm_releases).filter(|it| !absent.contains(*it));
         // Outside a window no migration begins, and one that has begun is seen through.
-        let unbegun = unchecked.chain(blocking.keys()).filter(|_| !self.settings.is_closed);
+        let unbegun = unchecked.chain(blocking.keys()).filter(|_| !self.delivery.is_window_closed);
         let releases: BTreeSet<_> = unbegun.chain(begun).cloned().collect();
 
         let (mut adopted, mut approvals) = (false, Vec::new());
@@ -84,8 +86,8 @@ impl Migrations<'_> {
                 }
                 Ok(ReleaseState::Unapproved(digest, plan)) => {
                     let advice = format!(
-                        "to go on, put the fields that go into Git, run holdfast approve {} -n {}, or set {APPROVE_MIGRATION}: \"{digest}\"",
-                        meta.name, meta.namespace
+                        "to go on, put the fields that go into Git, run {}, or set {APPROVE_MIGRATION}: \"{digest}\"",
+                        approve_command(&meta.key(), &digest)
                     );
                     approvals.push(digest);
                     note(
@@ -136,10 +138,10 @@ impl Migrations<'_> {
         is_named: bool,
         report: &mut Report,
     ) -> Result<ReleaseState, Error> {
-        let key = self.settings.object.meta.key();
+        let key = self.object.meta.key();
         match progress.map(|progress| &**progress) {
             Some(progress) if progress.to != key => {
-                self.connection.migrations().wake_on_change(&key);
+                self.watch.wake_on_change(&key);
                 Ok(ReleaseState::Unasked(format!("wait: {progress}")))
             }
             Some(progress) if progress.step.has_adopted() => self.wind_up(progress).await,
@@ -166,8 +168,8 @@ impl Migrations<'_> {
         release: &NamespacedName,
         is_named: bool,
     ) -> Result<Result<Subject, String>, Error> {
-        let key = self.settings.object.meta.key();
-        let charts = match self.connection.migrations().charts(&key).await {
+        let key = self.object.meta.key();
+        let charts = match self.watch.charts(&key).await {
             // The plan looks for a Chart again, and says what it may not read.
             Err(error) if error.is_forbidden() => Vec::new(),
             charts => charts?,
@@ -196,17 +198,12 @@ impl Migrations<'_> {
     }
 
     async fn app_of(&self, chart: &Chart) -> Result<Option<Arc<App>>, Error> {
-        let kubeconfig = migrate::kubeconfig_of(self.settings.object);
+        let kubeconfig = migrate::kubeconfig_of(self.object);
         Ok(self.apps().await?.into_iter().find(|app| app.installs(chart, kubeconfig.as_ref())))
     }
 
     async fn apps(&self) -> Result<Vec<Arc<App>>, Error> {
-        Ok(self
-            .controller
-            .clusters
-            .local_migrations()
-            .apps(&self.settings.object.meta.key())
-            .await?)
+        Ok(self.controller.clusters.home_migrations.apps(&self.object.meta.key()).await?)
     }
 
     async fn take_over(
@@ -232,13 +229,13 @@ impl Migrations<'_> {
         }
         let mut destination = Destination {
             build: self.build,
-            ignored: &self.settings.ignored,
+            delivery: self.delivery,
             state: &mut report.state,
-            ledger: self.journal,
+            store: self.store,
         };
         let plan = migration.plan(&destination, stored.as_ref()).await?;
         plan.ensure_unblocked()?;
-        let given = self.settings.object.meta.annotation(APPROVE_MIGRATION).unwrap_or_default();
+        let given = self.object.meta.annotation(APPROVE_MIGRATION).unwrap_or_default();
         if let Some(digest) =
             plan.approval(stored.as_ref()).filter(|digest| !given.contains(digest))
         {
@@ -286,7 +283,7 @@ impl Migrations<'_> {
             );
         }
         if let Some(key) = chart {
-            let charts = self.connection.migrations().charts(&progress.to).await?;
+            let charts = self.watch.charts(&progress.to).await?;
             states.extend(charts.iter().map(|it| &it.state).find(|it| it.key == *key).cloned());
         }
         Ok(states.is_empty() || states.iter().any(|state| state.terminating))
@@ -298,7 +295,7 @@ impl Migrations<'_> {
         subject: Subject,
         steps: impl AsyncFnOnce(&Migration<'_>) -> Result<ReleaseState, Error>,
     ) -> Result<ReleaseState, Error> {
-        let (context, object) = (&self.controller.context, self.settings.object);
+        let (context, object) = (&self.controller.context, self.object);
         let home = match &self.connection.account {
             Some(account) => context.client.as_service_account(&account.namespace, &account.name),
             None => context.client.clone(),
@@ -306,7 +303,7 @@ impl Migrations<'_> {
         let done = Mutex::new(Vec::new());
         let migration = Migration {
             home: &home,
-            target: &self.connection.target.client,
+            target: &self.connection.client,
             subject,
             to: object.meta.key(),
             driver: Driver::Controller,
@@ -328,7 +325,7 @@ impl Migrations<'_> {
 fn blocking_releases(report: &Report) -> BTreeMap<NamespacedName, HashSet<ObjectId>> {
     let mut releases = BTreeMap::<_, HashSet<_>>::new();
     for change in &report.changes {
-        if let Action::Skip(Skip::OwnedElsewhere(Owner::HelmRelease(release))) = &change.action {
+        if let Action::Skip(Skip::OwnedElsewhere(OtherOwner::Helm(release))) = &change.action {
             releases.entry(release.clone()).or_default().insert(change.id.clone());
         }
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use crate::cluster::{Cache, Client, Error, Filter, Resource};
-use crate::controller::queue::{Priority, Queue};
+use crate::controller::runtime::{Priority, Queue};
 use crate::manifest::NamespacedName;
 use crate::migrate::operators::{APP, App, CHART, Chart, Operator};
 use crate::migrate::{self, Driver, Progress};

@@ -1,88 +1,87 @@
 //! The Kustomization controller: what wakes a Kustomization, and what is kept between its runs.
 
-mod checks;
 mod clusters;
-mod dependencies;
-mod doubt;
-mod journal;
-mod lockout;
-mod lookout;
+mod environment;
+mod events;
+mod finalize;
 mod metrics;
 mod migration;
 mod migration_watch;
-mod order;
-mod peers;
-mod policy;
 mod reconcile;
-mod removal;
-mod session;
-mod settings;
-mod standalone;
 mod standby;
 mod status;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use clusters::Clusters;
-use futures::FutureExt;
+use migration_watch::MigrationWatch;
 use parking_lot::Mutex;
-use session::Session;
-pub use standalone::{Rendering, Standalone, Unbuilt};
 use standby::Standby;
+use tokio::sync::OnceCell;
 
 use super::Context;
-use super::queue::{Priority, Queue};
-use super::references::Waker;
-use super::source::{Snapshot, SourceKey, Sources};
-use super::store::{Store, was_edited};
-use crate::api::{Kustomization, Object, SyncPolicy};
-use crate::cluster::{Cache, Error, Filter, Resource};
+use super::runtime::{self, Priority, Queue};
+use super::source::Sources;
+use crate::cluster::store::was_edited;
+use crate::delivery::{Actor, Caches, Options, OwnerObject, Session};
 use crate::manifest::NamespacedName;
-use crate::outside::{self, World};
-use crate::sync::references::source_name;
-use crate::sync::{Builder, record};
+use crate::render::{self, BuildCache, World};
+use crate::source::{Artifact, SourceRef};
 
 pub struct Controller {
     context: Arc<Context>,
+    options: Options,
     sources: Arc<Sources>,
-    /// Those of every shard: another shard's Kustomization is a peer like any other.
-    pub store: Arc<Store<Kustomization>>,
-    pub policies: Arc<Store<SyncPolicy>>,
-    records: Cache<Result<record::Stored, Error>>,
+    caches: Arc<Caches>,
     queue: Arc<Queue<NamespacedName>>,
-    builder: Builder,
+    builds: BuildCache,
     clusters: Clusters,
-    /// A session is taken out for as long as its Kustomization runs.
-    sessions: Mutex<HashMap<NamespacedName, Session>>,
-    /// Who is to be woken, once, when a Kustomization changes in any way.
+    standby: OnceCell<Standby>,
+    /// One is taken out for as long as its Kustomization runs.
+    states: Mutex<HashMap<NamespacedName, State>>,
+    /// Who is to be woken, once, when a Kustomization or its record changes in any way.
     waiting_on: Arc<Mutex<HashMap<NamespacedName, HashSet<NamespacedName>>>>,
 }
 
+/// What is kept of one Kustomization between its runs.
+#[derive(Default)]
+struct State {
+    uid: String,
+    session: Session,
+    /// Keeps its cluster's watch of migrations running.
+    migrations: Option<Arc<MigrationWatch>>,
+    /// The Helm releases that it would take over, and that do not exist.
+    absent_releases: HashSet<NamespacedName>,
+    finalizing_since: Option<Instant>,
+    /// When a run last failed for a reason that may pass by itself.
+    last_outage: Option<Instant>,
+}
+
 impl Controller {
-    pub fn new(context: Arc<Context>, sources: Arc<Sources>) -> Arc<Self> {
-        let (client, options, queue) =
-            (&context.client, &context.options, Arc::<Queue<_>>::default());
-        let world = World::new(outside::Options {
+    pub fn new(context: Arc<Context>, caches: Arc<Caches>, sources: Arc<Sources>) -> Arc<Self> {
+        let (flags, queue) = (&context.options, Arc::<Queue<_>>::default());
+        let world = World::new(render::Options {
             cache_dir: context.cache_dir.join("remote"),
-            remote_bases: !options.no_remote_bases,
-            helm: options.enable_helm,
+            remote_bases: !flags.no_remote_bases,
+            helm: flags.enable_helm,
         });
-        let decode = |secret: &serde_json::Value| Some(record::Stored::decode(secret));
         Arc::new(Self {
-            store: Arc::new(Store::start(client, Filter::default())),
-            policies: Arc::new(Store::start(client, Filter::default())),
-            records: Cache::start(
-                client,
-                &Resource::SECRET,
-                Filter::labelled(record::LABEL),
-                decode,
-            ),
-            builder: Builder::new(world),
-            clusters: Clusters::new(client, queue.clone()),
-            sessions: Mutex::default(),
+            options: Options {
+                actor: Actor::Controller,
+                home_namespace: context.home_namespace.clone(),
+                default_service_account: flags.default_service_account.clone(),
+                no_cross_namespace_refs: flags.no_cross_namespace_refs,
+                strict_substitutions: flags.strict_substitutions,
+            },
+            builds: BuildCache::new(world),
+            clusters: Clusters::new(&context.client, queue.clone()),
+            standby: OnceCell::new(),
+            states: Mutex::default(),
             waiting_on: Arc::default(),
             queue,
+            caches,
             sources,
             context,
         })
@@ -91,38 +90,54 @@ impl Controller {
     /// Runs until it is dropped.
     pub async fn run(self: Arc<Self>) -> anyhow::Result<()> {
         // Ownership and moves are decided on all Kustomizations, so none may be missing.
-        if let Err(error) = self.store.health().await {
+        if let Err(error) = self.caches.kustomizations.health().await {
             tracing::warn!(%error, "waiting until Kustomizations can be listed; is holdfast installed?");
-            self.store.synced().await;
+            self.caches.kustomizations.synced().await;
         }
         self.follow_kustomizations();
         self.follow_sources();
-        self.context.metrics.measure(&self);
         self.follow_policies();
+        self.context.metrics.measure(&self);
         let workers = self.context.options.concurrency.get().into();
-        let standby = Standby::observe(&self.context).await;
-        let work = self.queue.clone().run(workers, |key| match standby.may_work() {
-            true => self.clone().reconcile_timed(key).boxed(),
-            false => std::future::ready(None).boxed(),
-        });
+        let standby = self.standby.get_or_init(|| Standby::observe(&self.context)).await;
+        let work =
+            runtime::run(self.clone(), self.queue.clone(), workers, self.context.metrics.clone());
         tokio::join!(work, standby.run(|| self.wake_all()));
         Ok(())
     }
 
     fn wake_all(&self) {
-        for object in self.store.all() {
+        for object in self.caches.kustomizations.all() {
             self.queue.wake(&object.meta.key(), Priority::Routine);
         }
     }
 
     fn follow_kustomizations(&self) {
         let (queue, waiting_on) = (self.queue.clone(), self.waiting_on.clone());
-        self.store.on_change(move |key, old, new| {
+        let wake_waiters = move |key: &NamespacedName| {
+            let waiters = waiting_on.lock().remove(key);
+            waiters.iter().flatten().for_each(|waiter| queue.wake(waiter, Priority::Urgent));
+        };
+        let (queue, wake) = (self.queue.clone(), wake_waiters.clone());
+        self.caches.kustomizations.on_change(move |key, old, new| {
             if was_edited(old, new) {
                 queue.wake(key, Priority::Urgent);
             }
-            let waiters = waiting_on.lock().remove(key);
-            waiters.iter().flatten().for_each(|waiter| queue.wake(waiter, Priority::Urgent));
+            wake(key);
+        });
+        self.caches.records.on_change(move |_, old, new| {
+            let record = new.or(old).and_then(|stored| stored.as_ref().ok()?.with_owner());
+            record.inspect(|(owner, _)| wake_waiters(&owner.key));
+        });
+    }
+
+    fn follow_policies(&self) {
+        let (queue, caches) = (self.queue.clone(), Arc::downgrade(&self.caches));
+        self.caches.policies.on_change(move |key, old, new| {
+            let Some(caches) = caches.upgrade().filter(|_| was_edited(old, new)) else { return };
+            for object in caches.kustomizations.within(&key.namespace) {
+                queue.wake(&object.meta.key(), Priority::Urgent);
+            }
         });
     }
 
@@ -130,63 +145,44 @@ impl Controller {
         let (controller, runtime) = (Arc::downgrade(self), tokio::runtime::Handle::current());
         self.sources.on_change(move |source| {
             if let Some(controller) = controller.upgrade() {
-                runtime.spawn(controller.wake_users_of(source.clone()));
+                let source = source.clone();
+                runtime.spawn_blocking(move || controller.wake_users_of(&source));
             }
         });
     }
 
     /// Those whose files changed go before those that only have a new revision to report.
-    async fn wake_users_of(self: Arc<Self>, source: SourceKey) {
-        let mut users = self.store.all();
+    /// It blocks on reading the tree.
+    fn wake_users_of(&self, source: &SourceRef) {
+        let mut users = self.caches.kustomizations.all();
         users.retain(|object| {
-            self.context.is_mine(&object.meta) && source_of(object).as_ref() == Some(&source)
+            self.context.is_mine(&object.meta)
+                && OwnerObject::from(object.clone()).source().as_ref() == Some(source)
         });
         if users.is_empty() {
             return;
         }
-        let snapshot = self.sources.snapshot(&source).await.ok();
-        tokio::task::spawn_blocking(move || {
-            let mut untouched = Vec::new();
-            for key in users.iter().map(|object| object.meta.key()) {
-                if snapshot.as_ref().is_some_and(|snapshot| self.carry_over(&key, snapshot)) {
-                    untouched.push(key);
-                } else {
-                    self.queue.wake(&key, Priority::Urgent);
-                }
+        let (artifact, mut untouched) = (self.sources.artifact(source).ok(), Vec::new());
+        for key in users.iter().map(|object| object.meta.key()) {
+            if artifact.as_ref().is_some_and(|artifact| self.carry_over(&key, artifact)) {
+                untouched.push(key);
+            } else {
+                self.queue.wake(&key, Priority::Urgent);
             }
-            untouched.iter().for_each(|key| self.queue.wake(key, Priority::Routine));
-        });
+        }
+        untouched.iter().for_each(|key| self.queue.wake(key, Priority::Routine));
     }
 
-    /// Whether a Kustomization's build is the same at `snapshot`. It blocks on reading the tree.
-    fn carry_over(&self, key: &NamespacedName, snapshot: &Arc<Snapshot>) -> bool {
-        let slot = self.sessions.lock().get(key).and_then(|session| session.slot.clone());
-        let Some(build) = slot.and_then(|slot| self.builder.carry_over(&slot, &snapshot.tree))
+    /// Whether a Kustomization's build is the same at `artifact`.
+    fn carry_over(&self, key: &NamespacedName, artifact: &Arc<Artifact>) -> bool {
+        let slot = self.states.lock().get(key).and_then(|state| state.session.slot.clone());
+        let Some(build) = slot.and_then(|slot| self.builds.carry_over(&slot, &artifact.tree))
         else {
             return false;
         };
-        // Its turn may be long in coming, and its baseline would keep an old revision in memory.
-        if let Some(session) = self.sessions.lock().get_mut(key)
-            && session.settled.as_ref().is_some_and(|baseline| baseline.build == Some(build))
-        {
-            session.settle(snapshot, Some(build));
+        if let Some(state) = self.states.lock().get_mut(key) {
+            state.session.carry_over(artifact, build);
         }
         true
     }
-
-    fn wait_on(&self, awaited: &NamespacedName, waiter: &NamespacedName) {
-        if awaited != waiter {
-            self.waiting_on.lock().entry(awaited.clone()).or_default().insert(waiter.clone());
-        }
-    }
-
-    fn waker(&self, object: &Object<Kustomization>) -> Waker {
-        let (queue, key) = (self.queue.clone(), object.meta.key());
-        Box::new(move || queue.wake(&key, Priority::Urgent))
-    }
-}
-
-fn source_of(object: &Object<Kustomization>) -> Option<SourceKey> {
-    let spec = object.spec.as_ref().ok()?;
-    Some(SourceKey { kind: spec.source_ref.kind, name: source_name(spec, &object.meta.namespace) })
 }

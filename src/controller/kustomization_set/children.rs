@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use chrono::Utc;
+use serde_json::json;
 
 use super::Controller;
-use super::members::{Member, deletion_policy, dns_label, is_current};
-use crate::api::kustomization_set::{SET_LABEL, Spec, set_of};
+use crate::api::kustomization_set::members::{Member, deletion_policy, dns_label, is_current};
+use crate::api::kustomization_set::{MEMBER_OF, SET_LABEL, Spec, owning_set, set_of};
 use crate::api::{Kustomization, Object};
-use crate::changeset::body;
+use crate::changeset::deletion::Protected;
+use crate::changeset::{Live, Permit, body};
 use crate::cluster::{Address, Error, Mode, OWN_MANAGER, Resource};
 use crate::manifest::{Meta, NamespacedName};
 
@@ -17,30 +19,45 @@ pub type Child = Arc<Object<Kustomization>>;
 impl Controller {
     /// The Kustomizations that name the set as their owner.
     pub(super) fn children(&self, set: &NamespacedName) -> Vec<Child> {
-        let mut all = self.kustomizations.within(&set.namespace);
+        let mut all = self.caches.kustomizations.within(&set.namespace);
         all.retain(|one| set_of(&one.meta).as_ref() == Some(set) && !one.meta.is_terminating());
         all
     }
 
     /// The member's Kustomization, made equal to its manifest.
     pub(super) async fn provide(&self, set: &Meta, member: &Member) -> Result<Child, Error> {
-        let mut manifest = member.manifest.clone().map_err(Error::invalid)?;
+        let mut manifest = member.manifest.clone().map_err(Error::Invalid)?;
         let key = NamespacedName::new(&set.namespace, &member.name);
-        match self.kustomizations.get(&key) {
+        let child = self.caches.kustomizations.get(&key);
+        // With an owner reference, the garbage collector would delete it along with the set.
+        let lives = [Some(Live::parse(&manifest)), child.as_ref().map(|it| Live::from(&it.meta))];
+        let is_protected =
+            lives.iter().flatten().any(|it| Permit::unless_protected(it, Utc::now()).is_err());
+        if is_protected {
+            let metadata = json!({"ownerReferences": null, "annotations": {MEMBER_OF: set.name}});
+            json_patch::merge(&mut manifest, &json!({"metadata": metadata}));
+        }
+        match child {
             None => body::require(&mut manifest, None),
             Some(other) if !belongs_to(&other.meta, set) => {
-                return Err(Error::invalid(format!(
+                return Err(Error::Invalid(format!(
                     "Kustomization {key} exists and is not this set's: delete it, or rename the target"
                 )));
             }
             Some(child) if child.meta.is_terminating() => return Ok(child),
-            Some(child) if set_of(&child.meta).is_some() && is_current(&child, &manifest) => {
+            Some(child)
+                if set_of(&child.meta).is_some()
+                    && owning_set(&child.meta).is_none() == is_protected
+                    && is_current(&child, &manifest) =>
+            {
                 return Ok(child);
             }
             Some(child) => body::set(&mut manifest, &["metadata", "uid"], json!(child.meta.uid)),
         }
         let (client, address) = (&self.context.client, address(&key));
-        self.take_in(&client.apply(&address, &manifest, OWN_MANAGER, Mode::Write).await?)
+        self.caches
+            .kustomizations
+            .take_in(&client.apply(&address, &manifest, OWN_MANAGER, Mode::Write).await?)
     }
 
     /// Brings the set's deletion policy to a Kustomization that the template no longer reaches.
@@ -51,17 +68,45 @@ impl Controller {
         }
         let patch =
             json!({"metadata": {"uid": child.meta.uid}, "spec": {"deletionPolicy": wanted}});
-        self.take_in(&self.context.client.patch(&address(&child.meta.key()), &patch).await?)
+        self.caches
+            .kustomizations
+            .take_in(&self.context.client.patch(&address(&child.meta.key()), &patch).await?)
     }
 
-    pub(super) async fn delete(&self, child: &Child) -> Result<(), Error> {
-        self.context.client.delete(&address(&child.meta.key()), &child.meta).await
+    /// Takes the owner reference off each kept or paused Kustomization, which the garbage
+    /// collector would delete along with the set. That is done whatever state the set is in.
+    pub(super) async fn protect(&self, set: &NamespacedName) -> Result<(), Error> {
+        for child in self.children(set) {
+            if owning_set(&child.meta).is_some() && permit(&child).is_err() {
+                self.detach(&child, Some(&set.name)).await?;
+            }
+        }
+        Ok(())
     }
 
-    fn take_in(&self, answer: &Value) -> Result<Child, Error> {
-        self.kustomizations.note(answer);
-        Ok(Arc::new(Object::decode(answer)?))
+    /// Without `member_of`, the Kustomization has nothing more to do with its set.
+    pub(super) async fn detach(&self, child: &Child, member_of: Option<&str>) -> Result<(), Error> {
+        let others: Vec<_> =
+            child.meta.owner_references.iter().filter(|it| !it.controller).collect();
+        let metadata = json!({
+            "resourceVersion": child.meta.resource_version, "annotations": {MEMBER_OF: member_of},
+            "ownerReferences": others,
+        });
+        let patched = self
+            .context
+            .client
+            .patch(&address(&child.meta.key()), &json!({"metadata": metadata}))
+            .await;
+        self.caches.kustomizations.take_in(&patched?).map(drop)
     }
+
+    pub(super) async fn delete(&self, child: &Child, permit: &Permit) -> Result<(), Error> {
+        self.context.client.delete(&address(&child.meta.key()), permit).await.map(drop)
+    }
+}
+
+pub fn permit(child: &Child) -> Result<Permit, Protected> {
+    Permit::unless_protected(&Live::from(&child.meta), Utc::now())
 }
 
 /// A restore from backup, or `--cascade=orphan`, takes the owner away and leaves the label.

@@ -1,4 +1,4 @@
-//! The clusters that sets select from: kubeconfig Secrets, Cluster API's included.
+//! The watches on the clusters that sets select from.
 
 use std::sync::Arc;
 
@@ -6,13 +6,14 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::members::Cluster;
 use crate::api::kustomization_set::CLUSTER_LABEL;
+use crate::api::kustomization_set::clusters::{
+    CAPI_GROUP, CAPI_LABEL, Cluster, capi_name, clusters,
+};
 use crate::cluster::{Cache, Client, Error, Filter, Resource};
-use crate::manifest::{Meta, NamespacedName};
+use crate::manifest::Meta;
 
-const CAPI_LABEL: &str = "cluster.x-k8s.io/cluster-name";
-const CAPI_CLUSTER: Resource = Resource::namespaced("cluster.x-k8s.io", "", "Cluster", "clusters");
+const CAPI_CLUSTER: Resource = Resource::namespaced(CAPI_GROUP, "", "Cluster", "clusters");
 
 /// Is given the namespace in which a cluster changed, or nothing where that may be any.
 pub type Listener = Arc<dyn Fn(Option<&str>) + Send + Sync>;
@@ -55,23 +56,11 @@ impl Fleet {
             cache.health().await?;
             secrets.extend(cache.within(namespace));
         }
-        secrets.sort_by(|a, b| a.name.cmp(&b.name));
-        secrets.dedup_by(|a, b| a.name == b.name);
         let objects = match secrets.iter().any(|secret| capi_name(secret).is_some()) {
             true => self.capi_clusters().await?,
             false => None,
         };
-        let cluster = |secret: &Arc<Meta>| {
-            let own_name = secret.label(CLUSTER_LABEL);
-            let own_name = own_name.map(|name| if name.is_empty() { &secret.name } else { name });
-            let key = capi_name(secret).map(|name| NamespacedName::new(namespace, name));
-            let object = key.and_then(|key| objects.as_ref()?.get(&key));
-            let mut labels = secret.labels.clone();
-            labels.extend(object.iter().flat_map(|object| object.labels.clone()));
-            let name = own_name.or(capi_name(secret))?.into();
-            Some(Cluster { name, secret: secret.name.to_string(), labels })
-        };
-        Ok(secrets.iter().filter_map(cluster).collect())
+        Ok(clusters(secrets, &objects.map(|all| all.within(namespace)).unwrap_or_default()))
     }
 
     async fn capi_clusters(&self) -> Result<Option<Labels>, Error> {
@@ -92,11 +81,6 @@ impl Fleet {
         }
         Ok(cache)
     }
-}
-
-/// The Cluster whose admin kubeconfig this is, by Cluster API's naming.
-fn capi_name(secret: &Meta) -> Option<&str> {
-    secret.label(CAPI_LABEL).filter(|name| secret.name.strip_suffix("-kubeconfig") == Some(name))
 }
 
 fn watch_labels(

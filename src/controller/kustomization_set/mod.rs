@@ -2,78 +2,95 @@
 
 mod children;
 mod fleet;
-mod members;
+
 mod status;
 
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use crate::api::kustomization_set::clusters::Cluster;
+use crate::api::kustomization_set::members::{self, Member, members};
+use crate::changeset::deletion::Protected;
+use crate::delivery::Caches;
 use chrono::Utc;
 use fleet::Fleet;
-use futures::{FutureExt, StreamExt, stream};
-use members::{Member, members};
-pub use members::{is_set, local_members};
+use futures::{StreamExt, stream};
 
 use super::Context;
-use super::metrics::{Measured, Sample};
-use super::queue::{Priority, Queue};
-use super::store::{Store, was_edited};
-use crate::api::kustomization_set::{Spec, Status, set_of};
-use crate::api::{Kustomization, KustomizationSet, Object};
+use super::metrics::{Measured, Sample, Subject};
+use super::runtime::{self, Next, Priority, Queue, Reconciler, SOON};
+use crate::api::kustomization_set::{Spec, Status, owning_set, set_of};
+use crate::api::{KustomizationSet, Object};
 use crate::changeset::Pause;
 use crate::cluster::events::{Event, Severity};
-use crate::cluster::{Error, Filter, Resource};
+use crate::cluster::store::was_edited;
+use crate::cluster::{Error, Resource};
 use crate::manifest::NamespacedName;
 
 const WORKERS: usize = 4;
 const IN_FLIGHT: usize = 8;
-const TRANSIENT_RETRY: Duration = Duration::from_secs(2);
-const REFUSAL_RETRY: Duration = Duration::from_secs(60);
 /// Lets the news of many targets gather, so that a rollout costs few writes of the status.
 const STATUS_PAUSE: Duration = Duration::from_millis(200);
 
 pub struct Controller {
     context: Arc<Context>,
-    sets: Store<KustomizationSet>,
-    kustomizations: Arc<Store<Kustomization>>,
+    caches: Arc<Caches>,
     /// Nothing is watched until a set has a selector.
     fleet: OnceLock<Fleet>,
     queue: Arc<Queue<NamespacedName>>,
 }
 
 /// Runs until it is dropped.
-pub async fn run(
-    context: Arc<Context>,
-    kustomizations: Arc<Store<Kustomization>>,
-) -> anyhow::Result<()> {
-    let (sets, queue) =
-        (Store::start(&context.client, Filter::default()), Arc::<Queue<_>>::default());
-    kustomizations.synced().await;
+pub async fn run(context: Arc<Context>, caches: Arc<Caches>) -> anyhow::Result<()> {
+    caches.kustomizations.synced().await;
+    let (metrics, queue) = (context.metrics.clone(), Arc::<Queue<_>>::default());
     let waking = queue.clone();
-    sets.on_change(move |key, old, new| {
+    caches.sets.on_change(move |key, old, new| {
         if was_edited(old, new) {
             waking.wake(key, Priority::Urgent);
         }
     });
-    let controller = Arc::new(Controller {
-        context,
-        sets,
-        kustomizations,
-        fleet: OnceLock::new(),
-        queue: queue.clone(),
-    });
+    let controller =
+        Arc::new(Controller { context, caches, fleet: OnceLock::new(), queue: queue.clone() });
     controller.follow_kustomizations();
-    controller.context.metrics.measure(&controller);
-    queue.run(WORKERS, |key| controller.clone().reconcile(key).boxed()).await;
+    metrics.measure(&controller);
+    runtime::run(controller, queue, WORKERS, metrics).await;
     Ok(())
+}
+
+impl Reconciler for Controller {
+    type Key = NamespacedName;
+
+    fn subject(key: &NamespacedName) -> Subject {
+        Subject::of::<KustomizationSet>(key)
+    }
+
+    fn is_mine(&self, key: &NamespacedName) -> bool {
+        self.context.mine(&self.caches.sets, key).is_some()
+    }
+
+    async fn reconcile(self: Arc<Self>, key: NamespacedName) -> Result<Next, Error> {
+        let Some(set) = self.caches.sets.get(&key) else {
+            return self.delete_members_of(&key).await.map(|()| Next::default());
+        };
+        if !self.context.is_mine(&set.meta) {
+            return Ok(Next::default());
+        }
+        self.protect(&key).await?;
+        match Pause::at(&set.meta, Utc::now()) {
+            _ if set.meta.is_terminating() => self.finalize(&set).await.map(|()| Next::default()),
+            Some(pause) => Ok(Next::at(pause.until)),
+            None => self.keep_in_step(&set).await,
+        }
+    }
 }
 
 impl Measured for Controller {
     fn samples(&self) -> Vec<Sample> {
-        let all = self.sets.all();
+        let all = self.caches.sets.all();
         let mine = all.iter().filter(|set| self.context.is_mine(&set.meta));
         mine.map(|set| {
-            let paused = Pause::of(&set.meta).is_some_and(|pause| pause.is_active(Utc::now()));
+            let paused = Pause::at(&set.meta, Utc::now()).is_some();
             Sample::new(set, &set.status.conditions, paused)
         })
         .collect()
@@ -83,7 +100,7 @@ impl Measured for Controller {
 impl Controller {
     fn follow_kustomizations(self: &Arc<Self>) {
         let controller = Arc::downgrade(self);
-        self.kustomizations.on_change(move |key, old, new| {
+        self.caches.kustomizations.on_change(move |key, old, new| {
             let Some(this) = controller.upgrade() else { return };
             for set in [old, new].into_iter().filter_map(|one| set_of(&one?.meta)) {
                 this.queue.wake(&set, Priority::Routine);
@@ -96,63 +113,50 @@ impl Controller {
     }
 
     fn wake_sets(&self, namespace: Option<&str>) {
-        for set in self.sets.all() {
+        for set in self.caches.sets.all() {
             if namespace.is_none_or(|namespace| set.meta.namespace == namespace) {
                 self.queue.wake(&set.meta.key(), Priority::Urgent);
             }
         }
     }
 
-    async fn reconcile(self: Arc<Self>, key: NamespacedName) -> Option<Duration> {
-        let result = match self.sets.get(&key) {
-            Some(set) if !self.context.is_mine(&set.meta) => Ok(None),
-            Some(set) if set.meta.is_terminating() => self.let_go(&set).await.map(|()| None),
-            Some(set) => match Pause::of(&set.meta).filter(|pause| pause.is_active(Utc::now())) {
-                Some(pause) => Ok(pause.until.map(super::time_until)),
-                None => self.keep_in_step(&set).await,
-            },
-            None => self.clear_away(&key).await.map(|()| None),
-        };
-        result.unwrap_or_else(|error| {
-            if !error.is_conflict() {
-                tracing::warn!(set = %key, %error, "the set cannot be reconciled");
-            }
-            Some(retry_after(&error))
-        })
-    }
-
     async fn keep_in_step(
         self: &Arc<Self>,
         set: &Arc<Object<KustomizationSet>>,
-    ) -> Result<Option<Duration>, Error> {
+    ) -> Result<Next, Error> {
         let deletes =
             set.spec.as_ref().is_ok_and(|spec| members::deletion_policy(spec) != "Orphan");
-        let set = &if deletes { self.sets.add_finalizer(set).await? } else { set.clone() };
+        let set = &if deletes { self.caches.sets.add_finalizer(set).await? } else { set.clone() };
         let (status, retry) = match &set.spec {
-            Err(why) => (status::failed(set, why), None),
+            Err(why) => (status::failed(set, why), Next::default()),
             Ok(spec) => match self.clusters(set, spec).await {
                 Err(error) => {
                     let why = format!("the clusters cannot be listed: {error}");
-                    (status::failed(set, &why), Some(TRANSIENT_RETRY))
+                    (status::failed(set, &why), Next::retry(SOON))
                 }
                 Ok(clusters) => match members(&set.meta, spec, &clusters) {
-                    Err(why) => (status::failed(set, &why), None),
+                    Err(why) => (status::failed(set, &why), Next::default()),
                     Ok(members) => self.converge(set, spec, &members).await,
                 },
             },
         };
         if status != set.status {
-            self.sets.write_status(set, &status).await?;
+            self.caches.sets.write_status(set, &status).await?;
             tokio::time::sleep(STATUS_PAUSE).await;
         }
-        Ok(retry)
+        // The end of a member's pause lets it be deleted, or owned again.
+        let pauses = self
+            .children(&set.meta.key())
+            .into_iter()
+            .filter_map(|it| Pause::at(&it.meta, Utc::now())?.until);
+        Ok(retry.or_at(pauses.min()))
     }
 
     async fn clusters(
         self: &Arc<Self>,
         set: &Object<KustomizationSet>,
         spec: &Spec,
-    ) -> Result<Vec<members::Cluster>, Error> {
+    ) -> Result<Vec<Cluster>, Error> {
         if spec.targets.iter().all(|target| target.cluster_selector.is_none()) {
             return Ok(Vec::new());
         }
@@ -170,27 +174,34 @@ impl Controller {
         set: &Object<KustomizationSet>,
         spec: &Spec,
         members: &[Member],
-    ) -> (Status, Option<Duration>) {
+    ) -> (Status, Next) {
         let provisions: Vec<_> = members.iter().map(|one| self.provide(&set.meta, one)).collect();
         let provided: Vec<_> = stream::iter(provisions).buffered(IN_FLIGHT).collect().await;
-        let (mut others, mut retries) = (Vec::new(), Vec::new());
+        let (mut others, mut errors) = (Vec::new(), Vec::new());
         for (member, child) in members.iter().zip(&provided) {
             others.extend(status::unready(&member.target, child.as_deref()));
-            retries
-                .extend(child.as_ref().err().filter(|_| member.manifest.is_ok()).map(retry_after));
+            errors.extend(child.as_ref().err().filter(|_| member.manifest.is_ok()).cloned());
         }
-        // A member that failed may be the heir of one that is to go.
+        // A member that failed may be the successor of one that is to go.
         let may_remove = members.iter().zip(&provided).all(|(member, child)| {
             child.as_ref().err().is_none_or(|error| !member.is_local && !error.is_transient())
         });
-        if let Err(error) = self.tend_others(set, spec, members, may_remove).await {
-            retries.push(retry_after(&error));
-            if !error.is_conflict() {
-                let why = format!("a target cannot be removed: {error}");
-                return (status::failed(set, &why), retries.into_iter().min());
+        let removed = self.tend_others(set, spec, members, may_remove).await;
+        let status = match &removed {
+            Err(error) if !error.is_conflict() => {
+                status::failed(set, &format!("a target cannot be removed: {error}"))
             }
-        }
-        (status::counted(set, members.len(), others), retries.into_iter().min())
+            _ => status::counted(set, members.len(), others),
+        };
+        errors.extend(removed.err());
+        (
+            status,
+            errors
+                .iter()
+                .max_by_key(|it| it.is_transient())
+                .map(Next::after_error)
+                .unwrap_or_default(),
+        )
     }
 
     /// Sees to the Kustomizations that have no manifest, or no target any more.
@@ -206,15 +217,7 @@ impl Controller {
             match member.ok().and_then(|index| members.get(index)) {
                 Some(Member { manifest: Ok(_), .. }) => {}
                 None if may_remove => {
-                    self.delete(&self.align(child.clone(), spec).await?).await?;
-                    let message = format!(
-                        "Kustomization {} is no longer a target, and is deleted with deletionPolicy {}",
-                        child.meta.name,
-                        members::deletion_policy(spec)
-                    );
-                    let (severity, reason) = (Severity::Normal, "TargetRemoved");
-                    let event = Event { severity, reason, message, revision: None };
-                    self.context.events.publish(set, event).await;
+                    self.remove(set, spec, self.align(child, spec).await?).await?
                 }
                 _ => drop(self.align(child, spec).await?),
             }
@@ -222,18 +225,45 @@ impl Controller {
         Ok(())
     }
 
+    /// Deletes the Kustomization of a target that is gone, unless a marker forbids that.
+    async fn remove(
+        &self,
+        set: &Object<KustomizationSet>,
+        spec: &Spec,
+        child: children::Child,
+    ) -> Result<(), Error> {
+        let outcome = match children::permit(&child) {
+            Ok(permit) => {
+                self.delete(&child, &permit).await?;
+                format!("is deleted with deletionPolicy {}", members::deletion_policy(spec))
+            }
+            // It is deleted when its pause ends.
+            Err(Protected::Paused(_)) => return Ok(()),
+            Err(why) => {
+                self.detach(&child, None).await?;
+                format!("is no longer managed: {why}")
+            }
+        };
+        let message =
+            format!("Kustomization {} is no longer a target, and {outcome}", child.meta.name);
+        let event =
+            Event { severity: Severity::Normal, reason: "TargetRemoved", message, revision: None };
+        self.context.events.publish(set, event).await;
+        Ok(())
+    }
+
     /// Members go under their own `deletionPolicy`, so a change to `Orphan` must reach them first.
-    async fn let_go(&self, set: &Object<KustomizationSet>) -> Result<(), Error> {
+    async fn finalize(&self, set: &Object<KustomizationSet>) -> Result<(), Error> {
         if let Ok(spec) = &set.spec {
             for child in self.children(&set.meta.key()) {
                 self.align(child, spec).await?;
             }
         }
-        self.sets.remove_finalizer(set).await
+        self.caches.sets.remove_finalizer(set).await
     }
 
     /// Does at once what the garbage collector does for a deleted set when it gets round to it.
-    async fn clear_away(&self, set: &NamespacedName) -> Result<(), Error> {
+    async fn delete_members_of(&self, set: &NamespacedName) -> Result<(), Error> {
         let mut children = self.children(set);
         children.retain(|child| self.context.is_mine(&child.meta));
         let address = Resource::of::<KustomizationSet>().named(set);
@@ -241,12 +271,13 @@ impl Controller {
             return Ok(());
         }
         for child in children {
-            self.delete(&child).await?;
+            match children::permit(&child) {
+                Ok(permit) if owning_set(&child.meta).is_some() => {
+                    self.delete(&child, &permit).await?
+                }
+                _ => self.detach(&child, None).await?,
+            }
         }
         Ok(())
     }
-}
-
-fn retry_after(error: &Error) -> Duration {
-    if error.is_transient() { TRANSIENT_RETRY } else { REFUSAL_RETRY }
 }

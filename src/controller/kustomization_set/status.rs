@@ -4,10 +4,9 @@ use crate::api::ConditionStatus::{False, True, Unknown};
 use crate::api::kustomization_set::{Status, UnreadyTarget};
 use crate::api::{Conditions, Kustomization, KustomizationSet, Object, shorten};
 use crate::cluster::Error;
+use crate::delivery::reason::{FAILED, PROGRESSING, SUCCEEDED};
 use crate::manifest::some_of;
 
-const PROGRESSING: &str = "Progressing";
-const FAILED: &str = "ReconciliationFailed";
 /// With these limits the status of any fleet fits into its object.
 const MOST_LISTED: usize = 1000;
 const LONGEST_MESSAGE: usize = 500;
@@ -44,7 +43,7 @@ pub fn counted(
     let ready = targets.saturating_sub(others.len());
     others.sort_by_key(|one| one.reason == PROGRESSING);
     let (status, reason) = match others.first() {
-        None => (True, "ReconciliationSucceeded"),
+        None => (True, SUCCEEDED),
         Some(worst) if worst.reason == PROGRESSING => (Unknown, PROGRESSING),
         Some(_) => (False, "TargetsNotReady"),
     };

@@ -53,9 +53,12 @@ impl Collector for Gauges {
         self.each(&mut page, "holdfast_managed_objects", "Objects in the inventory.", |it| {
             Some(it.counts.as_ref()?.managed)
         })?;
-        self.each(&mut page, "holdfast_held_deletions", "Deletions that a brake holds.", |it| {
-            Some(it.counts.as_ref()?.held)
-        })?;
+        self.each(
+            &mut page,
+            "holdfast_held_deletions",
+            "Deletions that are held until a person acts.",
+            |it| Some(it.counts.as_ref()?.held),
+        )?;
         self.each(&mut page, "holdfast_drifted_objects", "Objects that stay unlike Git.", |it| {
             Some(it.counts.as_ref()?.drifted)
         })

@@ -4,7 +4,7 @@
 mod gauges;
 
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use compact_str::CompactString;
 use gauges::Gauges;
@@ -18,9 +18,8 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
-use super::Context;
 use super::leadership::{Replica, Role};
-use super::store::Store;
+
 use crate::api::Kind;
 use crate::cluster::traffic::REQUESTS;
 use crate::manifest::NamespacedName;
@@ -56,18 +55,35 @@ impl Drop for Term<'_> {
 /// The labels that name a custom resource.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Subject {
-    kind: &'static str,
+    kind: CompactString,
     name: CompactString,
     namespace: CompactString,
 }
 
 impl Subject {
     pub fn of<K: Kind>(key: &NamespacedName) -> Self {
-        Self { kind: K::KIND, name: key.name.clone(), namespace: key.namespace.clone() }
+        Self::new(K::KIND, key)
+    }
+
+    pub fn new(kind: &str, key: &NamespacedName) -> Self {
+        Self { kind: kind.into(), name: key.name.clone(), namespace: key.namespace.clone() }
+    }
+
+    /// It has the level of errors, so that it names the object of a log line at any level.
+    pub fn span(&self) -> tracing::Span {
+        let Self { kind, name, namespace } = self;
+        // The JSON log has the span's own name under `name`.
+        tracing::error_span!("reconcile", %kind, %namespace, object = %name)
     }
 
     fn labels(&self) -> [(&str, &str); 3] {
-        [("kind", self.kind), ("name", &self.name), ("namespace", &self.namespace)]
+        [("kind", &self.kind), ("name", &self.name), ("namespace", &self.namespace)]
+    }
+}
+
+impl std::fmt::Display for Subject {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}/{}", self.kind, self.namespace, self.name)
     }
 }
 
@@ -89,6 +105,17 @@ impl Metrics {
 
     pub fn measure(&self, controller: &Arc<impl Measured + 'static>) {
         self.controllers.lock().push(Arc::downgrade(controller) as Weak<dyn Measured>);
+    }
+
+    /// `None` ends the series of an object that is gone, or another shard's.
+    pub fn reconciled(&self, subject: &Subject, took: Option<Duration>) {
+        match took {
+            Some(took) => self.durations.get_or_create(subject).observe(took.as_secs_f64()),
+            None => {
+                self.durations.remove(subject);
+                self.corrections.remove(subject);
+            }
+        }
     }
 
     pub fn corrected(&self, subject: &Subject, objects: usize) {
@@ -134,25 +161,5 @@ impl Metrics {
         let mut page = String::new();
         text::encode(&mut page, &registry)?;
         Ok(page)
-    }
-}
-
-impl Context {
-    /// Times one reconcile. The one that finds its object gone, or another shard's, ends its series.
-    pub(super) async fn timed<K: Kind, T>(
-        &self,
-        store: &Store<K>,
-        key: &NamespacedName,
-        reconcile: impl Future<Output = T>,
-    ) -> T {
-        let began = Instant::now();
-        let (result, subject, metrics) = (reconcile.await, Subject::of::<K>(key), &self.metrics);
-        if store.get(key).is_some_and(|object| self.is_mine(&object.meta)) {
-            metrics.durations.get_or_create(&subject).observe(began.elapsed().as_secs_f64());
-        } else {
-            metrics.durations.remove(&subject);
-            metrics.corrections.remove(&subject);
-        }
-        result
     }
 }

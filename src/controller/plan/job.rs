@@ -5,16 +5,15 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::Options;
-use super::settings::selector_terms;
-use crate::api::Interval;
-use crate::api::plan::{Container, Drain, Secret, Spec};
+
+use crate::api::plan::rules::{CONTROLLER_LABEL, drain_options, is_pinned};
+use crate::api::plan::{Container, Secret, Spec};
+use crate::changeset::is_protective;
 use crate::manifest::{Digest, Meta};
 use crate::node_upgrade::{
     DesiredVersion, NODE_LABEL, Node, PLAN_LABEL, Rules, VERSION_LABEL, plan_label,
 };
 
-/// A drain spares the Pods that have it.
-const CONTROLLER_LABEL: &str = "upgrade.cattle.io/controller";
 const EXCLUSIVE_LABEL: &str = "upgrade.cattle.io/exclusive";
 const HOSTNAME: &str = "kubernetes.io/hostname";
 const NAME_LIMIT: usize = 63;
@@ -42,7 +41,7 @@ impl JobInput<'_> {
             _ => Some(DEADLINE_SECONDS),
         };
         let mut annotations = self.meta.annotations.clone();
-        annotations.retain(|key, _| is_passed_on(key));
+        annotations.retain(|key, value| is_passed_on(key, value));
         let template = json!({
             "metadata": {"labels": self.labels(), "annotations": annotations},
             "spec": self.pod()?,
@@ -75,7 +74,7 @@ impl JobInput<'_> {
 
     fn labels(&self) -> BTreeMap<String, String> {
         let mut labels = self.meta.labels.clone();
-        labels.retain(|key, _| is_passed_on(key));
+        labels.retain(|key, value| is_passed_on(key, value));
         labels.extend([
             (CONTROLLER_LABEL.into(), "holdfast".into()),
             (EXCLUSIVE_LABEL.into(), self.spec.exclusive.to_string()),
@@ -232,52 +231,13 @@ impl JobInput<'_> {
     }
 }
 
-/// The arguments of `kubectl drain` that follow the node.
-pub fn drain_options(drain: &Drain) -> Result<Vec<String>, String> {
-    if drain.delete_local_data.is_some() && drain.delete_emptydir_data.is_some() {
-        return Err("spec.drain: set deleteEmptydirData or deleteLocalData, not both".into());
-    }
-    let selector = drain.pod_selector.clone().unwrap_or_default();
-    let mut terms = selector_terms(&selector, "spec.drain.podSelector")?;
-    terms.push(format!("!{CONTROLLER_LABEL}"));
-    terms.sort_by(|a, b| a.trim_start_matches('!').cmp(b.trim_start_matches('!')));
-    let switch = |name: &str, on: bool| on.then(|| vec![name.to_owned()]);
-    let valued = |name: &str, value: Option<String>| value.map(|value| vec![name.into(), value]);
-    let patience = Some(drain.skip_wait_for_delete_timeout).filter(|seconds| *seconds > 0);
-    let options = [
-        valued("--pod-selector", Some(terms.join(","))),
-        switch("--ignore-daemonsets", drain.ignore_daemon_sets != Some(false)),
-        switch(
-            "--delete-emptydir-data",
-            drain.delete_emptydir_data.or(drain.delete_local_data) != Some(false),
-        ),
-        switch("--force", drain.force),
-        valued("--timeout", drain.timeout.as_ref().map(drain_timeout).transpose()?),
-        valued("--grace-period", drain.grace_period.map(|seconds| seconds.to_string())),
-        switch("--disable-eviction=true", drain.disable_eviction),
-        valued("--skip-wait-for-delete-timeout", patience.map(|seconds| seconds.to_string())),
-    ];
-    Ok(options.into_iter().flatten().flatten().collect())
-}
-
-fn drain_timeout(timeout: &Value) -> Result<String, String> {
-    match (timeout.as_u64(), timeout.as_str()) {
-        (Some(nanos), _) if nanos % 1_000_000 != 0 => Ok(format!("{nanos}ns")),
-        (Some(nanos), _) => Ok(Interval::from(std::time::Duration::from_nanos(nanos)).0),
-        (_, Some("0")) => Ok("0".into()),
-        (_, Some(text)) => Interval(text.into()).parse("spec.drain.timeout").map(|_| text.into()),
-        _ => Err(format!("spec.drain.timeout: {timeout} is negative")),
-    }
-}
-
-/// Whether an image has a tag or a digest. A colon before the last slash belongs to a port.
-pub fn is_pinned(image: &str) -> bool {
-    image.rsplit('/').next().is_some_and(|name| name.contains([':', '@']))
-}
-
-/// A Job with the Plan's ownership labels would pass for an object from Git.
-fn is_passed_on(key: &str) -> bool {
-    !["cattle.io/", "kubectl.kubernetes.io/", "fluxcd.io/"].iter().any(|group| key.contains(group))
+/// A Job with the Plan's ownership labels would pass for an object from Git, and one
+/// with its keep could not be replaced.
+fn is_passed_on(key: &str, value: &str) -> bool {
+    !is_protective(key, value)
+        && !["cattle.io/", "kubectl.kubernetes.io/", "fluxcd.io/"]
+            .iter()
+            .any(|group| key.contains(group))
 }
 
 fn volume_name(secret: &Secret) -> String {

@@ -4,30 +4,25 @@ mod channel;
 mod job;
 mod reconcile;
 mod resolve;
-mod settings;
+
 mod status;
 
 use std::sync::{Arc, Weak};
 
 use channel::Channels;
-use futures::FutureExt;
+
 use serde_json::Value;
-pub use settings::rules;
 
 use super::Context;
 use super::metrics::{Measured, Sample};
-use super::queue::{Priority, Queue};
-use super::store::{Store, requested_at};
+use super::runtime::{self, Priority, Queue};
 use crate::api::Plan;
-use crate::cluster::lease::OtherController;
+use crate::cluster::lease::{OtherController, UPGRADE_CONTROLLER};
+use crate::cluster::store::Store;
 use crate::cluster::{Cache, Filter, Resource};
 use crate::manifest::NamespacedName;
 use crate::node_upgrade::{Job, Node, PLAN_LABEL, Pod, secret_hash};
 
-pub const JOB: Resource = Resource::namespaced("batch", "v1", "Job", "jobs");
-pub const POD: Resource = Resource::namespaced("", "v1", "Pod", "pods");
-/// The Lease of the controller whose API this one serves.
-pub const UPGRADE_CONTROLLER: &str = "system-upgrade-controller";
 const WORKERS: usize = 4;
 
 #[derive(Clone, clap::Args)]
@@ -83,8 +78,8 @@ pub(super) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let controller = Arc::new(Controller {
         store: Store::start(client, Filter::default()),
         nodes: Cache::start(client, &Resource::NODE, Filter::default(), Watched::parse),
-        jobs: Cache::start(client, &JOB, upgrades.clone(), Job::parse),
-        pods: Cache::start(client, &POD, upgrades, Pod::parse),
+        jobs: Cache::start(client, &Resource::JOB, upgrades.clone(), Job::parse),
+        pods: Cache::start(client, &Resource::POD, upgrades, Pod::parse),
         secrets: Cache::start(client, &Resource::SECRET, secrets, |it| Some(secret_hash(it))),
         upgrade_controller: OtherController::observe(client, UPGRADE_CONTROLLER).await,
         channels: Channels::default(),
@@ -95,8 +90,12 @@ pub(super) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     controller.wait_until_synced().await;
     controller.follow_changes();
     context.metrics.measure(&controller);
-    let work =
-        controller.queue.clone().run(WORKERS, |key| controller.clone().reconcile(key).boxed());
+    let work = runtime::run(
+        controller.clone(),
+        controller.queue.clone(),
+        WORKERS,
+        context.metrics.clone(),
+    );
     tokio::join!(work, controller.follow_upgrade_controller());
     Ok(())
 }
@@ -143,7 +142,7 @@ impl Controller {
     fn follow_changes(self: &Arc<Self>) {
         self.follow(&self.store, |controller, key, old, new| {
             let asked =
-                new.filter(|new| old.is_some_and(|old| requested_at(old) != requested_at(new)));
+                new.filter(|new| old.is_some_and(|old| old.requested_at() != new.requested_at()));
             if let Some(Ok(spec)) = asked.map(|plan| &plan.spec) {
                 controller.channels.forget(&spec.channel);
             }

@@ -8,20 +8,20 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::job::JobInput;
-use super::{Controller, JOB, Watched, settings, status};
+use super::{Controller, Watched, status};
 use crate::api::plan::Status;
+use crate::api::plan::rules;
 use crate::api::{Object, Plan};
+use crate::changeset::{Live, Permit};
 use crate::cluster::events::{Event, Severity};
 use crate::cluster::{Error, Mode, Resource};
-use crate::controller::time_until;
+use crate::controller::metrics::Subject;
+use crate::controller::runtime::{Next, Reconciler, SOON};
+
 use crate::manifest::NamespacedName;
 use crate::node_upgrade::{
     Action, Decision, DesiredVersion, Mark, Node, Rules, decide, jobs_with_pods, plan_label,
 };
-
-const AFTER_CONFLICT: Duration = Duration::from_millis(200);
-const AFTER_OUTAGE: Duration = Duration::from_secs(2);
-const AFTER_REFUSAL: Duration = Duration::from_secs(30);
 
 /// A decision, with the nodes as they were when it was made.
 struct Decided {
@@ -35,36 +35,45 @@ struct Failure {
     error: Error,
 }
 
-impl Controller {
-    pub(super) async fn reconcile(self: Arc<Self>, key: NamespacedName) -> Option<Duration> {
-        if self.upgrade_controller.is_active() {
-            return None;
-        }
-        if !self.sees_everything() {
-            return Some(AFTER_OUTAGE);
-        }
-        let result = match self.store.get(&key) {
-            Some(plan) if !self.context.is_mine(&plan.meta) => Ok(None),
-            Some(plan) if key.namespace != self.namespace => self.refuse_stray(&plan).await,
-            Some(plan) => self.roll(&plan).await,
-            None if key.namespace == self.namespace => self.wind_down(&key).await,
-            None => Ok(None),
-        };
-        result.unwrap_or_else(|error| {
-            if error.is_conflict() {
-                return Some(AFTER_CONFLICT);
-            }
-            tracing::warn!(plan = %key, %error, "the rollout will be tried again");
-            Some(if error.is_transient() { AFTER_OUTAGE } else { AFTER_REFUSAL })
-        })
+impl Reconciler for Controller {
+    type Key = NamespacedName;
+
+    fn subject(key: &NamespacedName) -> Subject {
+        Subject::of::<Plan>(key)
     }
 
-    async fn roll(&self, plan: &Arc<Object<Plan>>) -> Result<Option<Duration>, Error> {
-        let checked = settings::rules(plan).and_then(|rules| Ok((plan.spec.as_ref()?, rules)));
+    fn is_mine(&self, key: &NamespacedName) -> bool {
+        key.namespace == self.namespace && self.context.mine(&self.store, key).is_some()
+    }
+
+    async fn reconcile(self: Arc<Self>, key: NamespacedName) -> Result<Next, Error> {
+        if self.upgrade_controller.is_active() {
+            return Ok(Next::default());
+        }
+        if !self.sees_everything() {
+            return Ok(Next::retry(SOON));
+        }
+        match self.store.get(&key) {
+            Some(plan) if !self.context.is_mine(&plan.meta) => {}
+            Some(plan) if key.namespace != self.namespace => self.refuse_stray(&plan).await?,
+            Some(plan) => return self.roll(&plan).await,
+            None if key.namespace == self.namespace => self.wind_down(&key).await?,
+            None => {}
+        }
+        Ok(Next::default())
+    }
+}
+
+impl Controller {
+    async fn roll(&self, plan: &Arc<Object<Plan>>) -> Result<Next, Error> {
+        let checked = rules::rules(plan).and_then(|rules| Ok((plan.spec.as_ref()?, rules)));
         let (spec, mut rules) = match checked {
             Ok(checked) => checked,
             Err(why) => {
-                return self.report(plan, status::invalid(&plan.status, &why)).await.map(|_| None);
+                return self
+                    .report(plan, status::invalid(&plan.status, &why))
+                    .await
+                    .map(|_| Next::default());
             }
         };
         let resolution = self.resolve(plan, spec, &rules).await;
@@ -74,7 +83,7 @@ impl Controller {
         }
         // A channel can be slow, and the Plan may have changed meanwhile.
         if self.store.get(&rules.plan).is_none_or(|latest| !Arc::ptr_eq(&latest, plan)) {
-            return Ok(Some(Duration::ZERO));
+            return Ok(Next::after(Duration::ZERO));
         }
         let decided = self.decide(&rules, &plan.status.applying);
         let derive =
@@ -90,25 +99,25 @@ impl Controller {
         self.report(&plan, derive(&plan, message.as_deref())).await?;
 
         let poll = resolution.expires.map(|at| at.saturating_duration_since(Instant::now()));
-        let change = decided.decision.expires().map(time_until);
-        failure.map_or(Ok(poll.into_iter().chain(change).min()), |failure| Err(failure.error))
+        let next = Next::after(poll).or_at(decided.decision.expires());
+        failure.map_or(Ok(next), |failure| Err(failure.error))
     }
 
     /// Sees the nodes of a deleted Plan back into service.
-    async fn wind_down(&self, key: &NamespacedName) -> Result<Option<Duration>, Error> {
+    async fn wind_down(&self, key: &NamespacedName) -> Result<(), Error> {
         let rules = Rules::none(key.clone());
         let result = self.act(None, &rules, &self.decide(&rules, &[])).await;
-        result.map(|()| None).map_err(|failure| failure.error)
+        result.map_err(|failure| failure.error)
     }
 
     /// A Plan that has a hash is, or was, another controller's, and its status is left alone.
-    async fn refuse_stray(&self, plan: &Arc<Object<Plan>>) -> Result<Option<Duration>, Error> {
+    async fn refuse_stray(&self, plan: &Arc<Object<Plan>>) -> Result<(), Error> {
         if plan.status.latest_hash.is_none() {
             let why =
                 format!("holdfast runs only the Plans of --plan-namespace {}", self.namespace);
             self.report(plan, status::invalid(&plan.status, &why)).await?;
         }
-        Ok(None)
+        Ok(())
     }
 
     fn decide(&self, rules: &Rules, applying: &[String]) -> Decided {
@@ -148,14 +157,23 @@ impl Controller {
         let watched = nodes.iter().find(|watched| watched.node.name == name);
         match (action, watched) {
             (Action::DeleteJob(job), _) => {
-                self.context.client.delete(&JOB.named(&job.meta.key()), &job.meta).await
+                let address = Resource::JOB.named(&job.meta.key());
+                let permit = Permit::unless_protected(&Live::from(&job.meta), Utc::now()).map_err(
+                    |why| {
+                        Error::Invalid(format!(
+                            "{} must be deleted, and {why}: remove that marker",
+                            address.id()
+                        ))
+                    },
+                )?;
+                self.context.client.delete(&address, &permit).await.map(drop)
             }
             (_, None) => Ok(()),
             (Action::CreateJob, Some(it)) => self.create_job(plan, rules, &it.node, nodes).await,
             (Action::Mark(mark), Some(it)) => {
                 self.patch(it, it.node.patch(&rules.plan.name, Some(mark))).await
             }
-            (Action::Release, Some(it)) => {
+            (Action::Unmark, Some(it)) => {
                 self.patch(it, it.node.patch(&rules.plan.name, None)).await
             }
             (Action::Finish(mark), Some(it)) => self.finish(plan, &rules.plan.name, it, mark).await,
@@ -177,9 +195,10 @@ impl Controller {
         let (options, nodes) = (&self.context.options.plans, &Watched::nodes(nodes));
         let job = JobInput { meta, spec, rules, target, options, node, nodes }
             .job()
-            .map_err(Error::invalid)?;
-        self.jobs
-            .note(&self.context.client.create(&JOB, &self.namespace, &job, Mode::Write).await?);
+            .map_err(Error::Invalid)?;
+        self.jobs.note(
+            &self.context.client.create(&Resource::JOB, &self.namespace, &job, Mode::Write).await?,
+        );
         self.announce(plan, "SyncJob", format!("upgrading {}", node.name), &target.version).await;
         Ok(())
     }
@@ -196,7 +215,7 @@ impl Controller {
         let labels = &mut patch["metadata"]["labels"];
         let spec = plan.and_then(|plan| plan.spec.as_ref().ok());
         for (key, value) in spec.iter().flat_map(|spec| &spec.post_complete_labels) {
-            labels[key] = settings::expand(value, &done).into();
+            labels[key] = rules::expand(value, &done).into();
         }
         labels[plan_label(name)] = json!(done.hash);
         self.patch(watched, patch).await?;

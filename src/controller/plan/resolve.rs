@@ -2,8 +2,8 @@
 
 use tokio::time::Instant;
 
-use super::settings::{self, is_label_value};
-use super::{Controller, job};
+use super::Controller;
+use crate::api::plan::rules::{self, is_label_value, is_pinned};
 use crate::api::plan::{AFTER, ALLOW_DOWNGRADE, Spec};
 use crate::api::{Object, Plan};
 use crate::manifest::NamespacedName;
@@ -46,8 +46,7 @@ impl Controller {
             }
         };
         let target = self.secret_hashes(plan, spec).and_then(|secrets| {
-            let target =
-                settings::target(plan, spec, version.map_err(Fault::Unresolved)?, &secrets);
+            let target = rules::target(plan, spec, version.map_err(Fault::Unresolved)?, &secrets);
             self.with_nodes(|nodes| refuse_downgrade(plan, spec, rules, &target, nodes))?;
             Ok(target)
         });
@@ -80,7 +79,7 @@ impl Controller {
         let Some(first) = self.store.get(&NamespacedName::new(&self.namespace, name)) else {
             return waiting("to exist");
         };
-        let (Ok(first_spec), Ok(mut rules)) = (&first.spec, settings::rules(&first)) else {
+        let (Ok(first_spec), Ok(mut rules)) = (&first.spec, rules::rules(&first)) else {
             return waiting("to be valid");
         };
         let Ok(target) = self.resolve(&first, first_spec, &rules).await.target else {
@@ -88,7 +87,7 @@ impl Controller {
         };
         // One commit changes both Plans, but one of them is written first.
         let same_image = first_spec.upgrade.image == spec.upgrade.image;
-        let same_product = same_image && !job::is_pinned(&spec.upgrade.image)
+        let same_product = same_image && !is_pinned(&spec.upgrade.image)
             || Distribution::of(&own.version).is_some()
                 && Distribution::of(&target.version).is_some();
         if same_product

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Snapshot, SourceKey, Unavailable};
-use crate::controller::queue::{Priority, Queue};
+use crate::controller::runtime::{Priority, Queue};
+use crate::source::{SourceRef, StoredArtifact, Unavailable};
 
-pub type Answer = Result<Arc<Snapshot>, Unavailable>;
-type Listener = Arc<dyn Fn(&SourceKey) + Send + Sync>;
+pub type Answer = Result<Arc<StoredArtifact>, Unavailable>;
+type Listener = Arc<dyn Fn(&SourceRef) + Send + Sync>;
 
 pub struct Answers {
-    slots: Mutex<HashMap<SourceKey, Slot>>,
+    slots: Mutex<HashMap<SourceRef, Slot>>,
     listeners: Mutex<Vec<Listener>>,
-    queue: Arc<Queue<SourceKey>>,
+    queue: Arc<Queue<SourceRef>>,
 }
 
 struct Slot {
@@ -22,7 +22,7 @@ struct Slot {
     /// Whether anyone has asked since the answer last became pending.
     wanted: bool,
     /// The sources that include this one, and have seen this answer.
-    includers: HashSet<SourceKey>,
+    includers: HashSet<SourceRef>,
 }
 
 impl Default for Slot {
@@ -32,16 +32,16 @@ impl Default for Slot {
 }
 
 impl Answers {
-    pub fn new(queue: Arc<Queue<SourceKey>>) -> Self {
+    pub fn new(queue: Arc<Queue<SourceRef>>) -> Self {
         Self { slots: Mutex::default(), listeners: Mutex::default(), queue }
     }
 
-    pub fn on_change(&self, listener: impl Fn(&SourceKey) + Send + Sync + 'static) {
+    pub fn on_change(&self, listener: impl Fn(&SourceRef) + Send + Sync + 'static) {
         self.listeners.lock().push(Arc::new(listener));
     }
 
     /// Asking for a pending answer sets off the work that finds it.
-    pub fn ask(&self, key: &SourceKey, includer: Option<&SourceKey>) -> Answer {
+    pub fn ask(&self, key: &SourceRef, includer: Option<&SourceRef>) -> Answer {
         let mut slots = self.slots.lock();
         let slot = slots.entry(key.clone()).or_default();
         slot.includers.extend(includer.cloned());
@@ -51,15 +51,15 @@ impl Answers {
         slot.answer.clone()
     }
 
-    pub fn is_wanted(&self, key: &SourceKey) -> bool {
+    pub fn is_wanted(&self, key: &SourceRef) -> bool {
         self.slots.lock().get(key).is_some_and(|slot| slot.wanted)
     }
 
-    pub fn snapshot(&self, key: &SourceKey) -> Option<Arc<Snapshot>> {
+    pub fn stored(&self, key: &SourceRef) -> Option<Arc<StoredArtifact>> {
         self.slots.lock().get(key)?.answer.clone().ok()
     }
 
-    pub fn set(&self, key: &SourceKey, answer: Answer) {
+    pub fn set(&self, key: &SourceRef, answer: Answer) {
         let includers = {
             let mut slots = self.slots.lock();
             let slot = slots.entry(key.clone()).or_default();
@@ -77,7 +77,7 @@ impl Answers {
     }
 
     /// Fails the answer for a source that is gone, and keeps it only if someone asked.
-    pub fn withdraw(&self, key: &SourceKey, message: String) {
+    pub fn withdraw(&self, key: &SourceRef, message: String) {
         self.set(key, Err(Unavailable::Failed(message)));
         let mut slots = self.slots.lock();
         if slots.get(key).is_some_and(|slot| !slot.wanted) {

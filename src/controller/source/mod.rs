@@ -4,112 +4,49 @@
 //! Then, and for the other kinds, it takes what the status announces (`follow`).
 
 mod answers;
-mod fault;
 mod follow;
-mod login;
 mod metrics;
-mod once;
+mod newest;
 mod poll;
-mod recipe;
 mod server;
-mod settings;
 mod status;
 mod webhook;
-mod worker;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use answers::Answers;
-use chrono::{DateTime, Utc};
-use futures::FutureExt;
-pub use once::{check, fetch, fetch_unborn};
 use parking_lot::Mutex;
-use server::ArtifactStorage;
-use tokio::sync::{OnceCell, oneshot};
+use tokio::sync::{Notify, OnceCell};
 use tokio_util::sync::CancellationToken;
-use worker::Worker;
 
 use super::Context;
-use super::queue::{Priority, Queue};
-use super::store::{Store, was_edited};
+use super::metrics::Subject;
+use super::runtime::{self, Next, Priority, Queue, Reconciler};
 use crate::api::git_repository::ArtifactStatus;
 use crate::api::kustomization::SourceKind;
 use crate::api::{GitRepository, Object};
 use crate::changeset::Pause;
 use crate::cluster::lease::{OtherController, SOURCE_CONTROLLER};
-use crate::cluster::{Cache, Filter};
-use crate::git::Files;
+use crate::cluster::store::{Store, was_edited};
+use crate::cluster::{Backoff, Cache, Error, Filter};
 use crate::manifest::NamespacedName;
-use crate::tree::Tree;
+use crate::source::git::{self, GitCache};
+use crate::source::{Artifact, ArtifactStorage, SourceRef, Unavailable, resource};
 
 /// Polls wait on the network, and the queue lets a slow one go on without its worker.
 const WORKERS: usize = 64;
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct SourceKey {
-    pub kind: SourceKind,
-    pub name: NamespacedName,
-}
-
-impl SourceKey {
-    fn git(name: NamespacedName) -> Self {
-        Self { kind: SourceKind::GitRepository, name }
-    }
-}
-
-/// The files of one revision.
-pub struct Snapshot {
-    pub revision: String,
-    pub origin_revision: Option<String>,
-    pub digest: String,
-    /// When it was committed, or else when its artifact was made.
-    pub committed: DateTime<Utc>,
-    pub tree: Arc<dyn Tree>,
-    files: Files,
-    artifact: ArtifactStatus,
-}
-
-impl Snapshot {
-    fn new(artifact: ArtifactStatus, files: Files, committed: Option<DateTime<Utc>>) -> Arc<Self> {
-        let origin =
-            artifact.metadata.as_ref().and_then(|all| all.get("org.opencontainers.image.revision"));
-        Arc::new(Self {
-            revision: artifact.revision.clone(),
-            origin_revision: origin.cloned(),
-            digest: artifact.digest.clone(),
-            committed: committed.unwrap_or(artifact.last_update_time),
-            tree: Arc::new(files.clone()),
-            files,
-            artifact,
-        })
-    }
-}
-
-/// By identity: a revision that was fetched again replaces a copy that may be damaged.
-impl PartialEq for Snapshot {
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self, other)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Unavailable {
-    /// Not known yet. A change follows.
-    Pending,
-    Failed(String),
-}
+const AFTER_FAULT: Backoff =
+    Backoff::Doubling { first: Duration::from_millis(400), longest: Duration::from_secs(60) };
 
 /// What is kept of a source from one reconcile to the next.
 #[derive(Default)]
 struct State {
-    worker: Option<(String, Arc<Mutex<Worker>>)>,
+    cache: Option<(String, Arc<Mutex<GitCache>>)>,
     /// Ends the fetch under way.
     cancel: CancellationToken,
-    failures: u32,
+    polls: newest::Polls,
     /// The artifact that was last seen in a status which another controller writes.
     announced: Option<ArtifactStatus>,
 }
@@ -120,15 +57,17 @@ pub struct Sources {
     /// The kinds that only Flux serves. Each is watched from when a Kustomization first names it.
     others: Mutex<HashMap<SourceKind, Arc<Cache<Option<ArtifactStatus>>>>>,
     source_controller: OnceCell<OtherController>,
-    queue: Arc<Queue<SourceKey>>,
+    queue: Arc<Queue<SourceRef>>,
     answers: Answers,
-    states: Mutex<HashMap<SourceKey, State>>,
+    states: Mutex<HashMap<SourceRef, State>>,
     storage: Arc<ArtifactStorage>,
+    /// Tells of the end of each reconcile.
+    reconciled: Notify,
 }
 
 impl Sources {
     pub fn new(context: Arc<Context>) -> Arc<Self> {
-        let queue = Arc::<Queue<SourceKey>>::default();
+        let queue = Arc::<Queue<SourceRef>>::default();
         Arc::new(Self {
             repositories: Store::start(&context.client, Filter::default()),
             others: Mutex::default(),
@@ -136,18 +75,19 @@ impl Sources {
             answers: Answers::new(queue.clone()),
             states: Mutex::default(),
             storage: Arc::default(),
+            reconciled: Notify::new(),
             queue,
             context,
         })
     }
 
     /// The last good revision, also while the source is paused or its polls fail.
-    pub async fn snapshot(&self, key: &SourceKey) -> Result<Arc<Snapshot>, Unavailable> {
-        self.answers.ask(key, None)
+    pub fn artifact(&self, key: &SourceRef) -> Result<Arc<Artifact>, Unavailable> {
+        self.answers.ask(key, None).map(|stored| stored.artifact.clone())
     }
 
-    /// Calls `listener`, which must not block, whenever [`Sources::snapshot`] has a new answer.
-    pub fn on_change(&self, listener: impl Fn(&SourceKey) + Send + Sync + 'static) {
+    /// Calls `listener`, which must not block, whenever [`Sources::artifact`] has a new answer.
+    pub fn on_change(&self, listener: impl Fn(&SourceRef) + Send + Sync + 'static) {
         self.answers.on_change(listener);
     }
 
@@ -157,27 +97,21 @@ impl Sources {
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!(%error, "the limit of open files was not raised");
         }
-        let _artifacts = self.storage.serve(&self.context.options).await?;
+        let _artifacts = server::serve(&self.storage, &self.context.options).await?;
         let _webhook = self.take_webhooks().await?;
         let source_controller = self
             .source_controller
             .get_or_init(|| OtherController::observe(&self.context.client, SOURCE_CONTROLLER))
             .await;
         self.repositories.synced().await;
-        worker::sweep(
-            &self.context.cache_dir,
-            self.repositories.all().iter().map(|it| &*it.meta.uid),
-        );
+        git::sweep(&self.context.cache_dir, self.repositories.all().iter().map(|it| &*it.meta.uid));
         let sources = Arc::downgrade(&self);
         self.repositories.on_change(move |name, old, new| {
             sources.upgrade().inspect(|sources| sources.notice(name, old, new));
         });
         self.context.metrics.measure(&self);
-        let sources = self.clone();
-        let work = self
-            .queue
-            .clone()
-            .run(WORKERS, move |key| sources.clone().reconcile_timed(key).boxed());
+        let work =
+            runtime::run(self.clone(), self.queue.clone(), WORKERS, self.context.metrics.clone());
         tokio::join!(work, self.watch_source_controller(source_controller));
         Ok(())
     }
@@ -193,7 +127,7 @@ impl Sources {
                 false => tracing::info!("source-controller has left its Lease: polling Git"),
             }
             for repository in self.repositories.all() {
-                self.interrupt(&SourceKey::git(repository.meta.key()));
+                self.interrupt(&SourceRef::git(repository.meta.key()));
             }
         }
     }
@@ -204,14 +138,14 @@ impl Sources {
         old: Option<&Object<GitRepository>>,
         new: Option<&Object<GitRepository>>,
     ) {
-        let key = SourceKey::git(name.clone());
-        let orders = |object: &Object<GitRepository>| {
+        let key = SourceRef::git(name.clone());
+        let settings = |object: &Object<GitRepository>| {
             (object.meta.generation, object.meta.is_terminating(), Pause::of(&object.meta))
         };
         let announces = |new: &Object<GitRepository>| {
             !self.polls(new) && old.is_some_and(|old| old.status.artifact != new.status.artifact)
         };
-        if old.map(orders) != new.map(orders) {
+        if old.map(settings) != new.map(settings) {
             self.interrupt(&key);
         } else if was_edited(old, new) || new.is_some_and(announces) {
             self.queue.wake(&key, Priority::Urgent);
@@ -219,7 +153,7 @@ impl Sources {
     }
 
     /// Starts over, so that a fixed URL need not wait for the old one to time out.
-    fn interrupt(&self, key: &SourceKey) {
+    fn interrupt(&self, key: &SourceRef) {
         self.states.lock().get(key).inspect(|state| state.cancel.cancel());
         self.queue.wake(key, Priority::Urgent);
     }
@@ -233,63 +167,60 @@ impl Sources {
                 .is_some_and(|source_controller| !source_controller.is_active())
     }
 
-    async fn reconcile(self: Arc<Self>, key: SourceKey) -> Option<Duration> {
-        let cancel = CancellationToken::new();
-        self.with_state(&key, |state| state.cancel = cancel.clone());
-        let _ends_with_this = cancel.clone().drop_guard();
+    async fn advance_source(
+        &self,
+        key: &SourceRef,
+        cancel: &CancellationToken,
+    ) -> Result<Next, Error> {
         if key.kind != SourceKind::GitRepository {
-            return self.follow_other(&key, &cancel).await;
+            return Ok(self.follow_other(key, cancel).await);
         }
         let Some(repository) = self.repositories.get(&key.name) else {
-            self.forget(&key);
-            return None;
+            self.forget(key);
+            return Ok(Next::default());
         };
         if !self.polls(&repository) {
-            return self.follow_repository(&key, &repository, &cancel).await;
+            return Ok(self.follow_repository(key, &repository, cancel).await);
         }
-        self.with_state(&key, |state| state.announced = None);
-        self.poll(&key, repository, &cancel).await.unwrap_or_else(|error| {
-            tracing::debug!(source = %key.name, %error, "the GitRepository was not updated");
-            Some(self.back_off(&key))
-        })
+        self.with_state(key, |state| state.announced = None);
+        self.poll(key, repository, cancel).await
     }
 
-    fn with_state<T>(&self, key: &SourceKey, change: impl FnOnce(&mut State) -> T) -> T {
+    fn with_state<T>(&self, key: &SourceRef, change: impl FnOnce(&mut State) -> T) -> T {
         change(self.states.lock().entry(key.clone()).or_default())
     }
 
-    /// Counts a failure, and tells when to try again.
-    fn back_off(&self, key: &SourceKey) -> Duration {
-        let failures = self.with_state(key, |state| {
-            state.failures = state.failures.saturating_add(1);
-            state.failures
-        });
-        FIRST_RETRY.saturating_mul(2u32.saturating_pow(failures - 1)).min(LONGEST_RETRY)
-    }
-
     /// Drops a source that is gone. What was applied from it stays.
-    fn forget(&self, key: &SourceKey) {
-        if let Some((uid, _)) = self.states.lock().remove(key).and_then(|state| state.worker) {
-            worker::discard(&self.context.cache_dir, &uid);
+    fn forget(&self, key: &SourceRef) {
+        if let Some((uid, _)) = self.states.lock().remove(key).and_then(|state| state.cache) {
+            git::discard(&self.context.cache_dir, &uid);
             self.storage.clear(&key.name);
         }
-        self.answers.withdraw(key, format!("{} does not exist", describe(key)));
+        self.answers.withdraw(key, format!("{key} does not exist"));
     }
 }
 
-fn describe(key: &SourceKey) -> String {
-    format!("{} {}", follow::resource(key.kind).kind, key.name)
-}
+impl Reconciler for Sources {
+    type Key = SourceRef;
 
-/// Runs `work` on a thread of its own. Silent servers could fill a shared pool.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, fault::Fault> + Send + 'static,
-) -> Result<T, fault::Fault> {
-    let (sender, result) = oneshot::channel();
-    let failed = |error: &dyn std::error::Error| {
-        fault::Cause::Storage.because(format!("the fetch did not run: {error}"))
-    };
-    let thread = std::thread::Builder::new().name("source".into());
-    thread.spawn(move || drop(sender.send(work()))).map_err(|error| failed(&error))?;
-    result.await.map_err(|error| failed(&error))?
+    fn subject(key: &SourceRef) -> Subject {
+        Subject::new(&resource(key.kind).kind, &key.name)
+    }
+
+    fn is_mine(&self, key: &SourceRef) -> bool {
+        key.kind == SourceKind::GitRepository
+            && self.context.mine(&self.repositories, &key.name).is_some()
+    }
+
+    async fn reconcile(self: Arc<Self>, key: SourceRef) -> Result<Next, Error> {
+        let cancel = CancellationToken::new();
+        self.with_state(&key, |state| {
+            state.cancel = cancel.clone();
+            state.polls.begin();
+        });
+        let _ends_with_this = cancel.clone().drop_guard();
+        let next = self.advance_source(&key, &cancel).await;
+        self.reconciled.notify_waiters();
+        next
+    }
 }

@@ -2,27 +2,25 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use chrono::Utc;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::fault::{Cause, Fault};
-use super::login::{Login, Secret};
-use super::recipe::Recipe;
-use super::settings::{DEFAULT_TIMEOUT, Settings};
-use super::worker::{FetchInput, Fetched, Worker};
-use super::{Snapshot, SourceKey, Sources, Unavailable, blocking, describe, status};
+use super::{AFTER_FAULT, Sources, status};
 use crate::api::git_repository::{Include, Provider, Spec};
 use crate::api::{GitRepository, LocalRef, Object};
-use crate::changeset::Pause;
+use crate::source::git::{self, FetchInput, Fetched, GitCache};
+use crate::source::{
+    Cause, DEFAULT_TIMEOUT, Fault, Login, Recipe, Secret, Settings, SourceRef, StoredArtifact,
+    Unavailable, blocking,
+};
+
 use crate::cluster;
-use crate::controller::queue::Priority;
-use crate::controller::store::requested_at;
-use crate::git::Deadline;
+use crate::controller::runtime::{Next, Priority};
 use crate::install::NAME;
 use crate::manifest::NamespacedName;
+use crate::net::Deadline;
 
 type Repository = Arc<Object<GitRepository>>;
 type Outcome = Result<Arc<Fetched>, Fault>;
@@ -38,30 +36,29 @@ impl Sources {
     /// Returns when the next poll is due.
     pub(super) async fn poll(
         &self,
-        key: &SourceKey,
+        key: &SourceRef,
         repository: Repository,
         cancel: &CancellationToken,
-    ) -> Result<Option<Duration>, cluster::Error> {
+    ) -> Result<Next, cluster::Error> {
         if repository.meta.is_terminating() {
             self.repositories.remove_finalizer(&repository).await?;
             self.forget(key);
-            return Ok(None);
+            return Ok(Next::default());
         }
         let repository = self.repositories.add_finalizer(&repository).await?;
-        let pause = Pause::of(&repository.meta).filter(|pause| pause.is_active(Utc::now()));
-        if pause.is_some() || repository.spec.as_ref().is_ok_and(|spec| spec.suspend) {
-            let retry = self.stand_still(key, &repository, "it is paused", cancel).await?;
-            let left = pause
-                .and_then(|pause| Some((pause.until? - Utc::now()).to_std().unwrap_or_default()));
-            return Ok(retry.into_iter().chain(left).min());
+        if let Some(pause) = repository.pause(Utc::now()) {
+            return Ok(self
+                .keep_revision(key, &repository, "it is paused", cancel)
+                .await?
+                .or_at(pause.until));
         }
         // After a restart, Kustomizations need not wait for the server. holdfast's own does: the
         // stored revision may be what broke the installation, and has since been reverted.
-        if self.answers.snapshot(key).is_none()
+        if self.answers.stored(key).is_none()
             && key.name != NamespacedName::new(&self.context.home_namespace, NAME)
             && let Ok(fetched) = self.restore(key, &repository, Reach::Cache, cancel).await
         {
-            self.answers.set(key, Ok(fetched.snapshot.clone()));
+            self.answers.set(key, Ok(fetched.stored.clone()));
         }
         let (interval, outcome) = match settings(&repository) {
             Ok((spec, settings)) => (
@@ -71,20 +68,19 @@ impl Sources {
             Err(fault) => (None, Err(fault)),
         };
         if cancel.is_cancelled() || outcome.as_ref().is_err_and(|it| it.cause == Cause::Postponed) {
-            return Ok(interval);
+            return Ok(Next::after(interval));
         }
-        let repository = self.report(key, &repository, &outcome).await?;
-        let Err(fault) = outcome else {
-            self.with_state(key, |state| state.failures = 0);
-            return Ok(interval);
-        };
-        let retry = self.stand_still(key, &repository, &fault.message, cancel).await?;
-        Ok(retry.or_else(|| interval.map(|_| self.back_off(key))).into_iter().chain(interval).min())
+        let written = self.report(key, &repository, &outcome).await?;
+        self.with_state(key, |state| state.polls.end(&repository, outcome.is_ok()));
+        let Err(fault) = outcome else { return Ok(Next::after(interval)) };
+        self.reconciled.notify_waiters();
+        let next = self.keep_revision(key, &written, &fault.message, cancel).await?;
+        Ok(interval.map_or(next, |interval| Next::retry(AFTER_FAULT).or_after(interval)))
     }
 
     async fn advance(
         &self,
-        key: &SourceKey,
+        key: &SourceRef,
         repository: &Repository,
         spec: &Spec,
         Settings { timeout, reference, recipe, verify, .. }: Settings,
@@ -96,31 +92,29 @@ impl Sources {
             .secret(repository, spec.verify.as_ref().map(|it| &it.secret_ref), Cause::Keys)
             .await?;
         let input = FetchInput { recipe, included, verify: verify.zip(keys) };
-        let (worker, previous) = (self.worker(key, repository), repository.status.artifact.clone());
+        let (cache, previous) = (self.cache(key, repository), repository.status.artifact.clone());
         let deadline = Deadline::after(timeout).or_when(cancel.clone());
-        blocking(move || {
-            worker.lock().poll(&login, &reference, input, previous.as_ref(), &deadline)
-        })
-        .await
+        blocking(move || cache.lock().poll(&login, &reference, input, previous.as_ref(), &deadline))
+            .await
     }
 
     /// The status comes first, so a restart never goes back behind what was applied.
     async fn report(
         &self,
-        key: &SourceKey,
+        key: &SourceRef,
         repository: &Repository,
         outcome: &Outcome,
     ) -> Result<Repository, cluster::Error> {
         let (old, generation) = (&repository.status, repository.meta.generation);
         let mut new = old.clone();
-        new.last_handled_reconcile_at = requested_at(repository).or(new.last_handled_reconcile_at);
+        new.last_handled_reconcile_at = repository.requested_at().or(new.last_handled_reconcile_at);
         match outcome {
             Ok(fetched) => status::record_success(&mut new, fetched, generation),
             Err(fault) => status::record_fault(&mut new, fault, generation),
         }
         let written = self.repositories.write_status(repository, &new).await?;
         if let Ok(fetched) = outcome {
-            self.answers.set(key, Ok(fetched.snapshot.clone()));
+            self.answers.set(key, Ok(fetched.stored.clone()));
         }
         if let Some(event) = status::event(old, &new, outcome.as_ref().err()) {
             self.context.events.publish(&written, event).await;
@@ -129,31 +123,32 @@ impl Sources {
     }
 
     /// Goes on giving out the revision in the status. Returns when to try again, if it cannot.
-    async fn stand_still(
+    async fn keep_revision(
         &self,
-        key: &SourceKey,
+        key: &SourceRef,
         repository: &Repository,
         why: &str,
         cancel: &CancellationToken,
-    ) -> Result<Option<Duration>, cluster::Error> {
+    ) -> Result<Next, cluster::Error> {
         let mut status = repository.status.clone();
         status.last_handled_reconcile_at =
-            requested_at(repository).or(status.last_handled_reconcile_at);
+            repository.requested_at().or(status.last_handled_reconcile_at);
         let fail = |message| self.answers.set(key, Err(Unavailable::Failed(message)));
-        let mut retry = None;
+        let mut retry = Next::default();
         match status.artifact.as_ref().map(|artifact| artifact.revision.clone()) {
-            None => fail(format!("{} has no revision yet: {why}", describe(key))),
+            None => fail(format!("{key} has no revision yet: {why}")),
             Some(revision) => match self.restore(key, repository, Reach::Server, cancel).await {
                 Ok(fetched) => {
                     status::record_artifact(&mut status, &fetched);
-                    self.answers.set(key, Ok(fetched.snapshot.clone()));
+                    self.answers.set(key, Ok(fetched.stored.clone()));
                 }
                 Err(fault) if fault.cause == Cause::Postponed => {}
                 Err(Fault { message, .. }) => {
-                    if self.answers.snapshot(key).is_none_or(|held| held.revision != revision) {
-                        fail(format!("{} cannot get {revision} again: {message}", describe(key)));
+                    if self.answers.stored(key).is_none_or(|held| held.status.revision != revision)
+                    {
+                        fail(format!("{key} cannot get {revision} again: {message}"));
                     }
-                    retry = Some(self.back_off(key));
+                    retry = Next::retry(AFTER_FAULT);
                 }
             },
         }
@@ -166,22 +161,22 @@ impl Sources {
     /// The revision in the status, made as the status says that it was.
     pub(super) async fn restore(
         &self,
-        key: &SourceKey,
+        key: &SourceRef,
         repository: &Repository,
         reach: Reach,
         cancel: &CancellationToken,
     ) -> Outcome {
-        let (status, worker) = (&repository.status, self.worker(key, repository));
+        let (status, cache) = (&repository.status, self.cache(key, repository));
         let artifact =
             status.artifact.clone().ok_or_else(|| Cause::Git.because("it has no revision"))?;
         let recipe = Recipe::observed(status);
-        let held = worker.lock().fetched();
-        if let Some(fetched) = held.filter(|fetched| fetched.snapshot.artifact == artifact) {
+        let held = cache.lock().fetched();
+        if let Some(fetched) = held.filter(|fetched| fetched.stored.status == artifact) {
             return Ok(fetched);
         }
         let included = self.included(key, &recipe.include)?;
         let then = status.included_artifacts.iter().flatten().map(|artifact| &artifact.revision);
-        if !included.iter().map(|snapshot| &snapshot.revision).eq(then) {
+        if !included.iter().map(|stored| &stored.status.revision).eq(then) {
             return Err(Cause::Include.because("a repository that it includes has moved on"));
         }
         let timeout =
@@ -189,9 +184,9 @@ impl Sources {
         let deadline = Deadline::after(timeout).or_when(cancel.clone());
         let input = FetchInput { recipe, included, verify: None };
         let attempt = |login: Option<Login>| {
-            let (worker, artifact, input, deadline) =
-                (worker.clone(), artifact.clone(), input.clone(), deadline.clone());
-            blocking(move || worker.lock().restore(login.as_ref(), &artifact, input, &deadline))
+            let (cache, artifact, input, deadline) =
+                (cache.clone(), artifact.clone(), input.clone(), deadline.clone());
+            blocking(move || cache.lock().restore(login.as_ref(), &artifact, input, &deadline))
         };
         match attempt(None).await {
             Err(_) if reach == Reach::Server => {
@@ -203,23 +198,32 @@ impl Sources {
         }
     }
 
-    fn worker(&self, key: &SourceKey, repository: &Repository) -> Arc<Mutex<Worker>> {
+    fn cache(&self, key: &SourceRef, repository: &Repository) -> Arc<Mutex<GitCache>> {
         let (uid, cache_dir) = (&repository.meta.uid, &self.context.cache_dir);
         self.with_state(key, |state| {
-            if let Some((replaced, _)) = state.worker.take_if(|(owner, _)| owner != uid) {
-                super::worker::discard(cache_dir, &replaced);
+            if let Some((replaced, _)) = state.cache.take_if(|(owner, _)| owner != uid) {
+                git::discard(cache_dir, &replaced);
             }
             let new = || {
-                Worker::new(key.name.clone(), uid.clone(), cache_dir.clone(), self.storage.clone())
+                GitCache::new(
+                    key.name.clone(),
+                    uid.clone(),
+                    cache_dir.clone(),
+                    self.storage.clone(),
+                )
             };
-            state.worker.get_or_insert_with(|| (uid.clone(), Arc::new(Mutex::new(new())))).1.clone()
+            state.cache.get_or_insert_with(|| (uid.clone(), Arc::new(Mutex::new(new())))).1.clone()
         })
     }
 
-    fn included(&self, key: &SourceKey, includes: &[Include]) -> Result<Vec<Arc<Snapshot>>, Fault> {
-        let snapshot = |include: &Include| {
+    fn included(
+        &self,
+        key: &SourceRef,
+        includes: &[Include],
+    ) -> Result<Vec<Arc<StoredArtifact>>, Fault> {
+        let stored = |include: &Include| {
             let name = NamespacedName::new(&key.name.namespace, &include.repository.name);
-            self.answers.ask(&SourceKey::git(name), Some(key)).map_err(|unavailable| {
+            self.answers.ask(&SourceRef::git(name), Some(key)).map_err(|unavailable| {
                 match unavailable {
                     Unavailable::Pending => {
                         Cause::Postponed.because("an included source is pending")
@@ -231,11 +235,11 @@ impl Sources {
             })
         };
         self.refuse_cycle(key, includes)?;
-        includes.iter().map(snapshot).collect()
+        includes.iter().map(stored).collect()
     }
 
     /// Sources that include each other would wait, or grow, for ever.
-    fn refuse_cycle(&self, key: &SourceKey, includes: &[Include]) -> Result<(), Fault> {
+    fn refuse_cycle(&self, key: &SourceRef, includes: &[Include]) -> Result<(), Fault> {
         let mut pending: Vec<_> = includes
             .iter()
             .map(|it| (it.repository.name.clone(), key.name.name.to_string()))
@@ -271,10 +275,10 @@ impl Sources {
         cause: Cause,
     ) -> Result<Option<Secret>, Fault> {
         let Some(LocalRef { name }) = name else { return Ok(None) };
-        let (queue, key) = (self.queue.clone(), SourceKey::git(repository.meta.key()));
+        let (queue, key) = (self.queue.clone(), SourceRef::git(repository.meta.key()));
         let wake = Box::new(move || queue.wake(&key, Priority::Urgent));
         let place = NamespacedName::new(&repository.meta.namespace, name);
-        let read = self.context.secrets.read(&place, &repository.id(), wake).await;
+        let read = self.context.secrets.read(&place, &repository.id(), wake, None).await;
         Secret::found(&place, read, cause).map(Some)
     }
 }

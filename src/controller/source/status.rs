@@ -1,11 +1,11 @@
 //! The status of a GitRepository, and the event that its change is worth.
 
-use super::fault::{Cause, Fault};
-use super::worker::Fetched;
 use crate::api::ConditionStatus::{False, True};
 use crate::api::Conditions;
 use crate::api::git_repository::{Status, VerifyMode};
 use crate::cluster::events::{Event, Severity};
+use crate::source::git::Fetched;
+use crate::source::{Cause, Fault};
 
 const SUCCEEDED: &str = "Succeeded";
 const IN_STORAGE: &str = "ArtifactInStorage";
@@ -24,8 +24,8 @@ const PASSING: [&str; 6] = [
 ];
 
 pub fn record_artifact(status: &mut Status, fetched: &Fetched) {
-    status.artifact = Some(fetched.snapshot.artifact.clone());
-    let included = fetched.input.included.iter().map(|snapshot| snapshot.artifact.clone());
+    status.artifact = Some(fetched.stored.status.clone());
+    let included = fetched.input.included.iter().map(|stored| stored.status.clone());
     status.included_artifacts = Some(included.collect()).filter(|all: &Vec<_>| !all.is_empty());
     fetched.input.recipe.record(status);
 }
@@ -38,7 +38,7 @@ pub fn record_success(status: &mut Status, fetched: &Fetched, generation: i64) {
         VerifyMode::Tag => "Tag".into(),
         VerifyMode::TagAndHead => "TagAndHEAD".into(),
     });
-    let (conditions, stored) = (&mut status.conditions, stored(&fetched.snapshot.revision));
+    let (conditions, stored) = (&mut status.conditions, stored(&fetched.stored.status.revision));
     PASSING.iter().for_each(|kind| conditions.remove(kind));
     conditions.set(Conditions::READY, True, SUCCEEDED, &stored, generation);
     conditions.set(IN_STORAGE, True, SUCCEEDED, &stored, generation);

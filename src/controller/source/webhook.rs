@@ -13,13 +13,13 @@ use axum::routing::post;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::Deserialize;
 
-use super::login::Secret;
-use super::{SourceKey, Sources};
+use super::Sources;
 use crate::cluster::Task;
 use crate::controller::http;
-use crate::controller::queue::Priority;
-use crate::git::{Access, Remote};
+use crate::controller::runtime::Priority;
 use crate::manifest::{NamespacedName, ObjectId};
+use crate::net::{Access, Remote};
+use crate::source::{Secret, SourceRef};
 
 /// On a GitRepository: the Secret whose `token` signs its pushes.
 const SECRET_ANNOTATION: &str = "holdfast.dev/webhook-secret";
@@ -87,7 +87,7 @@ impl Sources {
     }
 
     /// The GitRepositories at one of these paths, by the Secret that must have signed.
-    fn subscribers(&self, pushed: &[String]) -> HashMap<NamespacedName, Vec<SourceKey>> {
+    fn subscribers(&self, pushed: &[String]) -> HashMap<NamespacedName, Vec<SourceRef>> {
         let mut subscribers = HashMap::<_, Vec<_>>::new();
         for repository in self.repositories.all() {
             if let (Some(secret), Ok(spec)) =
@@ -95,7 +95,7 @@ impl Sources {
                 && path_of(&spec.url).is_some_and(|path| pushed.contains(&path))
             {
                 let secret = NamespacedName::new(&repository.meta.namespace, secret);
-                subscribers.entry(secret).or_default().push(SourceKey::git(repository.meta.key()));
+                subscribers.entry(secret).or_default().push(SourceRef::git(repository.meta.key()));
             }
         }
         subscribers
@@ -103,7 +103,8 @@ impl Sources {
 
     async fn token(&self, place: &NamespacedName) -> Option<String> {
         let reader = ObjectId::new("", "Webhook", "", "");
-        let data = self.context.secrets.read(place, &reader, Box::new(|| ())).await.ok()??;
+        let data =
+            self.context.secrets.read(place, &reader, Box::new(|| ()), None).await.ok()??;
         Secret { name: place.name.to_string(), data }.text("token")
     }
 }

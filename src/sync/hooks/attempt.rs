@@ -95,7 +95,7 @@ impl Run<'_> {
     }
 
     async fn object_of(&self, attempt: &Attempt) -> Result<Option<Value>, Error> {
-        let found = find(&self.engine.target.client, &attempt.object).await?;
+        let found = find(&self.engine.connection.client, &attempt.object).await?;
         let is_its =
             |object: &Value| object["metadata"]["annotations"][hooks::RUN] == attempt.token();
         Ok(found.map(|(_, object)| object).filter(is_its))
@@ -107,7 +107,7 @@ impl Run<'_> {
         object: &Value,
         hooks: &[Arc<Rendered>],
     ) -> Result<(), Error> {
-        let timeout = self.engine.timeout;
+        let timeout = self.engine.policy.timeout;
         let verdict = match hooks::verdict(&attempt.object, object) {
             Verdict::Running if attempt.relevance == Relevance::Superseded => Verdict::Running,
             Verdict::Running if Utc::now() < later(attempt.since, timeout) => return Ok(()),
@@ -152,14 +152,14 @@ impl Run<'_> {
             |uid: &str| FinishedHook { object: attempt.object.clone(), uid: uid.into(), after };
         pass.to_delete.extend(uid.filter(|_| is_deleted).map(to_delete));
         self.save_pass().await?;
-        self.engine.ledger.progress(&format!("{attempt} {outcome}"));
+        self.engine.store.progress(&format!("{attempt} {outcome}"));
         self.report.hooks.push(format!("{attempt} {outcome}{reason}"));
         self.let_go().await
     }
 
     async fn let_go(&mut self) -> Result<(), Error> {
         if let Some(ended) = self.pass().ended.clone() {
-            unpin(&self.engine.target.client, &ended).await?;
+            unpin(&self.engine.connection.client, &ended).await?;
             self.pass().ended = None;
         }
         self.clear(None).await
@@ -181,7 +181,7 @@ impl Run<'_> {
         self.report.failures.push(Failure::of(
             &attempt.object,
             Phase::Hook,
-            &Error::invalid(message),
+            &Error::Invalid(message),
         ));
         self.report.due_at(Some(later(at, self.engine.hook_settings.retry_after)));
     }
@@ -192,9 +192,9 @@ impl Run<'_> {
     }
 
     pub(super) async fn save_pass(&self) -> Result<(), Error> {
-        let saved = self.engine.ledger.save(&self.report.state).await;
+        let saved = self.engine.store.save(&self.report.state).await;
         saved.map_err(|error| {
-            Error::conflict(format!("the progress of the hooks cannot be recorded: {error}"))
+            Error::Stale(format!("the progress of the hooks cannot be recorded: {error}"))
         })
     }
 }

@@ -3,21 +3,22 @@
 use std::sync::Arc;
 
 use super::Flow;
+use crate::changeset::deletion::Trigger;
 use crate::changeset::hooks::{Kind, Moment, Pass};
-use crate::changeset::prune::Trigger;
-use crate::changeset::{Action, Change, Hold, Release, Rendered};
+use crate::changeset::{Action, Change, Hold, Rendered, Unmanaged};
 use crate::cluster::Error;
 use crate::manifest::ObjectId;
 use crate::sync::record::NoteState;
 use crate::sync::{Phase, Run};
 
 impl Run<'_> {
-    pub(in crate::sync) async fn remove(&mut self, trigger: Trigger) -> Result<(), Error> {
+    pub(in crate::sync) async fn finalize(&mut self, trigger: Trigger) -> Result<(), Error> {
         self.report.phase = Phase::Apply;
         let hooks =
             self.report.state.record.hooks.iter().flat_map(Pass::delete_hooks).collect::<Vec<_>>();
         if hooks.is_empty() || !self.begin_delete_hooks(trigger).await? {
-            return self.prune(trigger).await;
+            // Holds that the look ahead has left say that it is too early to tell.
+            return if self.is_delayed() { Ok(()) } else { self.prune(trigger).await };
         }
         self.collect(&hooks).await?;
         if self.run_all(Moment::Before, &hooks).await? == Flow::Halt {
@@ -25,7 +26,7 @@ impl Run<'_> {
         }
         let whole = self.report.state.inventory.clone();
         self.prune(trigger).await?;
-        if !self.report.failures.is_empty() {
+        if !self.report.failures.is_empty() || self.is_delayed() {
             return Ok(());
         }
         // The stored inventory stays whole until the Kustomization goes, and hooks store it.
@@ -33,6 +34,10 @@ impl Run<'_> {
         let ran = self.run_all(Moment::After, &hooks).await;
         self.report.state.inventory = rest;
         ran.map(drop)
+    }
+
+    fn is_delayed(&self) -> bool {
+        self.report.holds().any(Hold::delays_finalizer)
     }
 
     /// Whether the objects go with their Kustomization. One that is merely renamed hands them over,
@@ -48,13 +53,17 @@ impl Run<'_> {
         self.preview_prune(trigger).await?;
         let changes = std::mem::take(&mut self.report.changes);
         if let Some(unread) = self.report.failures.pop() {
-            return Err(Error::conflict(unread.to_string()));
+            return Err(Error::NotReady(unread.to_string()));
         }
         if let Some(Change { id, .. }) = changes.iter().find(|change| lives_on(change)) {
             self.report.warnings.push(no_hook_because_of(id));
             return Ok(false);
         }
         if changes.iter().all(|change| change.action != Action::Delete) {
+            self.report.changes = changes;
+            if !self.is_delayed() {
+                self.report.changes.clear();
+            }
             return Ok(false);
         }
         let pass = &mut self.report.state.record.hooks;
@@ -82,7 +91,7 @@ fn lives_on(Change { id, action }: &Change) -> bool {
         && !id.is_crd()
         && matches!(
             action,
-            Action::Hold(Hold::HandingOver(_))
-                | Action::Release(Release::NotOurs | Release::InHelm(_))
+            Action::Hold(Hold::RenderedBy(_) | Hold::ListedBy(_))
+                | Action::Unmanage(Unmanaged::NotOurs | Unmanaged::InHelm(_))
         )
 }

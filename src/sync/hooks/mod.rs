@@ -13,12 +13,13 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 pub use objects::release_hook;
-pub use waiting::{HealthWait, Waiting};
+pub use waiting::{HealthWait, Poller, Waiting};
 
 use super::item::{Item, Progress};
-use super::{Build, Failure, Phase, Run};
+use super::{Failure, Phase, Run};
+use crate::changeset::Build;
 use crate::changeset::hooks::{self, Beginning, Due, Kind, Moment, Pass, Step};
-use crate::changeset::{Action, Owner, Rendered, Skip};
+use crate::changeset::{Action, OtherOwner, Rendered, Skip};
 use crate::cluster::Error;
 use crate::health::Rules;
 use crate::manifest::ObjectId;
@@ -47,7 +48,7 @@ impl Run<'_> {
     pub(super) async fn plan_pass(&mut self, build: &Build) -> Flow {
         let hooks = build.hooks();
         for (id, flaw) in hooks.iter().filter_map(|one| Some((&one.id, one.flaw.clone()?))) {
-            self.report.failures.push(Failure::of(id, Phase::Hook, &Error::invalid(flaw)));
+            self.report.failures.push(Failure::of(id, Phase::Hook, &Error::Invalid(flaw)));
         }
         if !self.report.failures.is_empty() {
             return Flow::Halt;
@@ -81,7 +82,7 @@ impl Run<'_> {
         };
         // A chart that joins the build brings hooks, which must not meet what Helm still runs.
         let is_helms = |item: &Item| {
-            matches!(item.action, Action::Skip(Skip::OwnedElsewhere(Owner::HelmRelease(_))))
+            matches!(item.action, Action::Skip(Skip::OwnedElsewhere(OtherOwner::Helm(_))))
         };
         if let Some(pass) = &mut self.report.state.record.hooks
             && self.items.iter().any(is_helms)
@@ -105,7 +106,7 @@ impl Run<'_> {
             let id = &item.desired.id;
             !has_inventory
                 && id.is_namespace()
-                && id.name == owner.namespace
+                && id.name == owner.key.namespace
                 && item.live.as_ref().is_some_and(|live| live.is_owned_by(owner))
         };
         let mut found =

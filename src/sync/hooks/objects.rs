@@ -27,9 +27,9 @@ impl Engine<'_> {
             let all = own.into_iter().chain([FINALIZER.into()]).collect();
             body::set(&mut value, &["metadata", "finalizers"], all);
         }
-        let manifest = Manifest::new(value).map_err(|error| Error::invalid(error.to_string()))?;
+        let manifest = Manifest::new(value).map_err(|error| Error::Invalid(error.to_string()))?;
         let resource =
-            self.target.client.resource(&id.group, &id.kind, Some(&hook.version)).await?;
+            self.connection.client.resource(&id.group, &id.kind, Some(&hook.version)).await?;
         let served = Arc::new(Served { resource, watch: None, read_first: true });
         let item = self.item(&Arc::new(Rendered::new(manifest)), Ok(served));
         item.error().cloned().map_or(Ok(item), Err)
@@ -37,15 +37,15 @@ impl Engine<'_> {
 
     /// Puts the hook in the place of its last run, and returns it as the cluster has it.
     pub(super) async fn launch(&self, item: &mut Item) -> Result<Value, Error> {
-        let (client, address) = (&self.target.client, item.address()?);
+        let (client, address) = (&self.connection.client, item.address()?);
         if let Some(object) = client.get(&address).await? {
             let live = Live::parse(&object);
             match hooks::existing(&item.desired.id, &object, &self.policy) {
-                Existing::Obstacle(why) => return Err(Error::invalid(why)),
+                Existing::Obstacle(why) => return Err(Error::Invalid(why)),
                 Existing::Leave => return Ok(object),
                 Existing::Update => item.live = Some(Arc::new(live)),
-                Existing::Delete => {
-                    self.ledger.confirm().await?;
+                Existing::Delete(_) => {
+                    self.store.confirm().await?;
                     self.delete_hook(&item.desired.id, &live.uid).await?;
                     unpin(client, &item.desired.id).await?;
                     let is_free = |now: Option<&Value>| {
@@ -64,13 +64,14 @@ impl Engine<'_> {
 
     /// Leaves a namesake alone, and an object that has been marked to stay.
     async fn delete_hook(&self, id: &ObjectId, uid: &str) -> Result<(), Error> {
-        let client = &self.target.client;
+        let client = &self.connection.client;
         until_unopposed(client, id, |address, object| async move {
-            let live = Live::parse(&object);
-            if live.uid != uid || hooks::existing(id, &object, &self.policy) != Existing::Delete {
-                return Ok(());
+            match hooks::existing(id, &object, &self.policy) {
+                Existing::Delete(permit) if permit.uid() == uid => {
+                    client.delete(&address, &permit).await.map(drop)
+                }
+                _ => Ok(()),
             }
-            client.delete(&address, &live).await
         })
         .await
     }
@@ -112,7 +113,7 @@ async fn until_unopposed<F: Future<Output = Result<(), Error>>>(
             done => return done,
         }
     }
-    Err(Error::conflict(format!("{id} keeps changing")))
+    Err(Error::Stale(format!("{id} keeps changing")))
 }
 
 pub(super) async fn find(

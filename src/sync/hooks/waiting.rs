@@ -1,6 +1,6 @@
 //! What a sync stopped for, and when to look again.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
@@ -9,12 +9,12 @@ use super::Flow;
 use super::objects::find;
 use crate::api::Interval;
 use crate::changeset::hooks::{self, Attempt, Moment, Verdict};
-use crate::changeset::{Action, Skip};
-use crate::cluster::Error;
-use crate::health::Health;
+use crate::changeset::{Action, Hold, Skip};
+use crate::cluster::{Client, Error};
+use crate::health::{Health, Rules};
 use crate::manifest::{Digest, ObjectId, some_of};
 use crate::sync::item::Item;
-use crate::sync::{Engine, Failure, Phase, Run, concurrently};
+use crate::sync::{Failure, Phase, Run, concurrently};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -27,6 +27,8 @@ pub struct Waiting {
 enum Subject {
     Hook(Box<Attempt>),
     Health(Vec<ObjectId>),
+    /// Objects that must have gone before the next step of a prune.
+    Deletion(Vec<ObjectId>),
     /// The kinds that a hook has just defined.
     Discovery,
 }
@@ -44,7 +46,7 @@ impl Waiting {
     pub fn precedes_the_apply(&self) -> bool {
         match &self.subject {
             Subject::Hook(attempt) => attempt.event.moment() == Moment::Before,
-            Subject::Health(_) => false,
+            Subject::Health(_) | Subject::Deletion(_) => false,
             Subject::Discovery => true,
         }
     }
@@ -61,6 +63,7 @@ impl std::fmt::Display for Waiting {
         match &self.subject {
             Subject::Hook(attempt) => write!(f, "waiting for the {attempt}"),
             Subject::Health(ids) => write!(f, "waiting for {} to be healthy", some_of(ids, 3)),
+            Subject::Deletion(ids) => write!(f, "waiting for {} to be deleted", some_of(ids, 3)),
             Subject::Discovery => f.write_str("looking for the kinds that a hook has defined"),
         }
     }
@@ -72,6 +75,24 @@ impl Run<'_> {
         match self.report.state.record.hooks.as_ref().and_then(|pass| pass.running.clone()) {
             Some(attempt) => self.wait(attempt.since, Subject::Hook(Box::new(attempt))),
             None => Flow::Onward,
+        }
+    }
+
+    /// `deadline` is when the first of the objects that are being deleted has had its time.
+    pub(in crate::sync) fn await_deletions(&mut self, deadline: Option<DateTime<Utc>>) {
+        self.report.due_at(deadline);
+        let awaited = self.report.holds().filter_map(|hold| match hold {
+            Hold::AfterDeletion(id) => Some(id.clone()),
+            _ => None,
+        });
+        let awaited: BTreeSet<_> = awaited.collect();
+        if !awaited.is_empty() && self.report.failures.is_empty() {
+            let timeout = TimeDelta::from_std(self.engine.policy.timeout).unwrap_or_default();
+            let since = deadline.and_then(|end| end.checked_sub_signed(timeout));
+            self.wait(
+                since.unwrap_or_else(Utc::now),
+                Subject::Deletion(awaited.into_iter().collect()),
+            );
         }
     }
 
@@ -104,7 +125,8 @@ impl Run<'_> {
         let wait = self.memory.health_wait.get_or_insert_with(fresh);
 
         let unknown = awaited.iter().filter(|one| !wait.healthy.contains(one));
-        let unhealthy = self.engine.unhealthy(unknown.map(|(id, _)| id.clone()).collect()).await?;
+        let unhealthy =
+            self.engine.poller().unhealthy(unknown.map(|(id, _)| id.clone()).collect()).await?;
         let ids: HashSet<_> = unhealthy.iter().map(|(id, _)| id).collect();
         wait.healthy.extend(awaited.into_iter().filter(|(id, _)| !ids.contains(id)));
         if unhealthy.is_empty() {
@@ -114,7 +136,7 @@ impl Run<'_> {
             (wait.since, wait.subject) = (Utc::now(), subject);
         }
         let since = wait.since;
-        let failures = self.engine.health_failures(&unhealthy, since);
+        let failures = self.engine.poller().health_failures(&unhealthy, since);
         if failures.is_empty() {
             return Ok(self
                 .wait(since, Subject::Health(unhealthy.into_iter().map(|(id, _)| id).collect())));
@@ -126,14 +148,21 @@ impl Run<'_> {
     }
 }
 
-impl Engine<'_> {
+/// Waits by reading objects again and again, where nothing watches them.
+pub struct Poller<'a> {
+    pub client: &'a Client,
+    pub rules: &'a Rules,
+    pub timeout: Duration,
+}
+
+impl Poller<'_> {
     /// Returns when another sync would get further, for less than syncing again and again costs.
     pub async fn wait_out(&self, waiting: &Waiting) -> Result<(), Error> {
         while Utc::now() < later(waiting.since, self.timeout) {
             tokio::time::sleep(waiting.pause()).await;
             let goes_on = match &waiting.subject {
                 Subject::Hook(attempt) => {
-                    find(&self.target.client, &attempt.object).await?.is_some_and(|(_, object)| {
+                    find(self.client, &attempt.object).await?.is_some_and(|(_, object)| {
                         hooks::verdict(&attempt.object, &object) == Verdict::Running
                     })
                 }
@@ -141,6 +170,13 @@ impl Engine<'_> {
                     let unhealthy = self.unhealthy(ids.clone()).await?;
                     unhealthy.len() == ids.len()
                         && self.health_failures(&unhealthy, waiting.since).is_empty()
+                }
+                Subject::Deletion(ids) => {
+                    let found = concurrently(
+                        ids.iter().map(|id| find(self.client, id)).collect::<Vec<_>>(),
+                    )
+                    .await;
+                    found.into_iter().collect::<Result<Vec<_>, _>>()?.iter().all(Option::is_some)
                 }
                 Subject::Discovery => false,
             };
@@ -173,10 +209,10 @@ impl Engine<'_> {
 
     /// Those that are not healthy, in order.
     async fn unhealthy(&self, mut ids: Vec<ObjectId>) -> Result<Vec<(ObjectId, Health)>, Error> {
-        let rules = self.hook_settings.health;
+        let rules = self.rules;
         ids.retain(|id| !rules.existence_suffices(id));
         let assess = |id: ObjectId| async move {
-            let health = match find(&self.target.client, &id).await? {
+            let health = match find(self.client, &id).await? {
                 Some((_, object)) => rules.assess(&object),
                 // Its time to live ran out, so it has ended.
                 None if id.is("batch", "Job") => Health::Current,
@@ -208,7 +244,7 @@ impl Engine<'_> {
                 }
                 _ => return None,
             };
-            Some(Failure::of(id, Phase::Health, &Error::invalid(message)))
+            Some(Failure::of(id, Phase::Health, &Error::Invalid(message)))
         };
         unhealthy.iter().filter_map(failure).collect()
     }

@@ -25,7 +25,7 @@ fn folder_is_applied_kept_and_pruned_on_a_cluster_with_no_crd() {
     assert_eq!(announced(&mut apply("diff")).0, ["hold data", "prune old", "release kept"]);
     assert_contains(
         &apply("apply").ok(),
-        &["old deleted", "kept released", "holdfast approve dev -n fresh"],
+        &["old deleted", "kept no longer managed", "holdfast approve dev -n fresh"],
     );
     old.assert_deleted();
     kept.assert_survives();

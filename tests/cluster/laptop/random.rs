@@ -88,7 +88,7 @@ fn diff_announces_exactly_what_apply_then_does() {
             let printed = t.local("apply", &["--prune"]).ok();
             kinds.extend(said.iter().filter_map(|line| Some(line.split_once(' ')?.0.to_owned())));
             for (action, done) in
-                [("hold ", "held"), ("release ", "released"), ("skip ", "skipped")]
+                [("hold ", "held"), ("release ", "no longer managed"), ("skip ", "skipped")]
             {
                 for line in said.extract_if(.., |line| line.starts_with(action)) {
                     let name = &line[action.len()..];

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -21,12 +21,6 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// The control plane that most tests share.
-    pub fn shared() -> Arc<Self> {
-        static SHARED: LazyLock<Arc<Cluster>> = LazyLock::new(Cluster::start);
-        SHARED.clone()
-    }
-
     /// A control plane of the test's own, with holdfast installed. It costs several seconds of CPU.
     pub fn start() -> Arc<Self> {
         let cluster = Self::bare(&[]);

@@ -2,7 +2,6 @@
 
 use std::ops::{Deref, DerefMut};
 use std::process::Command;
-use std::sync::LazyLock;
 
 use serde_json::Value;
 
@@ -19,16 +18,6 @@ pub struct Holdfast {
 }
 
 impl Holdfast {
-    /// The one that serves every [`super::Scenario::new`].
-    pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<Holdfast> = LazyLock::new(|| {
-            let cluster = Cluster::shared();
-            let selector = format!("--watch-label-selector=!{SHARD_LABEL}");
-            Holdfast::start(&cluster, &cluster.server, &[&selector, "--leader-elect=false"])
-        });
-        &SHARED
-    }
-
     /// Starts one that talks to `server`: the cluster's own URL, or a proxy's.
     pub fn start(cluster: &Cluster, server: &str, flags: &[&str]) -> Self {
         Self::spawn(Self::command(cluster, server, flags))

@@ -16,7 +16,7 @@
 //! | restarts holdfast, proxies it or gives it flags | [`Scenario::sharded`], then `start` |
 //! | disturbs the whole cluster | [`Cluster::start`], [`Scenario::on`], then `start` |
 //!
-//! Tests share a cluster, so a cluster-scoped name must include `t.ns`. Nothing that a test starts
+//! Tests take turns on a cluster, so a cluster-scoped name must include `t.ns`. Nothing that a test starts
 //! outlives the test process, even a killed one.
 
 mod api;
@@ -27,6 +27,7 @@ mod holdfast;
 pub mod http;
 mod node;
 mod object;
+mod pool;
 mod process;
 mod proxy;
 mod repo;

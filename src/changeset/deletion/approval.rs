@@ -1,0 +1,71 @@
+//! An approval covers what was reviewed, and no more.
+//!
+//! A digest is made of UIDs, so one that stays behind never covers a later namesake, a longer
+//! list, or a Namespace that has since gained a claim.
+
+use std::collections::BTreeSet;
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+
+use super::Verdict;
+use super::risk::{Assessed, Risks};
+use crate::changeset::{Hold, Policy};
+use crate::manifest::Digest;
+
+/// On an owner: the digest of all held deletions, or those of single objects, set apart by commas.
+pub const APPROVE_PRUNE: &str = "holdfast.dev/approve-prune";
+
+/// What the record stores about approvals.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Approvals {
+    /// The digest that approves all the deletions which are held.
+    #[serde(rename = "approval")]
+    pub pending: Option<String>,
+    /// The keys of the approved deletions that have yet to happen. Once some have, the list is
+    /// another one, which the annotation would not cover.
+    pub approved: BTreeSet<CompactString>,
+    /// How many deletions there were, when only some of too many were approved.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub counted: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
+/// Holds each risky deletion that is not approved.
+pub fn settle(
+    Risks { assessed, too_many }: Risks,
+    verdicts: &mut [Verdict],
+    before: &Approvals,
+    policy: &Policy,
+) -> Approvals {
+    let given: Vec<_> =
+        policy.approval.iter().flat_map(|it| it.split(',')).map(str::trim).collect();
+    let (mut approved, mut open) = (BTreeSet::new(), Vec::new());
+    for one in assessed {
+        match one {
+            Assessed::Held { index, hold } => verdicts[index] = Verdict::Hold(hold),
+            Assessed::Risky { index, risk, keys } => {
+                // The first part keeps it from being the digest of a list of one.
+                let parts = ["object"].into_iter().chain(keys.iter().map(CompactString::as_str));
+                let digest = Digest::of_parts(parts).short();
+                match keys.is_subset(&before.approved) || given.contains(&digest.as_str()) {
+                    true => approved.extend(keys),
+                    false => open.push((index, Hold::NeedsApproval { risk, digest }, keys)),
+                }
+            }
+        }
+    }
+    let all: BTreeSet<_> = open.iter().flat_map(|(_, _, keys)| keys).cloned().collect();
+    let digest = Digest::of_parts(&all).short();
+    if open.is_empty() || given.contains(&digest.as_str()) {
+        approved.extend(all);
+        return Approvals { pending: None, approved, counted: 0 };
+    }
+    open.into_iter().for_each(|(index, hold, _)| verdicts[index] = Verdict::Hold(hold));
+    let counted = too_many.filter(|_| before.counted > 0 || !approved.is_empty());
+    Approvals { pending: Some(digest), approved, counted: counted.unwrap_or(0) }
+}

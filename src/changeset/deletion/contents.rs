@@ -1,0 +1,131 @@
+//! What deleting a Namespace, a CRD or a StatefulSet takes along.
+
+use std::collections::BTreeSet;
+
+use chrono::{DateTime, Utc};
+use compact_str::CompactString;
+
+use super::is_volume;
+use crate::changeset::Protection;
+use crate::manifest::ObjectId;
+
+#[derive(Clone, Debug, Default)]
+pub struct Contents {
+    pub objects: Vec<Contained>,
+    /// The kinds, or API groups, that could not be listed.
+    pub unlisted: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Contained {
+    pub id: ObjectId,
+    pub uid: String,
+    pub owners: Vec<ContainedOwner>,
+    pub protection: Protection,
+    pub terminating: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct ContainedOwner {
+    pub uid: String,
+    /// Its kind was listed, so if it is not among the contents it is gone.
+    pub listed: bool,
+}
+
+/// What would be lost with a container, other than what is being deleted anyway.
+pub struct Loss<'a> {
+    contents: &'a Contents,
+    pub objects: Vec<&'a Contained>,
+}
+
+impl Contents {
+    /// A kept or paused object inside. `going` has the UIDs that are deleted anyway.
+    pub(super) fn protected(
+        &self,
+        going: &BTreeSet<&str>,
+        now: DateTime<Utc>,
+    ) -> Option<&ObjectId> {
+        let deleted = deleted(&self.objects, going);
+        // What goes with its owners anyway may only have copied their markers.
+        let is_protected = |one: &&Contained| {
+            one.protection.protects_at(now)
+                && !one.terminating
+                && (!deleted.contains(one.uid.as_str()) || is_volume(&one.id))
+        };
+        let protected = self.objects.iter().filter(is_protected);
+        Some(&protected.min_by_key(|one| (is_namespace_default(&one.id), one.owners.len()))?.id)
+    }
+
+    /// `wanted` has the UIDs that Git still has, which count whoever owns them.
+    pub fn lost_with(
+        &self,
+        container: &ObjectId,
+        going: &BTreeSet<&str>,
+        wanted: &BTreeSet<CompactString>,
+    ) -> Loss<'_> {
+        let deleted = deleted(&self.objects, going);
+        let counts = |one: &&Contained| {
+            is_volume(&one.id)
+                || wanted.contains(one.uid.as_str())
+                || !(deleted.contains(one.uid.as_str())
+                    || (container.is_namespace() && is_namespace_default(&one.id)))
+        };
+        Loss { contents: self, objects: self.objects.iter().filter(counts).collect() }
+    }
+}
+
+impl Loss<'_> {
+    pub fn names(&self) -> Vec<String> {
+        let unlisted = self.contents.unlisted.iter();
+        let unknown = unlisted.map(|kind| format!("any {kind}, which cannot be listed"));
+        self.objects.iter().map(|one| one.id.to_string()).chain(unknown).collect()
+    }
+
+    /// What an approval must cover. Objects with an owner inside, such as Pods, come and go with it.
+    pub(super) fn approval_keys(&self) -> Vec<CompactString> {
+        let inside: BTreeSet<_> = self.contents.objects.iter().map(|one| &one.uid).collect();
+        let counts = |one: &&&Contained| {
+            is_volume(&one.id) || !one.owners.iter().any(|owner| inside.contains(&owner.uid))
+        };
+        let uids = self.objects.iter().filter(counts).map(|one| &one.uid);
+        uids.chain(&self.contents.unlisted).map(CompactString::from).collect()
+    }
+}
+
+/// The objects that are being deleted anyway, themselves or through all their owners.
+fn deleted<'a>(objects: &'a [Contained], going: &BTreeSet<&'a str>) -> BTreeSet<&'a str> {
+    let present: BTreeSet<&str> = objects.iter().map(|one| one.uid.as_str()).collect();
+    let mut deleted = going.clone();
+    loop {
+        let is_going = |owner: &ContainedOwner| {
+            deleted.contains(owner.uid.as_str())
+                || (owner.listed && !present.contains(owner.uid.as_str()))
+        };
+        let follows = |one: &&Contained| {
+            one.terminating || (!one.owners.is_empty() && one.owners.iter().all(is_going))
+        };
+        let more: Vec<&str> = objects
+            .iter()
+            .filter(follows)
+            .map(|one| one.uid.as_str())
+            .filter(|uid| !deleted.contains(uid))
+            .collect();
+        if more.is_empty() {
+            return deleted;
+        }
+        deleted.extend(more);
+    }
+}
+
+/// What Kubernetes puts into a namespace by itself.
+fn is_namespace_default(id: &ObjectId) -> bool {
+    matches!(
+        (id.group.as_str(), id.kind.as_str(), id.name.as_str()),
+        ("", "ServiceAccount", "default")
+            | ("", "ConfigMap", "kube-root-ca.crt")
+            | ("" | "events.k8s.io", "Event", _)
+            | ("", "Endpoints", _)
+            | ("discovery.k8s.io", "EndpointSlice", _)
+            | ("coordination.k8s.io", "Lease", _)
+    )
+}

@@ -1,0 +1,113 @@
+//! From the outcome of a run to events. Nothing else words them.
+
+use crate::api::Conditions;
+use crate::api::kustomization::{PRUNE_HELD, Status};
+use crate::api::sync_policy::{DRIFTED, WAITING};
+use crate::changeset::Hold;
+use crate::cluster::events::{Event, Severity};
+use crate::delivery::reason::{
+    DEPENDENCY_NOT_READY, PROGRESSING, SUCCEEDED, UNMANAGED, WINDOW_CLOSED,
+};
+use crate::delivery::{Outcome, Problem, Retry, lines};
+use crate::sync::record::{Note, NoteState};
+use crate::sync::{Record, Report};
+
+/// An event says what is new, so a run that found nothing new has none.
+pub fn after_run(
+    before: &Status,
+    after: &Status,
+    earlier_record: &Record,
+    outcome: &Outcome,
+) -> Vec<Event> {
+    let mut events = Vec::new();
+    let mut add = |severity, reason, message: String| {
+        events.extend((!message.is_empty()).then(|| Event {
+            severity,
+            reason,
+            message,
+            revision: outcome.revision(),
+        }));
+    };
+    let news = |kind: &str| {
+        let message = |status: &Status| {
+            status.conditions.get(kind).map(|condition| condition.message.clone())
+        };
+        message(after).filter(|now| message(before).as_ref() != Some(now)).unwrap_or_default()
+    };
+    let written = lines(outcome.report().into_iter().flat_map(Report::writes));
+    add(Severity::Normal, WINDOW_CLOSED, news(WAITING));
+    match outcome.problem() {
+        Some(problem) if problem.reason == WINDOW_CLOSED => {}
+        // Each Pod that comes up changes the message, which is no news.
+        Some(problem) if problem.retry == Retry::WhenDue && outcome.health().is_some() => {
+            add(Severity::Normal, PROGRESSING, written)
+        }
+        Some(problem) => {
+            let waits = problem.retry == Retry::WhenDue || problem.reason == DEPENDENCY_NOT_READY;
+            let severity = if waits { Severity::Normal } else { Severity::Warning };
+            add(Severity::Normal, PROGRESSING, written);
+            add(severity, problem.reason, news(Conditions::READY));
+        }
+        None if written.is_empty() && before.conditions.is_true(Conditions::READY) => {}
+        None => add(
+            Severity::Normal,
+            SUCCEEDED,
+            format!("Applied revision: {}\n{written}", outcome.revision().unwrap_or_default())
+                .trim()
+                .into(),
+        ),
+    }
+    if let Some(report) = outcome.report() {
+        let was_contested = |note: &&Note| {
+            earlier_record
+                .notes_in(NoteState::Contested)
+                .any(|earlier| earlier.object == note.object)
+        };
+        let contested =
+            report.state.record.notes_in(NoteState::Contested).filter(|note| !was_contested(note));
+        add(Severity::Normal, "HookEnded", lines(&report.hooks));
+        add(Severity::Normal, UNMANAGED, lines(report.left_behind()));
+        add(Severity::Warning, PRUNE_HELD, news(PRUNE_HELD));
+        add(Severity::Warning, DRIFTED, news(DRIFTED));
+        add(Severity::Warning, "Contested", lines(contested.map(Note::with_advice)));
+        add(Severity::Warning, "AppliedWithWarnings", lines(&report.warnings));
+    }
+    events
+}
+
+/// What a pass over a deleted Kustomization's inventory did, and, on the last, what it leaves.
+pub fn after_deleting(report: &Report, is_last: bool) -> Option<Event> {
+    let abandoned = report.changes.iter().filter_map(|change| {
+        let hold = change
+            .action
+            .hold()
+            .filter(|hold| !hold.is_handover() && **hold != Hold::Terminating)?;
+        Some(format!("{} no longer managed: {hold}", change.id))
+    });
+    let failed = report.failures.iter().map(|failure| format!("not deleted: {failure}"));
+    let unfinished = report.waiting.iter().map(|waiting| format!("gave up {waiting}"));
+    let troubles: Vec<_> = abandoned
+        .chain(failed)
+        .chain(unfinished)
+        .chain(report.warnings.clone())
+        .filter(|_| is_last)
+        .collect();
+    let (severity, reason) = if troubles.is_empty() {
+        (Severity::Normal, SUCCEEDED)
+    } else {
+        (Severity::Warning, UNMANAGED)
+    };
+    let routine =
+        report.left_behind().filter(|_| is_last).chain(report.writes()).map(ToString::to_string);
+    let message = lines(troubles.into_iter().chain(report.hooks.clone()).chain(routine));
+    (!message.is_empty()).then_some(Event { severity, reason, message, revision: None })
+}
+
+/// For a deleted Kustomization that deletes nothing, as it was told to or because it cannot.
+pub fn left_in_place(status: &Status, why: &Problem) -> Event {
+    let count = status.inventory.as_ref().map_or(0, |inventory| inventory.entries.len());
+    let message =
+        format!("the Kustomization is deleted and leaves {count} objects in place: {why}");
+    let severity = if why.reason == UNMANAGED { Severity::Normal } else { Severity::Warning };
+    Event { severity, reason: UNMANAGED, message, revision: None }
+}

@@ -1,0 +1,227 @@
+//! Before a prune: making sure that a source has no revision which we have yet to see.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::Sources;
+use crate::api::kustomization::SourceKind;
+use crate::api::{ConditionStatus, Conditions, GitRepository, Object};
+use crate::controller::runtime::Priority;
+use crate::delivery::{Age, Newest, SourceState};
+use crate::manifest::NamespacedName;
+use crate::source::once::{Once, Revision};
+use crate::source::{SourceRef, Unavailable, end_of_second};
+
+/// How long a prune waits for a source. After that it holds, and asks again later.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The same for a source that was failing already.
+const SHORT_PATIENCE: Duration = Duration::from_secs(2);
+const DEEPEST_INCLUDE: usize = 3;
+
+/// How the polls of one source have gone.
+#[derive(Default)]
+pub struct Polls {
+    /// When the latest reconcile began.
+    began: Option<Instant>,
+    /// The same for the latest poll that came to an end, and the generation that it was for.
+    ended: Option<(Instant, i64)>,
+    failing_since: Option<DateTime<Utc>>,
+    /// For a repository that another controller polls: when we asked its server, and the answer.
+    resolved: Arc<tokio::sync::Mutex<Option<(Instant, Option<String>)>>>,
+}
+
+impl Polls {
+    pub fn begin(&mut self) {
+        self.began = Some(Instant::now());
+    }
+
+    /// `repository` is as the poll found it.
+    pub fn end(&mut self, repository: &Object<GitRepository>, has_succeeded: bool) {
+        let generation = repository.meta.generation;
+        let earlier =
+            self.failing_since.filter(|_| self.ended.is_some_and(|(_, of)| of == generation));
+        let since = || earlier.or(failing_since(repository)).unwrap_or_else(Utc::now);
+        self.failing_since = (!has_succeeded).then(since);
+        self.ended = self.began.map(|began| (began, generation));
+    }
+}
+
+impl Sources {
+    pub async fn newest(&self, key: &SourceRef, age: Age) -> Newest {
+        let state = self.state(key, age, DEEPEST_INCLUDE).await;
+        Newest { artifact: self.artifact(key).ok(), state }
+    }
+
+    fn state<'a>(
+        &'a self,
+        key: &'a SourceRef,
+        mut age: Age,
+        depth: usize,
+    ) -> BoxFuture<'a, SourceState> {
+        async move {
+            let verified = match key.kind {
+                SourceKind::GitRepository => self.repositories.verify(age.spec).await,
+                kind => self.watch(kind).verify(age.spec).await,
+            };
+            if verified.is_err() {
+                return SourceState::Failing(Utc::now());
+            }
+            let repository = self.repository(key);
+            let includes = repository.iter().flat_map(|it| &it.spec).flat_map(|spec| &spec.include);
+            let mut of_includes = SourceState::Current;
+            for include in
+                includes.filter(|_| depth > 0 && age.revision.is_some()).collect::<Vec<_>>()
+            {
+                let included = SourceRef::git(NamespacedName::new(
+                    &key.name.namespace,
+                    &include.repository.name,
+                ));
+                if let failing @ SourceState::Failing(_) =
+                    self.state(&included, age, depth - 1).await
+                {
+                    of_includes = failing;
+                }
+                age.revision = Some(Instant::now());
+            }
+            match self.await_answer(key, age).await {
+                SourceState::Current => {
+                    self.compare_with_server(key, age).await.unwrap_or(of_includes)
+                }
+                state => state,
+            }
+        }
+        .boxed()
+    }
+
+    async fn await_answer(&self, key: &SourceRef, age: Age) -> SourceState {
+        let failing = self.failing_since(key);
+        let answer = async {
+            loop {
+                let mut reconciled = pin!(self.reconciled.notified());
+                reconciled.as_mut().enable();
+                match self.known_state(key, age) {
+                    Some(state) => return state,
+                    None => reconciled.await,
+                }
+            }
+        };
+        let patience = if failing.is_some() { SHORT_PATIENCE } else { PATIENCE };
+        let late = || SourceState::Failing(failing.unwrap_or_else(Utc::now));
+        tokio::time::timeout(patience, answer).await.unwrap_or_else(|_| late())
+    }
+
+    /// `None` while a reconcile has yet to tell. It starts that one if need be.
+    fn known_state(&self, key: &SourceRef, age: Age) -> Option<SourceState> {
+        let repository = self.repository(key);
+        let exists = match key.kind {
+            SourceKind::GitRepository => {
+                repository.as_ref().is_some_and(|it| !it.meta.is_terminating())
+            }
+            kind => self.watch(kind).get(&key.name).is_some(),
+        };
+        let answer = self.answers.ask(key, None);
+        match &repository {
+            _ if !exists => Some(SourceState::Stopped),
+            Some(repository) if repository.pause(Utc::now()).is_some() => {
+                (answer != Err(Unavailable::Pending)).then_some(SourceState::Stopped)
+            }
+            Some(repository) if self.polls(repository) => {
+                self.polled_state(key, repository, age, answer.is_ok())
+            }
+            _ => {
+                let announced = match &repository {
+                    Some(repository) => repository.status.artifact.clone(),
+                    None => self.watch(key.kind).get(&key.name).and_then(|it| (*it).clone()),
+                };
+                let is_announced = |revision| announced.is_some_and(|it| it.revision == revision);
+                self.with_state(key, |state| match answer {
+                    Ok(stored) if is_announced(stored.status.revision.clone()) => {
+                        state.polls.failing_since = None;
+                        Some(
+                            repository
+                                .as_deref()
+                                .and_then(failing_since)
+                                .map_or(SourceState::Current, SourceState::Failing),
+                        )
+                    }
+                    Err(Unavailable::Failed(_)) => Some(SourceState::Failing(
+                        *state.polls.failing_since.get_or_insert_with(Utc::now),
+                    )),
+                    _ => None,
+                })
+            }
+        }
+    }
+
+    fn polled_state(
+        &self,
+        key: &SourceRef,
+        repository: &Object<GitRepository>,
+        age: Age,
+        has_artifact: bool,
+    ) -> Option<SourceState> {
+        let generation = repository.meta.generation;
+        if age.revision.is_none()
+            && has_artifact
+            && repository.status.observed_generation == generation
+        {
+            return Some(SourceState::Current);
+        }
+        self.with_state(key, |super::State { polls, .. }| {
+            if polls
+                .ended
+                .is_some_and(|(began, of)| Some(began) >= age.revision && of == generation)
+            {
+                return Some(
+                    polls.failing_since.map_or(SourceState::Current, SourceState::Failing),
+                );
+            }
+            if polls.began < age.revision {
+                self.queue.wake(key, Priority::Urgent);
+            }
+            None
+        })
+    }
+
+    /// Another controller polls this repository, perhaps seldom. Where we cannot ask its server
+    /// ourselves, its status has to do.
+    async fn compare_with_server(&self, key: &SourceRef, age: Age) -> Option<SourceState> {
+        let repository = self.repository(key).filter(|it| !self.polls(it))?;
+        let (since, resolved) =
+            (age.revision?, self.with_state(key, |it| it.polls.resolved.clone()));
+        let mut resolved = resolved.lock().await;
+        if resolved.as_ref().is_none_or(|(at, _)| *at < since) {
+            let (client, folder) = (&self.context.client, &self.context.cache_dir);
+            let (at, once) = (Instant::now(), Once { client, folder, revision: Revision::Newest });
+            *resolved = Some((at, once.resolve(key, PATIENCE).await.ok().flatten()));
+        }
+        let (newest, announced) =
+            (resolved.as_ref()?.1.as_ref()?, repository.status.artifact.as_ref()?);
+        // The name of the reference may be spelled otherwise.
+        let commit = |revision: &str| revision.rsplit([':', '/']).next().map(String::from);
+        (commit(newest) != commit(&announced.revision)).then(|| SourceState::Failing(Utc::now()))
+    }
+
+    fn failing_since(&self, key: &SourceRef) -> Option<DateTime<Utc>> {
+        let repository = self.repository(key)?;
+        let known = self.states.lock().get(key).and_then(|state| state.polls.failing_since);
+        failing_since(&repository).map(|by_status| known.unwrap_or(by_status))
+    }
+
+    fn repository(&self, key: &SourceRef) -> Option<Arc<Object<GitRepository>>> {
+        self.repositories.get(&key.name).filter(|_| key.kind == SourceKind::GitRepository)
+    }
+}
+
+/// By its status, under its present spec.
+fn failing_since(repository: &Object<GitRepository>) -> Option<DateTime<Utc>> {
+    let ready = repository.status.conditions.get(Conditions::READY)?;
+    let is_failing = ready.status == ConditionStatus::False
+        && ready.observed_generation == repository.meta.generation;
+    is_failing.then(|| end_of_second(ready.last_transition_time))
+}

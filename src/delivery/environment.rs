@@ -1,0 +1,113 @@
+//! All that differs between the controller, which watches, and a command, which asks.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Instant;
+
+use chrono::{DateTime, Utc};
+use futures::FutureExt;
+use futures::future::{BoxFuture, ready};
+
+use super::OwnerObject;
+use crate::api::{KustomizationSet, Object, SyncPolicy};
+use crate::changeset::Owner;
+use crate::cluster::Error;
+use crate::render::{BuildCache, Reader};
+use crate::source::{Artifact, SourceRef, Unavailable};
+use crate::sync::{Cluster, Record};
+
+/// Starts another run of an owner. It does not block.
+pub type Waker = Arc<dyn Fn() + Send + Sync>;
+
+pub trait Environment: Send + Sync {
+    fn options(&self) -> &Options;
+    fn builds(&self) -> &BuildCache;
+    /// The cluster that holds the custom resources.
+    fn home(&self) -> &Arc<Cluster>;
+    fn remote<'a>(&'a self, kubeconfig: &'a [u8]) -> BoxFuture<'a, Result<Arc<Cluster>, String>>;
+    /// Reads for `owner`. With `since`, it gives nothing that was last read before then.
+    fn reader<'a>(&'a self, owner: &'a Owner, since: Option<Instant>) -> Box<dyn Reader + 'a>;
+
+    /// The revision that the source is at.
+    fn artifact<'a>(
+        &'a self,
+        source: &'a SourceRef,
+    ) -> BoxFuture<'a, Result<Arc<Artifact>, Unavailable>>;
+    /// The same, after making sure that there is no newer one.
+    fn newest<'a>(&'a self, source: &'a SourceRef, age: Age) -> BoxFuture<'a, Newest>;
+    /// Whether a peer on another source is to be built. If not, its inventory speaks for it.
+    fn renders<'a>(&'a self, peer: &'a OwnerObject) -> BoxFuture<'a, bool>;
+    /// Whether a folder of our own source is known to be as it was at `revision`.
+    fn is_unchanged(&self, _folder: &str, _revision: &str) -> bool {
+        false
+    }
+
+    fn owner<'a>(&'a self, owner: &'a Owner) -> BoxFuture<'a, Result<Option<OwnerObject>, Error>>;
+    fn record<'a>(&'a self, owner: &'a Owner) -> BoxFuture<'a, Result<Arc<Record>, Error>>;
+    /// All of them, with every change from before `since`.
+    fn owners(&self, since: Instant) -> BoxFuture<'_, Result<Owners, Error>>;
+    fn policies<'a>(
+        &'a self,
+        namespace: &'a str,
+    ) -> BoxFuture<'a, Result<Vec<Arc<Object<SyncPolicy>>>, Error>>;
+
+    fn waker(&self, _owner: &Owner) -> Waker {
+        Arc::new(|| ())
+    }
+    /// Has the next change of `awaited` start another run of `waiter`.
+    fn wake_on_change(&self, _awaited: &Owner, _waiter: &Owner) {}
+    /// Hears of each write as it happens. The news is not redacted.
+    fn progress(&self, _news: &dyn Display) {}
+    /// Has the last word before anything is deleted.
+    fn before_deleting(&self) -> BoxFuture<'_, Result<(), Error>> {
+        ready(Ok(())).boxed()
+    }
+}
+
+#[derive(Clone)]
+pub struct Options {
+    pub actor: Actor,
+    /// Where holdfast itself is installed.
+    pub home_namespace: String,
+    pub default_service_account: Option<String>,
+    pub no_cross_namespace_refs: bool,
+    pub strict_substitutions: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Actor {
+    Controller,
+    /// A person has asked for this very run, so no gate holds it back.
+    Command,
+}
+
+/// How old an answer about a source may be.
+#[derive(Clone, Copy)]
+pub struct Age {
+    /// The source's spec is as it was then, or later.
+    pub spec: Instant,
+    /// Its server was asked after then. `None` for any time under that spec.
+    pub revision: Option<Instant>,
+}
+
+#[derive(Clone)]
+pub struct Newest {
+    /// The last good one.
+    pub artifact: Option<Arc<Artifact>>,
+    pub state: SourceState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SourceState {
+    Current,
+    /// It is suspended, or gone.
+    Stopped,
+    /// Since then, it may have a newer revision.
+    Failing(DateTime<Utc>),
+}
+
+pub struct Owners {
+    pub objects: Vec<OwnerObject>,
+    pub sets: Vec<Arc<Object<KustomizationSet>>>,
+    pub records: Vec<(Owner, Arc<Record>)>,
+}

@@ -1,0 +1,194 @@
+//! `dependsOn`: whether an owner may go ahead, judged on the status of the others.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::Gate;
+use crate::api::Conditions;
+use crate::api::kustomization::Dependency;
+use crate::changeset::Owner;
+use crate::delivery::owner::dependency_of;
+use crate::delivery::{Delivery, Environment, OwnerObject, Problem};
+use crate::health::Expression;
+
+/// A commit wakes an owner together with its dependencies. One that is Ready stays so for this
+/// long, or else each commit would turn every dependant unready for an instant.
+const QUIET_WAIT: Duration = Duration::from_secs(3);
+
+impl Gate {
+    /// Whatever closes the gate wakes the owner when it changes.
+    pub(in crate::delivery) async fn pass_dependencies(
+        &mut self,
+        env: &dyn Environment,
+        delivery: &Delivery,
+        revision: &str,
+    ) -> Result<(), Problem> {
+        let waiting_since = self.awaits_dependency_since.take();
+        // Outside a window only the revision in force is synced, and that one has passed them.
+        let Some(us) = delivery.object.as_ref().filter(|_| !delivery.is_window_closed) else {
+            return Ok(());
+        };
+        let Some(obstacle) = first_obstacle(env, delivery, us, revision).await? else {
+            return Ok(());
+        };
+        let since = self.awaits_dependency_since.insert(waiting_since.unwrap_or(Instant::now()));
+        if let Some(left) = QUIET_WAIT.checked_sub(since.elapsed()).filter(|_| us.is_ready()) {
+            return Err(Problem::quiet(left, obstacle));
+        }
+        let graph = dependency_graph(env, us).await?;
+        let cycle =
+            cycle_through(&delivery.owner, |owner| graph.get(owner).cloned().unwrap_or_default());
+        cycle.iter().flatten().for_each(|member| env.wake_on_change(member, &delivery.owner));
+        Err(Problem::dependency(cycle.map_or(obstacle, |cycle| {
+            let members: Vec<_> = cycle.iter().map(|member| member.key.to_string()).collect();
+            format!("spec.dependsOn forms a cycle: {}", members.join(" -> "))
+        })))
+    }
+}
+
+async fn first_obstacle(
+    env: &dyn Environment,
+    delivery: &Delivery,
+    us: &OwnerObject,
+    revision: &str,
+) -> Result<Option<String>, Problem> {
+    let mut first = None;
+    for (index, dependency) in delivery.depends_on.iter().enumerate() {
+        let other = dependency_of(dependency, &delivery.owner);
+        let expression = ready_expression(env, index, dependency, &delivery.owner)?;
+        let why_not = |found: Option<OwnerObject>| match (found, &expression) {
+            (None, _) => Some("does not exist".into()),
+            (Some(other), Some(expression)) => fails_expression(expression, us, &other),
+            (Some(other), None) => lags(&other, delivery, revision).map(String::from),
+        };
+        // Asked again after subscribing, since it may have changed in between.
+        if first.is_none() && why_not(env.owner(&other).await?).is_some() {
+            env.wake_on_change(&other, &delivery.owner);
+            first = why_not(env.owner(&other).await?)
+                .map(|why| format!("dependency '{}' {why}", other.key));
+        }
+    }
+    Ok(first)
+}
+
+fn ready_expression(
+    env: &dyn Environment,
+    index: usize,
+    dependency: &Dependency,
+    us: &Owner,
+) -> Result<Option<Expression>, Problem> {
+    let Some(text) = dependency.ready_expr.as_ref().filter(|text| !text.is_empty()) else {
+        return Ok(None);
+    };
+    let (field, key) =
+        (format!("spec.dependsOn[{index}].readyExpr"), dependency_of(dependency, us).key);
+    // Tenants wait for the platform's Kustomizations, but an expression could read them.
+    if env.options().no_cross_namespace_refs && key.namespace != us.key.namespace {
+        return Err(Problem::denied(format!(
+            "{field}: {key} is in another namespace, which --no-cross-namespace-refs forbids"
+        )));
+    }
+    let compiled = tokio::task::block_in_place(|| Expression::compile(text));
+    compiled.map(Some).map_err(|error| Problem::expression(format!("{field}: {error}")))
+}
+
+/// The dependencies of each owner that can be reached from `start`.
+async fn dependency_graph(
+    env: &dyn Environment,
+    start: &OwnerObject,
+) -> Result<HashMap<Owner, Vec<Owner>>, Problem> {
+    let mut open = start.depends_on();
+    let mut graph = HashMap::from([(start.owner(), open.clone())]);
+    while let Some(owner) = open.pop() {
+        if !graph.contains_key(&owner) {
+            let next = env.owner(&owner).await?.map(|it| it.depends_on()).unwrap_or_default();
+            open.extend(next.clone());
+            graph.insert(owner, next);
+        }
+    }
+    Ok(graph)
+}
+
+/// A dependency must be Ready, and at our revision if it has our source.
+fn lags(other: &OwnerObject, ours: &Delivery, revision: &str) -> Option<&'static str> {
+    let status = other.status();
+    if !status.is_observed || !status.conditions.is_true(Conditions::READY) {
+        return Some("is not ready");
+    }
+    let is_behind =
+        other.source().as_ref() == Some(&ours.source) && status.applied_revision != Some(revision);
+    is_behind.then_some("revision is not up to date")
+}
+
+fn fails_expression(
+    expression: &Expression,
+    us: &OwnerObject,
+    other: &OwnerObject,
+) -> Option<String> {
+    let mut variables = json!({"self": us.as_variable(), "dep": other.as_variable()});
+    drop_unset(&mut variables);
+    match tokio::task::block_in_place(|| expression.holds(&variables)) {
+        Ok(true) => None,
+        Ok(false) => Some("is not ready according to readyExpr".into()),
+        Err(error) => Some(format!("is not ready: readyExpr cannot be evaluated: {error}")),
+    }
+}
+
+/// So that `has()` is false for them.
+fn drop_unset(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| ![Value::Null, json!([]), json!({})].contains(field));
+            fields.values_mut().for_each(drop_unset);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_unset),
+        _ => {}
+    }
+}
+
+/// The shortest way from `start` back to it, with `start` at both ends.
+fn cycle_through<K: Clone + Eq + std::hash::Hash>(
+    start: &K,
+    next: impl Fn(&K) -> Vec<K>,
+) -> Option<Vec<K>> {
+    let (mut came_from, mut frontier) = (HashMap::<K, K>::new(), VecDeque::from([start.clone()]));
+    while let Some(here) = frontier.pop_front() {
+        for there in next(&here) {
+            if there == *start {
+                let way_back = std::iter::successors(Some(&here), |key| came_from.get(key));
+                let mut cycle: Vec<_> = [start].into_iter().chain(way_back).cloned().collect();
+                cycle.reverse();
+                return Some(cycle);
+            }
+            came_from.entry(there.clone()).or_insert_with(|| {
+                frontier.push_back(there);
+                here.clone()
+            });
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_cycle_that_has_the_start_in_it_is_named() {
+        for (edges, expected) in [
+            ("aa", "aa"),
+            ("ab bc ca", "abca"),
+            ("ab ac bd dc ca", "aca"),
+            ("ab ac bd cd", ""),
+            ("ab bc cb", ""),
+        ] {
+            let next = |from: &char| {
+                edges.split(' ').filter_map(|edge| edge.strip_prefix(*from)?.parse().ok()).collect()
+            };
+            let cycle: String = cycle_through(&'a', next).into_iter().flatten().collect();
+            assert_eq!(cycle, expected, "{edges}");
+        }
+    }
+}

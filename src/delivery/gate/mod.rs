@@ -1,0 +1,20 @@
+//! Whether a revision may be applied now. While it may not, the earlier build stays in force.
+
+mod dependencies;
+mod windows;
+
+use std::time::Instant;
+
+pub use windows::Wait;
+use windows::{Resyncs, Revision};
+
+/// What the gate remembers of one owner.
+#[derive(Default)]
+pub struct Gate {
+    awaits_dependency_since: Option<Instant>,
+    /// The last one that was let in. It stays in force while a newer one waits.
+    admitted: Option<Revision>,
+    /// What holds the present run's revision back.
+    wait: Option<Wait>,
+    resyncs: Option<Resyncs>,
+}

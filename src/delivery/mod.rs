@@ -1,0 +1,40 @@
+//! The one path from a source to a cluster, under the controller and every command:
+//! spec, connect, render, gate, apply, prune, health, report.
+//!
+//! An owner's spec becomes a [`Delivery`], [`run`] takes it along that path, and the caller
+//! reports the [`Outcome`]. All that differs between callers is their [`Environment`].
+
+mod caches;
+mod connect;
+mod direct;
+mod engine;
+mod environment;
+mod finalize;
+mod gate;
+mod health;
+mod lockout;
+mod outcome;
+mod owner;
+mod peers;
+mod render;
+mod run;
+mod session;
+mod spec;
+mod state;
+pub mod sync_policy;
+
+pub use caches::Caches;
+pub use connect::connect;
+pub use direct::{Direct, Observer, Sources, WorkingCopy};
+pub use engine::Adoption;
+pub use environment::{Actor, Age, Environment, Newest, Options, Owners, SourceState, Waker};
+pub use finalize::{is_unfinished, release_hook};
+pub use gate::Wait;
+pub use health::{Checked, Verdict};
+pub use outcome::{Delivered, Outcome, Problem, Retry, lines, reason};
+pub use owner::OwnerObject;
+pub use render::render;
+pub use run::{Mode, run};
+pub use session::Session;
+pub use spec::{Delivery, source_of};
+pub use state::{InventoryStore, Writer};

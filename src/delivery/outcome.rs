@@ -1,0 +1,249 @@
+//! The last step: what a run has to report. Status, events, metrics and a command's output all
+//! derive from it.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::sync::Arc;
+use std::time::Duration;
+
+use reason::*;
+
+use super::{Checked, Verdict, Wait};
+use crate::changeset::Build;
+use crate::changeset::hooks::Event;
+use crate::cluster::Error;
+use crate::manifest::{ObjectId, Redactor};
+use crate::render;
+use crate::source::Artifact;
+use crate::sync::record::{Note, NoteState};
+use crate::sync::{Connection, Phase, Report, Versions};
+
+/// The reasons of conditions and events.
+pub mod reason {
+    pub const SUCCEEDED: &str = "ReconciliationSucceeded";
+    pub const FAILED: &str = "ReconciliationFailed";
+    pub const PROGRESSING: &str = crate::api::Conditions::PROGRESSING;
+    pub const UNHEALTHY: &str = "HealthCheckFailed";
+    pub const ARTIFACT_FAILED: &str = "ArtifactFailed";
+    pub const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
+    pub const WINDOW_CLOSED: &str = "WindowClosed";
+    /// Objects are no longer managed, and stay in place.
+    pub const UNMANAGED: &str = "Released";
+}
+
+/// How many objects a message names before it only counts them.
+const MOST_LINES: usize = 20;
+
+pub struct Outcome {
+    /// The revision that was attempted.
+    pub artifact: Option<Arc<Artifact>>,
+    pub result: Result<Delivered, Problem>,
+    /// A newer revision, which a window holds back.
+    pub wait: Option<Wait>,
+}
+
+/// A run that got as far as the cluster.
+pub struct Delivered {
+    /// Its state is for the caller to store, unless this is a diff.
+    pub report: Report,
+    pub connection: Connection,
+    /// It is empty for a deleted owner that does not build.
+    pub build: Arc<Build>,
+    pub health: Option<Checked>,
+    pub diff: Diff,
+    pub took: Duration,
+}
+
+/// What only a diff finds out.
+#[derive(Default)]
+pub struct Diff {
+    /// Of each object that would be written or deleted. Secrets are in the clear.
+    pub versions: BTreeMap<ObjectId, Versions>,
+    /// The hooks that would run, in order.
+    pub hooks: Vec<(Event, ObjectId)>,
+    /// The variables that came from Secrets.
+    pub secrets: Redactor,
+}
+
+/// Why an owner is not Ready.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    pub reason: &'static str,
+    pub message: String,
+    pub retry: Retry,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Retry {
+    Soon,
+    /// After delays that double, up to the retry interval.
+    EverLater,
+    AtRetryInterval,
+    /// Nothing has failed: something is under way, and the report says when to look again.
+    WhenDue,
+    /// Only a change of the owner can help.
+    Never,
+    /// There is nothing to report unless it is still so after this long.
+    Quietly(Duration),
+}
+
+impl Problem {
+    pub fn failed(message: String) -> Self {
+        Self { reason: FAILED, message, retry: Retry::AtRetryInterval }
+    }
+
+    pub fn invalid(message: String) -> Self {
+        Self { retry: Retry::Never, ..Self::failed(message) }
+    }
+
+    pub fn denied(message: String) -> Self {
+        Self { reason: "AccessDenied", ..Self::invalid(message) }
+    }
+
+    pub fn artifact(message: String) -> Self {
+        Self { reason: ARTIFACT_FAILED, ..Self::failed(message) }
+    }
+
+    pub fn build(message: String) -> Self {
+        Self { reason: "BuildFailed", ..Self::failed(message) }
+    }
+
+    pub fn dependency(message: String) -> Self {
+        Self { reason: DEPENDENCY_NOT_READY, ..Self::failed(message) }
+    }
+
+    pub fn expression(message: String) -> Self {
+        Self { reason: "InvalidCELExpression", ..Self::invalid(message) }
+    }
+
+    pub fn outside_window(message: String) -> Self {
+        Self { reason: WINDOW_CLOSED, ..Self::failed(message) }
+    }
+
+    pub(super) fn quiet(again: Duration, message: String) -> Self {
+        Self { retry: Retry::Quietly(again), ..Self::failed(message) }
+    }
+
+    pub fn about(self, subject: impl Display) -> Self {
+        Self { message: format!("{subject}: {}", self.message), ..self }
+    }
+
+    pub fn is_transient(&self) -> bool {
+        self.retry == Retry::Soon
+    }
+
+    fn of_health(health: &Checked) -> Option<Self> {
+        let (reason, retry) = match health.verdict {
+            Verdict::Healthy | Verdict::Recovering => return None,
+            Verdict::Waiting => (PROGRESSING, Retry::WhenDue),
+            Verdict::Failed => (UNHEALTHY, Retry::AtRetryInterval),
+        };
+        Some(Self { reason, message: health.message.clone(), retry })
+    }
+
+    pub fn of(report: &Report) -> Option<Self> {
+        let record = &report.state.record;
+        let is_blocked = record.notes_in(NoteState::OwnedElsewhere).next().is_some();
+        let migrating = record.notes_in(NoteState::Migrating).filter(|_| is_blocked);
+        let owned =
+            migrating.chain(record.notes_in(NoteState::OwnedElsewhere)).map(Note::with_advice);
+        let mut all: Vec<_> = report.failures.iter().map(ToString::to_string).collect();
+        all.sort();
+        all.extend(owned);
+        if let Some(waiting) = report.waiting.as_ref().filter(|_| all.is_empty()) {
+            return Some(Self {
+                reason: PROGRESSING,
+                message: waiting.to_string(),
+                retry: Retry::WhenDue,
+            });
+        }
+        let reason = match report.failures.first().map(|failure| failure.phase) {
+            Some(Phase::Prune) => "PruneFailed",
+            Some(Phase::Hook) => "HookFailed",
+            Some(Phase::Health) => UNHEALTHY,
+            Some(_) => FAILED,
+            None if report.is_complete() => return None,
+            None => "OwnedElsewhere",
+        };
+        let retry = if report.failures.iter().any(|failure| failure.transient) {
+            Retry::Soon
+        } else if report.failures.iter().any(|failure| failure.premature) {
+            Retry::EverLater
+        } else {
+            Retry::AtRetryInterval
+        };
+        Some(Self { reason, message: lines(all), retry })
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let retry = if error.is_transient() { Retry::Soon } else { Retry::AtRetryInterval };
+        Self { retry, ..Self::failed(error.to_string()) }
+    }
+}
+
+impl From<render::Error> for Problem {
+    fn from(error: render::Error) -> Self {
+        match error {
+            render::Error::Unread(subject, error) => Self::from(error).about(subject),
+            render::Error::Unusable(message) => Self::build(message),
+        }
+    }
+}
+
+impl From<render::BuildFailure> for Problem {
+    fn from(failure: render::BuildFailure) -> Self {
+        if failure.missing_path {
+            Self::artifact(failure.message)
+        } else {
+            Self::build(failure.message)
+        }
+    }
+}
+
+impl Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Problem {}
+
+impl From<Problem> for Outcome {
+    fn from(problem: Problem) -> Self {
+        Self { artifact: None, result: Err(problem), wait: None }
+    }
+}
+
+impl Outcome {
+    pub fn report(&self) -> Option<&Report> {
+        self.result.as_ref().ok().map(|delivered| &delivered.report)
+    }
+
+    pub fn health(&self) -> Option<&Checked> {
+        self.result.as_ref().ok()?.health.as_ref()
+    }
+
+    pub fn problem(&self) -> Option<Problem> {
+        match &self.result {
+            Ok(delivered) => {
+                Problem::of(&delivered.report).or_else(|| Problem::of_health(self.health()?))
+            }
+            Err(problem) => Some(problem.clone()),
+        }
+    }
+
+    pub fn revision(&self) -> Option<String> {
+        self.artifact.as_ref().map(|artifact| artifact.revision.clone())
+    }
+}
+
+pub fn lines(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut items = items.into_iter();
+    let mut lines: Vec<_> = items.by_ref().take(MOST_LINES).map(|item| item.to_string()).collect();
+    lines.extend(
+        Some(items.count()).filter(|rest| *rest > 0).map(|rest| format!("and {rest} more")),
+    );
+    lines.join("\n")
+}

@@ -1,0 +1,288 @@
+//! Finding every peer: the live owners, the members of sets, and all that any of them renders.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Found, Output, Peers, without_leaving};
+use crate::api::kustomization_set::clusters::{CAPI_GROUP, CAPI_LABEL, Cluster, clusters};
+use crate::api::kustomization_set::members::members;
+use crate::api::kustomization_set::{CLUSTER_LABEL, owning_set};
+use crate::api::{Kind, KustomizationSet, Object};
+use crate::changeset::{Build, Desired, Markers, Owner};
+use crate::cluster::{Error, Filter, Resource};
+use crate::delivery::render::render_context;
+use crate::delivery::{Age, Delivery, Newest, OwnerObject, Owners, Problem};
+use crate::manifest::{Digest, Meta, ObjectId};
+use crate::render::{Context, Variables};
+use crate::source::{Artifact, SourceRef};
+use crate::sync::{Record, concurrently};
+
+/// Ends the search where owners render each other under ever new names.
+const MOST_RENDERED: usize = 10_000;
+
+impl Peers<'_> {
+    pub(super) async fn expand(&self, owners: &Owners, age: Age) -> Result<Vec<Found>, Error> {
+        let live: HashMap<_, _> = owners.objects.iter().map(|it| (it.owner(), it)).collect();
+        let records: HashMap<_, _> = owners.records.iter().map(|(owner, it)| (owner, it)).collect();
+        let is_new = |rendered: &OwnerObject| match live.get(&rendered.owner()) {
+            Some(live) => !live.meta().is_terminating() && !live.renders_like(rendered),
+            None => true,
+        };
+        let (mut rendered, mut met) = (Vec::new(), HashSet::new());
+        for set in owners.sets.iter().filter(|set| !set.meta.is_terminating()) {
+            rendered.extend(self.members(set).await?);
+        }
+        if self.deleted_at().is_none() && !self.prepared.connection.is_remote {
+            rendered.extend(self.owners_in(&self.prepared.build, &mut met).await?);
+        }
+        let mut open: Vec<_> =
+            owners.objects.iter().filter(|it| it.owner() != *self.us()).cloned().collect();
+        let (mut found, mut sources) = (Vec::new(), HashMap::new());
+        loop {
+            open.extend(rendered.drain(..).filter(is_new));
+            if open.is_empty() {
+                return Ok(found);
+            }
+            for (object, source) in
+                self.with_sources(std::mem::take(&mut open), &mut sources, age).await
+            {
+                let record = records.get(&object.owner()).filter(|_| object.is_live());
+                let record = record.map(|it| Arc::clone(it)).unwrap_or_default();
+                let peer = self.render_peer(object, record, source, age).await?;
+                let is_parent = !peer.object.is_remote() && !peer.object.meta().is_terminating();
+                if let Some(build) = peer.output.build().filter(|_| is_parent) {
+                    rendered.extend(self.owners_in(build, &mut met).await?);
+                }
+                found.push(peer);
+            }
+        }
+    }
+
+    /// Each with the newest revision of its source, if it is to be built. Sources are asked at once.
+    async fn with_sources(
+        &self,
+        objects: Vec<OwnerObject>,
+        known: &mut HashMap<SourceRef, Newest>,
+        age: Age,
+    ) -> Vec<(OwnerObject, Option<Newest>)> {
+        let (env, ours) = (self.env(), &self.run.delivery.source);
+        let choose = |object: OwnerObject| async move {
+            let source = object.source().filter(|_| !object.meta().is_terminating());
+            let is_built = source.is_some()
+                && (source.as_ref() == Some(ours)
+                    || !object.is_live()
+                    || env.renders(&object).await);
+            (object, source.filter(|_| is_built))
+        };
+        let mut chosen = concurrently(objects.into_iter().map(choose).collect::<Vec<_>>()).await;
+        chosen.sort_by_cached_key(|(object, _)| object.owner());
+        let unknown: HashSet<_> = chosen
+            .iter()
+            .filter_map(|it| it.1.as_ref())
+            .filter(|it| !known.contains_key(it))
+            .collect();
+        let asked = unknown
+            .into_iter()
+            .map(|source| async move { (source.clone(), self.newest(source, age).await) });
+        known.extend(futures::future::join_all(asked.collect::<Vec<_>>()).await);
+        chosen
+            .into_iter()
+            .map(|(object, source)| (object, source.and_then(|it| known.get(&it).cloned())))
+            .collect()
+    }
+
+    /// Our own source was resolved for this very run.
+    pub(super) async fn newest(&self, source: &SourceRef, age: Age) -> Newest {
+        let revision = age.revision.filter(|_| *source != self.run.delivery.source);
+        self.env().newest(source, Age { revision, ..age }).await
+    }
+
+    pub(super) async fn render_peer(
+        &self,
+        object: OwnerObject,
+        record: Arc<Record>,
+        source: Option<Newest>,
+        age: Age,
+    ) -> Result<Found, Error> {
+        let delivery = source.as_ref().and_then(|_| object.delivery(self.env().options()).ok());
+        let output = match (&delivery, source.as_ref().and_then(|it| it.artifact.as_ref())) {
+            (Some(delivery), Some(artifact)) => self.output(delivery, artifact, Some(age)).await?,
+            _ => Output::Unbuilt,
+        };
+        let listed = without_leaving(object.inventory().unwrap_or_default(), &record);
+        Ok(Found { object, delivery, record, listed, source, output })
+    }
+
+    pub(super) async fn output(
+        &self,
+        delivery: &Delivery,
+        artifact: &Artifact,
+        age: Option<Age>,
+    ) -> Result<Output, Error> {
+        let reader = self.env().reader(&delivery.owner, age.map(|age| age.spec));
+        let context = render_context(self.env(), delivery, &*reader);
+        let render = |context| async move {
+            delivery.renderer.render(&artifact.tree, context).await.map_err(Problem::from)
+        };
+        // Its variables may be among the things that have yet to be applied; names rarely need them.
+        let rendering = match render(context).await {
+            Err(problem) if !problem.is_transient() => {
+                render(Context { variables: Variables::Unread, ..context }).await
+            }
+            rendering => rendering,
+        };
+        let built = match rendering {
+            Ok(rendering) => rendering.built,
+            Err(problem) if problem.is_transient() => return Err(Error::NotReady(problem.message)),
+            Err(_) => return Ok(Output::Unbuilt),
+        };
+        let is_unset = |id: &ObjectId| id.name.contains("${") || id.namespace.contains("${");
+        let build = built
+            .result
+            .clone()
+            .ok()
+            .filter(|it| !it.objects().iter().any(|one| is_unset(&one.id)));
+        Ok(build.map_or(Output::Broken(built), Output::Renders))
+    }
+
+    async fn owners_in(
+        &self,
+        build: &Build,
+        met: &mut HashSet<(ObjectId, Digest)>,
+    ) -> Result<Vec<OwnerObject>, Error> {
+        let mut owners = Vec::new();
+        for one in build
+            .objects()
+            .iter()
+            .filter(|it| it.id.is_kustomization() || it.id.is_kustomization_set())
+        {
+            if met.len() >= MOST_RENDERED || !met.insert((one.id.clone(), one.digest)) {
+                continue;
+            }
+            let mut id = one.id.clone();
+            // Only `holdfast apply` places an object that names no namespace.
+            if id.namespace.is_empty() {
+                id.namespace.clone_from(&self.us().key.namespace);
+            }
+            let manifest = Desired { id, rendered: one.clone() }.value();
+            match Object::decode(&manifest).ok().filter(|_| one.id.is_kustomization_set()) {
+                Some(set) => owners.extend(self.members(&set).await?),
+                None => owners.extend(OwnerObject::decode(&manifest)),
+            }
+        }
+        Ok(owners)
+    }
+
+    /// Members for other clusters count only where we apply to one.
+    async fn members(&self, set: &Object<KustomizationSet>) -> Result<Vec<OwnerObject>, Error> {
+        let Ok(spec) = &set.spec else { return Ok(Vec::new()) };
+        let selects = spec.targets.iter().any(|target| target.cluster_selector.is_some());
+        let clusters = match selects && self.prepared.connection.is_remote {
+            true => self.clusters(&set.meta.namespace).await?,
+            false => Vec::new(),
+        };
+        let manifests =
+            members(&set.meta, spec, &clusters).into_iter().flatten().flat_map(|it| it.manifest);
+        Ok(manifests.filter_map(|manifest| OwnerObject::decode(&manifest)).collect())
+    }
+
+    async fn clusters(&self, namespace: &str) -> Result<Vec<Cluster>, Error> {
+        let client = &self.env().home().client;
+        let list = |resource: Resource, selector: &'static str| async move {
+            let found = match client
+                .list(&resource, &Filter::labelled(selector).within(namespace).metadata())
+                .await
+            {
+                // A command has been warned that it does not see every owner.
+                Err(error) if error.is_forbidden() && !self.run.is_controller() => Vec::new(),
+                found => found?,
+            };
+            let meta = |object: &Value| Ok(Arc::new(Meta::deserialize(&object["metadata"])?));
+            found.iter().map(meta).collect::<Result<Vec<_>, Error>>()
+        };
+        let (named, of_capi) = tokio::try_join!(
+            list(Resource::SECRET, CLUSTER_LABEL),
+            list(Resource::SECRET, CAPI_LABEL)
+        )?;
+        let kind = client.catalog().await?.find(CAPI_GROUP, "Cluster", None).cloned();
+        let objects = match kind {
+            Ok(kind) if !of_capi.is_empty() => list(kind, "").await?,
+            _ => Vec::new(),
+        };
+        Ok(clusters([named, of_capi].concat(), &objects))
+    }
+}
+
+/// Who applies whom among the peers.
+pub(super) struct Family<'a> {
+    live: HashMap<Owner, &'a Found>,
+    /// The owners that some build has under a new spec, which builds.
+    succeeded: HashSet<Owner>,
+    /// The objects that we are about to delete.
+    leaving: &'a HashSet<ObjectId>,
+}
+
+impl<'a> Family<'a> {
+    pub fn new(found: &'a [Found], leaving: &'a HashSet<ObjectId>) -> Self {
+        let (live, rendered): (Vec<_>, Vec<_>) = found.iter().partition(|it| it.object.is_live());
+        let building = rendered.into_iter().filter(|it| it.output.build().is_some());
+        Self {
+            live: live.into_iter().rev().map(|it| (it.object.owner(), it)).collect(),
+            succeeded: building.map(|it| it.object.owner()).collect(),
+            leaving,
+        }
+    }
+
+    /// The peer, and the owners above it.
+    fn line(&self, peer: &'a Found) -> impl Iterator<Item = &'a Found> {
+        let mut met = HashSet::new();
+        let parent = |child: &&'a Found| self.parent(child);
+        std::iter::successors(Some(peer), parent)
+            .take_while(move |it| met.insert(it.object.owner()))
+    }
+
+    fn parent(&self, child: &Found) -> Option<&'a Found> {
+        self.live.get(&Owner::parent_of(child.object.meta())?).copied()
+    }
+
+    /// Whether it goes with what we delete. The commit that removes a child usually removes its
+    /// folder too, and it must not hold itself.
+    pub fn goes_with_us(&self, peer: &'a Found) -> bool {
+        self.line(peer).map(|it| &it.object).any(|object| {
+            let set = |name| {
+                ObjectId::new(
+                    KustomizationSet::GROUP,
+                    KustomizationSet::KIND,
+                    &object.meta().namespace,
+                    name,
+                )
+            };
+            self.leaving.contains(&object.owner().id())
+                || owning_set(object.meta()).is_some_and(|it| self.leaving.contains(&set(it)))
+        })
+    }
+
+    pub fn goes(&self, peer: &'a Found) -> bool {
+        peer.object.meta().is_terminating() || self.goes_with_us(peer)
+    }
+
+    /// Whether another parent is about to delete it, or an owner above it.
+    pub fn is_dropped(&self, peer: &'a Found) -> bool {
+        self.line(peer).any(|child| {
+            let (id, now) = (child.object.owner().id(), chrono::Utc::now());
+            !Markers::of(child.object.meta()).protection.protects_at(now)
+                && self.parent(child).is_some_and(|parent| {
+                    parent.object.prunes()
+                        && parent.object.pause(now).is_none()
+                        && parent.output.build().is_some_and(|build| build.find(&id).is_none())
+                })
+        })
+    }
+
+    pub fn has_successor(&self, peer: &Found) -> bool {
+        peer.object.is_live() && self.succeeded.contains(&peer.object.owner())
+    }
+}

@@ -1,0 +1,257 @@
+//! What the other owners want, found by building them, whatever they are waiting for.
+//! This gathers, and [`crate::changeset::peers`] decides.
+
+mod claims;
+mod dependants;
+mod doubt;
+mod expand;
+mod identity;
+mod inputs;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, TimeDelta, Utc};
+pub use claims::Handover;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::run::{Prepared, Run};
+use super::session::Baseline;
+use super::{Age, Delivery, Environment, Newest, OwnerObject, Session, SourceState};
+use crate::changeset::apply::Claim;
+use crate::changeset::peers::{Doubt, Evidence, PeerSet};
+use crate::changeset::{Build, Hold, Inventory, Owner};
+use crate::cluster::{Address, Error};
+use crate::manifest::ObjectId;
+use crate::render::Built;
+use crate::sync::{self, Record, Report};
+
+/// For this long, all that a new revision prunes shares one list and one poll of each source.
+const SHARED_FOR: Duration = Duration::from_secs(10);
+
+/// The other owners, as one run sees them.
+pub struct Peers<'a> {
+    run: Run<'a>,
+    prepared: &'a Prepared,
+    baseline: Option<Baseline>,
+    /// When we applied the last revision that had nothing left to delete.
+    previous_revision_at: Option<DateTime<Utc>>,
+    awaits_dependants: bool,
+    /// The owners that the labels of our objects name. `None` for one that has no say.
+    claimants: tokio::sync::Mutex<HashMap<Owner, Option<claims::Claimant>>>,
+}
+
+/// One owner under one spec, live or rendered.
+struct Found {
+    object: OwnerObject,
+    delivery: Option<Delivery>,
+    record: Arc<Record>,
+    /// Its inventory, bar what it is known to have dropped.
+    listed: Inventory,
+    /// `None` where it is not built, and its inventory speaks for it.
+    source: Option<Newest>,
+    output: Output,
+}
+
+enum Output {
+    Renders(Arc<Build>),
+    Broken(Arc<Built>),
+    /// There is nothing to build, or nothing to build it with.
+    Unbuilt,
+}
+
+impl Output {
+    fn build(&self) -> Option<&Arc<Build>> {
+        if let Self::Renders(build) = self { Some(build) } else { None }
+    }
+
+    fn lacks_its_path(&self) -> bool {
+        matches!(self, Self::Broken(built) if built.lacks_its_path())
+    }
+}
+
+impl sync::Peers for Peers<'_> {
+    fn claim<'a>(
+        &'a self,
+        owner: &'a Owner,
+        id: &'a ObjectId,
+    ) -> BoxFuture<'a, Result<Claim, Error>> {
+        self.find_claim(owner, id).boxed()
+    }
+
+    fn gather<'a>(&'a self, objects: &'a [Address]) -> BoxFuture<'a, Result<PeerSet, Error>> {
+        self.gather_all(objects).boxed()
+    }
+}
+
+impl<'a> Peers<'a> {
+    pub(super) fn new(
+        run: Run<'a>,
+        prepared: &'a Prepared,
+        record: &Record,
+        session: &Session,
+    ) -> Self {
+        let by_status = match &run.delivery.object {
+            // The status has moved on from the revision that had the objects.
+            Some(_) if record.leaving().next().is_some() => None,
+            Some(object) => object.status().history.first().map(|it| it.last_reconciled),
+            None => Some(Utc::now()),
+        };
+        let waited = session.awaits_dependant_since.map(|since| since.elapsed());
+        Self {
+            run,
+            prepared,
+            baseline: session.baseline.clone(),
+            previous_revision_at: session.baseline.as_ref().map(|it| it.since).or(by_status),
+            awaits_dependants: run.is_controller() && waited < Some(run.delivery.timeout),
+            claimants: Default::default(),
+        }
+    }
+
+    /// Counts the time that deletions wait for a dependant, which must not stop them for ever.
+    pub(super) fn follow_up(&self, report: &mut Report, session: &mut Session) {
+        if report.holds().any(|hold| matches!(hold, Hold::AfterDependant(_))) {
+            let waited = session.awaits_dependant_since.get_or_insert_with(Instant::now).elapsed();
+            let left = TimeDelta::from_std(self.run.delivery.timeout.saturating_sub(waited));
+            report.due_at(left.ok().and_then(|left| Utc::now().checked_add_signed(left)));
+        } else if report.is_complete() {
+            session.awaits_dependant_since = None;
+        }
+    }
+
+    fn env(&self) -> &'a dyn Environment {
+        self.run.env
+    }
+
+    fn us(&self) -> &'a Owner {
+        &self.run.delivery.owner
+    }
+
+    /// When we were deleted, if we were.
+    fn deleted_at(&self) -> Option<DateTime<Utc>> {
+        self.run.delivery.object.as_ref()?.meta().deletion_timestamp
+    }
+
+    /// Whatever was done before the cause of this prune must be seen. Where that is a new
+    /// revision, it is enough to look once after its fetch.
+    fn since(&self) -> Instant {
+        let (Some(artifact), Some(object)) = (&self.prepared.artifact, &self.run.delivery.object)
+        else {
+            return Instant::now();
+        };
+        let status = object.status();
+        let is_new = status.attempted_revision != Some(&artifact.revision)
+            && status.is_observed
+            && !status.is_requested;
+        if is_new && artifact.fetched.elapsed() < SHARED_FOR {
+            artifact.fetched
+        } else {
+            Instant::now()
+        }
+    }
+
+    async fn gather_all(&self, objects: &[Address]) -> Result<PeerSet, Error> {
+        let since = self.since();
+        let owners = match self.env().owners(since).await {
+            Ok(owners) => owners,
+            Err(error) => return Ok(Doubt::Unlisted(error.to_string()).into()),
+        };
+        let mut found = self.expand(&owners, Age { spec: since, revision: Some(since) }).await?;
+        let pending = self.pending_inputs(&found).await?;
+        found.extend(self.render_again(&pending.touched, &found).await?);
+
+        let mut set = PeerSet::default();
+        for peer in found.iter().filter(|peer| !peer.object.meta().is_terminating()) {
+            for evidence in peer.wants() {
+                set.peers.extend(self.weigh(evidence, &peer.object, objects).await?);
+            }
+        }
+        set.peers.extend(self.names_without_object(&owners, objects).await?);
+        let ids = objects.iter().map(Address::id);
+        let leaving: HashSet<_> = ids.filter(|id| set.objection(id).is_none()).collect();
+        let family = expand::Family::new(&found, &leaving);
+        for (index, peer) in found.iter().enumerate() {
+            let doubt = self.doubt(peer, &family).or_else(|| pending.of_peers.get(&index).cloned());
+            let Some(doubt) = doubt.filter(|_| !family.goes(peer)) else { continue };
+            // One that applies our own spec or variables casts doubt on our build, whatever its rights.
+            let subject = self.holds_our_input(peer).await?;
+            set.peers.extend(match subject {
+                true => Some(Evidence::Unknown(doubt).into()),
+                false => self.weigh(Evidence::Unknown(doubt), &peer.object, objects).await?,
+            });
+        }
+        set.peers.extend(pending.ours.iter().cloned().map(|doubt| Evidence::Unknown(doubt).into()));
+        set.peers.extend(self.our_next_build(&pending).await?.map(Into::into));
+        set.dependant = self.awaits_dependants.then(|| self.dependant(&found, &family)).flatten();
+        self.subscribe(&set, &found).await?;
+        Ok(set)
+    }
+
+    /// Has each owner that holds a deletion wake us when it changes, or has since it was looked at.
+    async fn subscribe(&self, set: &PeerSet, found: &[Found]) -> Result<(), Error> {
+        let awaited =
+            set.peers.iter().filter_map(|peer| peer.evidence.owner()).chain(&set.dependant);
+        for owner in awaited.filter(|_| self.run.is_controller()).collect::<HashSet<_>>() {
+            self.env().wake_on_change(owner, self.us());
+            let seen =
+                found.iter().map(|it| &it.object).find(|it| it.is_live() && it.owner() == *owner);
+            let version = |object: &OwnerObject| object.meta().resource_version.clone();
+            if owner != self.us()
+                && self.env().owner(owner).await?.as_ref().map(version) != seen.map(version)
+            {
+                self.env().waker(self.us())();
+            }
+        }
+        Ok(())
+    }
+
+    /// The names that only `holdfast apply` uses.
+    async fn names_without_object(
+        &self,
+        owners: &super::Owners,
+        objects: &[Address],
+    ) -> Result<Vec<crate::changeset::peers::Peer>, Error> {
+        let mut peers = Vec::new();
+        for (owner, record) in owners.records.iter().filter(|(owner, _)| owner != self.us()) {
+            let evidence = Evidence::Record(
+                owner.clone(),
+                without_leaving(record.own_inventory().unwrap_or_default(), record),
+            );
+            if objects.iter().any(|object| evidence.concerns(&object.id()))
+                && self.is_our_cluster(record.target.as_ref()).await?
+            {
+                peers.push(evidence.into());
+            }
+        }
+        Ok(peers)
+    }
+}
+
+impl Found {
+    /// What its newest revision renders, and what it lists until it has applied that.
+    fn wants(&self) -> impl Iterator<Item = Evidence> + use<> {
+        let (owner, build) = (self.object.owner(), self.output.build());
+        let stays = !self.has_applied() || self.object.pause(Utc::now()).is_some();
+        let renders = build.map(|build| Evidence::Renders(owner.clone(), build.clone()));
+        renders.into_iter().chain(stays.then(|| Evidence::Lists(owner, self.listed.clone())))
+    }
+
+    /// Whether it has applied what it renders now.
+    fn has_applied(&self) -> bool {
+        self.output
+            .build()
+            .is_some_and(|build| self.object.status().is_latest_applied(build.digest()))
+    }
+
+    fn source_state(&self) -> Option<SourceState> {
+        self.source.as_ref().map(|source| source.state)
+    }
+}
+
+/// An owner lists what has left its Git only until that is deleted or taken over.
+fn without_leaving(mut inventory: Inventory, record: &Record) -> Inventory {
+    record.leaving().for_each(|note| drop(inventory.0.remove(&note.object)));
+    inventory
+}

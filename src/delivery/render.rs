@@ -1,0 +1,55 @@
+//! The third step: from a revision to a build.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Actor, Delivery, Environment, Options, Problem};
+use crate::changeset::Build;
+use crate::render::{Context, Freshness, Reader, Rendering, Variables};
+use crate::source::Artifact;
+
+/// A command's build may fetch and render for this long, however short its timeout.
+const COMMAND_BUILD_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// The build of a delivery at a revision, for whoever needs it ahead of a run.
+pub async fn render(
+    env: &dyn Environment,
+    delivery: &Delivery,
+    artifact: &Artifact,
+) -> Result<Arc<Build>, Problem> {
+    Ok(rendering(env, delivery, artifact).await?.built.result.clone()?)
+}
+
+pub async fn rendering(
+    env: &dyn Environment,
+    delivery: &Delivery,
+    artifact: &Artifact,
+) -> Result<Rendering, Problem> {
+    let freshness = match env.options().actor {
+        Actor::Command => Freshness::Any,
+        Actor::Controller if delivery.requested.is_some() => Freshness::Within(Duration::ZERO),
+        // Half, so that a run which comes a moment early does not put the check off by an interval.
+        Actor::Controller => Freshness::Within(delivery.interval / 2),
+    };
+    let reader = env.reader(&delivery.owner, None);
+    let context = Context { freshness, ..render_context(env, delivery, &*reader) };
+    Ok(delivery.renderer.render(&artifact.tree, context).await?)
+}
+
+pub fn render_context<'a>(
+    env: &'a dyn Environment,
+    delivery: &Delivery,
+    reader: &'a dyn Reader,
+) -> Context<'a> {
+    let Options { actor, strict_substitutions, .. } = env.options();
+    Context {
+        cache: env.builds(),
+        reader,
+        variables: if *strict_substitutions { Variables::Strict } else { Variables::Lenient },
+        freshness: Freshness::Any,
+        timeout: match actor {
+            Actor::Controller => delivery.timeout,
+            Actor::Command => delivery.timeout.max(COMMAND_BUILD_TIMEOUT),
+        },
+    }
+}

@@ -1,0 +1,258 @@
+//! The path itself.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use chrono::Utc;
+
+use super::engine::{Intent, engine};
+use super::health::Applied;
+use super::outcome::Diff;
+use super::peers::Peers;
+use super::render::rendering;
+use super::{
+    Actor, Delivered, Delivery, Environment, InventoryStore, Outcome, Problem, Session, connect,
+    lockout,
+};
+use crate::changeset::{Build, Hold, Policy};
+use crate::cluster::Error;
+use crate::manifest::Redactor;
+use crate::render::Rendering;
+use crate::source::{Artifact, Unavailable};
+use crate::sync::record::NoteState;
+use crate::sync::{Connection, Engine, Memory, Preview, Report, State};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Apply,
+    /// The same decisions, put to the server as dry runs. Nothing is written.
+    Diff,
+    /// The owner is being deleted.
+    Finalize,
+}
+
+/// One run of one delivery.
+#[derive(Clone, Copy)]
+pub(super) struct Run<'a> {
+    pub env: &'a dyn Environment,
+    pub delivery: &'a Delivery,
+    pub store: &'a InventoryStore<'a>,
+    pub began: Instant,
+}
+
+/// What the first steps hand to the engine.
+pub(super) struct Prepared {
+    pub connection: Connection,
+    pub artifact: Option<Arc<Artifact>>,
+    pub build: Arc<Build>,
+    pub policy: Policy,
+}
+
+pub async fn run(
+    env: &dyn Environment,
+    delivery: &Delivery,
+    store: &InventoryStore<'_>,
+    session: &mut Session,
+    mode: Mode,
+) -> Outcome {
+    let run = Run { env, delivery, store, began: Instant::now() };
+    if mode == Mode::Finalize {
+        return Outcome { artifact: None, result: run.finalize(session).await, wait: None };
+    }
+    let artifact = match run.fetch(session).await {
+        Ok(artifact) => artifact,
+        Err(problem) => return problem.into(),
+    };
+    let result = run.deliver(&artifact, session, mode).await;
+    session.gate.outcome(Some(artifact), result)
+}
+
+impl Run<'_> {
+    /// The revision to deliver, once its dependencies allow it.
+    async fn fetch(self, session: &mut Session) -> Result<Arc<Artifact>, Problem> {
+        let Self { env, delivery, .. } = self;
+        let artifact = env.artifact(&delivery.source).await.map_err(|why| match why {
+            Unavailable::Pending => Problem::quiet(delivery.retry_interval, why.to_string()),
+            Unavailable::Failed(message) => Problem::artifact(message),
+        })?;
+        if self.is_controller() {
+            session.gate.pass_dependencies(env, delivery, &artifact.revision).await?;
+        }
+        Ok(artifact)
+    }
+
+    async fn deliver(
+        self,
+        offered: &Arc<Artifact>,
+        session: &mut Session,
+        mode: Mode,
+    ) -> Result<Delivered, Problem> {
+        let Self { env, delivery, .. } = self;
+        let mut state = self.store.load().await?;
+        self.restore_baseline(&state, offered, session);
+        let (build, secrets) = self.render(offered, session).await?;
+        let connection = connect(env, &delivery.owner, &delivery.cluster).await?;
+        if self.is_controller() && !connection.is_remote {
+            lockout::check(&build, env).await?;
+        }
+        let left_behind = self.retarget(&mut state, &connection).await?;
+        let (artifact, build) =
+            session.gate.admit((offered.clone(), build), delivery, self.store.object().as_ref())?;
+
+        let drift_policy = session.gate.begin_sync(&delivery.sync_policy);
+        let policy = Policy { drift_policy, ..self.policy() };
+        let prepared = Prepared { connection, artifact: Some(artifact.clone()), build, policy };
+        let (mut report, diff) = self.sync(&prepared, state, session, mode).await;
+        if left_behind > 0 {
+            report.warnings.push(format!(
+                "the target cluster changed: {left_behind} objects stay behind in the old one"
+            ));
+        }
+        let Prepared { connection, build, .. } = prepared;
+        if report.is_complete() && report.holds().all(|hold| *hold == Hold::Terminating) {
+            session.settle(&artifact, Some(build.digest()), Utc::now());
+        }
+
+        let mut health = None;
+        if let Some(object) = &self.store.object().filter(|_| self.is_controller()) {
+            let (revision, connection) = (&artifact.revision, &connection);
+            let applied =
+                Applied { delivery, connection, build: &build, revision, report: &report, object };
+            health = session.checks.check(env, applied).await;
+        }
+        let (diff, took) = (Diff { secrets, ..diff }, self.began.elapsed());
+        Ok(Delivered { report, connection, build, health, diff, took })
+    }
+
+    pub(super) async fn render(
+        self,
+        artifact: &Artifact,
+        session: &mut Session,
+    ) -> Result<(Arc<Build>, Redactor), Problem> {
+        let Rendering { built, secrets, slot } =
+            rendering(self.env, self.delivery, artifact).await?;
+        session.slot = Some(slot);
+        Ok((built.result.clone()?, secrets))
+    }
+
+    /// Applies and prunes, or finds out what that would do.
+    pub(super) async fn sync(
+        self,
+        prepared: &Prepared,
+        state: State,
+        session: &mut Session,
+        mode: Mode,
+    ) -> (Report, Diff) {
+        let Prepared { connection, build, policy, .. } = prepared;
+        let peers = Peers::new(self, prepared, &state.record, session);
+        let intent = Intent {
+            env: self.env,
+            delivery: self.delivery,
+            store: self.store,
+            build,
+            namespace: OnceLock::new(),
+        };
+        let object = self.store.object().filter(|_| self.is_controller());
+        let engine = Engine {
+            build_was_applied: object.is_some_and(|it| it.status().was_applied(build.digest())),
+            ..engine(self.delivery, connection, policy.clone(), &intent, &peers)
+        };
+        let (mut report, diff) = match mode {
+            Mode::Apply => {
+                let memory = session.memory(connection, &self.delivery.ignore);
+                (engine.sync(build, state, memory).await, Diff::default())
+            }
+            Mode::Diff => {
+                let Preview { report, versions, hooks } =
+                    engine.preview(build, state, &mut Memory::default()).await;
+                (report, Diff { versions, hooks, ..Diff::default() })
+            }
+            Mode::Finalize => {
+                (engine.finalize(self.finalize_trigger(), build, state).await, Diff::default())
+            }
+        };
+        report.changes.splice(..0, intent.namespace.get().cloned());
+        peers.follow_up(&mut report, session);
+        (report, diff)
+    }
+
+    pub(super) fn policy(self) -> Policy {
+        Policy { approval: self.store.approval(), ..self.delivery.policy(self.env.options()) }
+    }
+
+    pub(super) fn is_controller(self) -> bool {
+        self.env.options().actor == Actor::Controller
+    }
+
+    /// After a restart, the status tells whether this revision had nothing left to delete.
+    pub(super) fn restore_baseline(
+        self,
+        state: &State,
+        artifact: &Arc<Artifact>,
+        session: &mut Session,
+    ) {
+        let Some(status) = self.delivery.object.as_ref().map(|object| object.status()) else {
+            return;
+        };
+        let record = &state.record;
+        if session.baseline.is_none()
+            && status.applied_revision == Some(&artifact.revision)
+            && record.leaving().chain(record.notes_in(NoteState::Paused)).next().is_none()
+        {
+            let applied = status.history.first().map_or_else(Utc::now, |it| it.last_reconciled);
+            session.settle(artifact, None, applied);
+            session.settle(artifact, None, Utc::now());
+        }
+    }
+
+    /// Makes `state` describe the cluster of `connection`. What the controller has applied to
+    /// another one is no longer managed: it returns how many objects that leaves behind.
+    async fn retarget(self, state: &mut State, connection: &Connection) -> Result<usize, Error> {
+        if !connection.is_remote && state.record.target.is_none() {
+            return Ok(0);
+        }
+        let mut left_behind = 0;
+        match (self.describes(state, connection).await?, &state.record.target) {
+            (true, _) => {}
+            (false, _) if self.is_controller() => {
+                left_behind = std::mem::take(state).inventory.0.len();
+                // No instant has the old inventory under the new cluster's name.
+                if left_behind > 0 {
+                    self.store
+                        .clear(|it| (it.history, it.last_applied_revision) = (None, None))
+                        .await?;
+                }
+            }
+            (false, Some(other)) => {
+                let (name, server) = (&self.delivery.owner.key, &other.server);
+                return Err(Error::Invalid(format!(
+                    "the inventory of {name} is about another cluster, {server}"
+                )));
+            }
+            (false, None) => {}
+        }
+        let (now, recorded) = (connection.cluster.id().await?, state.record.target.take());
+        // A command may reach the cluster by another address than the controller does.
+        let target = recorded.filter(|_| !self.is_controller()).unwrap_or_else(|| now.clone());
+        state.record.target = connection.is_remote.then_some(target);
+        if self.is_controller() {
+            self.store.write_ahead(state).await?;
+        }
+        Ok(left_behind)
+    }
+
+    /// Whether the inventory of `state` is about the cluster of `connection`.
+    pub(super) async fn describes(
+        self,
+        state: &State,
+        connection: &Connection,
+    ) -> Result<bool, Error> {
+        let cluster = connection.cluster.id().await?;
+        if let Some(recorded) = &state.record.target {
+            return Ok(recorded.is_same(cluster));
+        }
+        // Flux keeps no record, but an inventory that it finished under this very spec is about it.
+        let is_ready = self.delivery.object.as_ref().is_some_and(|object| object.is_ready());
+        Ok(is_ready || self.env.home().id().await?.is_same(cluster))
+    }
+}

@@ -1,0 +1,181 @@
+//! The build cache. A build is reused for as long as everything that it read is unchanged.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::World;
+use crate::changeset::Build;
+use crate::kustomize::{self, Inputs, Recipe};
+use crate::manifest::{Digest, Redactor};
+
+use crate::sops;
+use crate::tree::Tree;
+
+/// How long a build that no Kustomization holds on to is kept for its peers.
+const UNUSED_LIFETIME: Duration = Duration::from_secs(300);
+
+/// Everything that a build depends on, bar the files.
+#[derive(Clone)]
+pub struct RenderInput {
+    /// Equal only for equal recipes and keys, on the same source.
+    pub key: Digest,
+    pub recipe: Recipe,
+    pub keys: Option<Arc<sops::Keys>>,
+    /// The variables that came from Secrets.
+    pub secrets: Redactor,
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Freshness {
+    /// Resolve again the remote bases that are older than this, and retry a failure.
+    Within(Duration),
+    /// Ask nothing that was asked before.
+    Any,
+}
+
+pub struct Built {
+    pub result: Result<Arc<Build>, BuildFailure>,
+    /// `None` if the build did not come to an end.
+    inputs: Option<Inputs>,
+}
+
+#[derive(Clone, Debug)]
+pub struct BuildFailure {
+    pub message: String,
+    pub missing_path: bool,
+}
+
+/// The latest build of one input. It stays cached while someone holds it.
+#[derive(Default)]
+pub struct Slot(tokio::sync::Mutex<Option<Cached>>);
+
+struct Cached {
+    built: Arc<Built>,
+    /// The last tree that `built` was found to hold for.
+    tree: Weak<dyn Tree>,
+}
+
+pub struct BuildCache {
+    world: Arc<World>,
+    slots: Mutex<Slots>,
+}
+
+struct Slots {
+    by_key: HashMap<Digest, (Arc<Slot>, Instant)>,
+    swept: Instant,
+}
+
+impl BuildCache {
+    pub fn new(world: World) -> Self {
+        Self {
+            world: Arc::new(world),
+            slots: Mutex::new(Slots { by_key: HashMap::new(), swept: Instant::now() }),
+        }
+    }
+
+    pub fn slot(&self, input: &RenderInput) -> Arc<Slot> {
+        let (mut slots, now) = (self.slots.lock(), Instant::now());
+        if now - slots.swept > UNUSED_LIFETIME / 10 {
+            slots.by_key.retain(|_, (slot, used)| {
+                Arc::strong_count(slot) > 1 || now - *used < UNUSED_LIFETIME
+            });
+            slots.swept = now;
+        }
+        let (slot, used) = slots.by_key.entry(input.key).or_insert_with(|| (Arc::default(), now));
+        *used = now;
+        slot.clone()
+    }
+
+    /// Everyone who asks for the same input at once waits for one build.
+    pub async fn build(
+        &self,
+        input: &RenderInput,
+        tree: &Arc<dyn Tree>,
+        freshness: Freshness,
+    ) -> Arc<Built> {
+        let slot = self.slot(input);
+        let mut cached = slot.0.lock().await;
+        let reusable = cached
+            .as_ref()
+            .filter(|cached| freshness == Freshness::Any || cached.built.result.is_ok());
+        if let Some(cached) = reusable.filter(|cached| cached.is_for(tree))
+            && (freshness == Freshness::Any || !cached.built.has_remote())
+        {
+            return cached.built.clone();
+        }
+        let earlier = reusable.map(|cached| cached.built.clone());
+        let (world, job, files) = (self.world.clone(), input.clone(), tree.clone());
+        let work = tokio::task::spawn_blocking(move || {
+            let max_age = if let Freshness::Within(age) = freshness { age } else { Duration::MAX };
+            let outside = world.view(max_age, job.timeout, job.keys.clone());
+            earlier.filter(|built| built.holds_for(&*files, &outside)).unwrap_or_else(|| {
+                tracing::debug!(path = job.recipe.path, "building");
+                Arc::new(Built::new(kustomize::build(&*files, &job.recipe, &outside), job.secrets))
+            })
+        });
+        let built = match tokio::time::timeout(input.timeout, work).await {
+            Ok(Ok(built)) => built,
+            Ok(Err(_)) => Built::unfinished("the build crashed".into()),
+            Err(_) => Built::unfinished(format!(
+                "the build did not end within {}s",
+                input.timeout.as_secs()
+            )),
+        };
+        *cached = Some(Cached { built: built.clone(), tree: Arc::downgrade(tree) });
+        built
+    }
+
+    /// Whether `built` would come out the same from `tree`. It blocks on reading the tree.
+    pub fn holds_for(&self, built: &Built, tree: &dyn Tree) -> bool {
+        !built.has_remote()
+            && built.holds_for(tree, &self.world.view(Duration::MAX, Duration::ZERO, None))
+    }
+
+    /// The digest of the slot's build, if it is good for `tree` too. It blocks on reading the tree.
+    pub fn carry_over(&self, slot: &Slot, tree: &Arc<dyn Tree>) -> Option<Digest> {
+        let mut cached = slot.0.try_lock().ok()?;
+        let unchanged = cached.as_mut().filter(|cached| self.holds_for(&cached.built, &**tree))?;
+        unchanged.tree = Arc::downgrade(tree);
+        unchanged.built.result.as_ref().ok().map(|build| build.digest())
+    }
+}
+
+impl Cached {
+    fn is_for(&self, tree: &Arc<dyn Tree>) -> bool {
+        // The weak reference keeps the address from being used again.
+        std::ptr::addr_eq(self.tree.as_ptr(), Arc::as_ptr(tree))
+    }
+}
+
+impl Built {
+    pub fn lacks_its_path(&self) -> bool {
+        self.result.as_ref().is_err_and(|failure| failure.missing_path)
+    }
+
+    fn new(outcome: kustomize::Outcome, secrets: Redactor) -> Self {
+        let result = match outcome.result {
+            Ok(manifests) => Ok(Arc::new(Build::new(manifests, secrets))),
+            Err(error) => Err(BuildFailure {
+                message: secrets.redact(&error.to_string()),
+                missing_path: error.is_missing_path(),
+            }),
+        };
+        Self { result, inputs: Some(outcome.inputs) }
+    }
+
+    fn unfinished(message: String) -> Arc<Self> {
+        Arc::new(Self { result: Err(BuildFailure { message, missing_path: false }), inputs: None })
+    }
+
+    fn has_remote(&self) -> bool {
+        self.inputs.as_ref().is_some_and(Inputs::has_remote)
+    }
+
+    fn holds_for(&self, tree: &dyn Tree, outside: &dyn kustomize::Outside) -> bool {
+        self.inputs.as_ref().is_some_and(|inputs| inputs.still_hold(tree, outside))
+    }
+}

@@ -1,0 +1,56 @@
+//! From an artifact's files to objects. A [`Renderer`] does that for each kind of owner.
+
+mod cache;
+
+mod kustomize;
+mod outside;
+mod references;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use cache::{BuildCache, BuildFailure, Built, Freshness, Slot};
+use futures::future::BoxFuture;
+pub use kustomize::Kustomize;
+pub use outside::{Options, World};
+pub use references::{Error, Reader, Reading};
+
+use crate::manifest::{ObjectId, Redactor};
+use crate::tree::Tree;
+
+pub trait Renderer: Send + Sync {
+    /// The objects in the cluster whose values go into the build.
+    fn variables(&self) -> Vec<ObjectId>;
+    /// Fails only where it cannot begin: a build that fails is a [`Rendering`] too.
+    fn render<'a>(
+        &'a self,
+        tree: &'a Arc<dyn Tree>,
+        context: Context<'a>,
+    ) -> BoxFuture<'a, Result<Rendering, Error>>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub cache: &'a BuildCache,
+    pub reader: &'a dyn Reader,
+    pub variables: Variables,
+    pub freshness: Freshness,
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Variables {
+    /// One that is not set fails the build.
+    Strict,
+    Lenient,
+    /// Leave them as they are written.
+    Unread,
+}
+
+pub struct Rendering {
+    pub built: Arc<Built>,
+    /// The variables that came from Secrets.
+    pub secrets: Redactor,
+    /// Keeps the build cached.
+    pub slot: Arc<Slot>,
+}

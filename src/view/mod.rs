@@ -1,0 +1,16 @@
+//! The read model: stored state, as the structs that a front shows. It writes nothing, and has
+//! the rights of whoever looks.
+
+pub mod approvals;
+pub mod kustomizations;
+mod migrations;
+pub mod plans;
+mod sets;
+
+use crate::cluster::Client;
+
+pub struct View<'a> {
+    pub client: &'a Client,
+    /// Hears of what could not be read, and is left out.
+    pub warn: fn(&str),
+}
