@@ -27,6 +27,7 @@ mod ownership;
 mod pause;
 mod plans;
 mod policies;
+mod random;
 mod secrets;
 mod source;
 mod sync;
