@@ -28,6 +28,7 @@ mod pause;
 mod plans;
 mod policies;
 mod random;
+mod released_state;
 mod secrets;
 mod source;
 mod sync;
