@@ -1074,7 +1074,7 @@ spec:
                 - Ignore
                 type: string
               prune:
-                description: The brakes on deletions.
+                description: When deletions need approval.
                 properties:
                   allowEmpty:
                     description: Let an empty build delete all objects.
@@ -1090,7 +1090,7 @@ spec:
                   not.
                 type: boolean
               resyncPolicy:
-                description: The rhythm of resync.
+                description: How often to resync.
                 properties:
                   backoffDelay:
                     description: The pause after maxRetries resyncs. The default is

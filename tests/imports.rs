@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -41,10 +42,12 @@ fn module_of(file: &Path) -> Vec<String> {
 
 /// Each path that a file names through `crate` or `super`, from the crate's root.
 fn imports(file: &Path, code: &str) -> Vec<Vec<String>> {
-    let path = Regex::new(r"\b(crate::|(?:super::)+)((?:\w+::)*)(\w+|\{[^;]*\})").unwrap();
-    let first_of_each = Regex::new(r"[{,]\s*(\w+)").unwrap();
+    static PATH: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u)\b(crate::|(?:super::)+)((?:\w+::)*)(\w+|\{(?u:[^;])*\})").unwrap()
+    });
+    static FIRST_OF_EACH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[{,]\s*(\w+)").unwrap());
     let mut found = Vec::new();
-    for (_, [root, middle, last]) in path.captures_iter(code).map(|it| it.extract()) {
+    for (_, [root, middle, last]) in PATH.captures_iter(code).map(|it| it.extract()) {
         let mut base = module_of(file);
         base.truncate(if root == "crate::" {
             0
@@ -53,7 +56,7 @@ fn imports(file: &Path, code: &str) -> Vec<Vec<String>> {
         });
         base.extend(middle.split_terminator("::").map(String::from));
         let group = format!("{{{last}");
-        let names = first_of_each.captures_iter(&group).map(|it| it[1].to_owned());
+        let names = FIRST_OF_EACH.captures_iter(&group).map(|it| it[1].to_owned());
         found.extend(names.map(|name| [base.clone(), vec![name]].concat()));
     }
     found

@@ -45,7 +45,7 @@ pub enum Drift {
     Ignore,
 }
 
-/// The resync_schedule of resync.
+/// How often to resync.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ResyncPolicy {
@@ -76,7 +76,7 @@ pub enum WindowKind {
     Deny,
 }
 
-/// The brakes on deletions.
+/// When deletions need approval.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Prune {

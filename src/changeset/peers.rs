@@ -1,10 +1,10 @@
 //! Whether another owner wants an object that has left ours.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Build, Inventory, Owner};
+use super::{Build, Inventory, Owner, Protection};
 use crate::manifest::ObjectId;
 
 /// What is known of the other owners of a cluster, as of just before a deletion.
@@ -30,6 +30,8 @@ pub enum Evidence {
     Lists(Owner, Inventory),
     /// The inventory of a name given to `holdfast apply`. Anyone who may write a Secret can forge it.
     Record(Owner, Inventory),
+    /// The keeps and pauses that its Git asked for, and that never reached their objects.
+    Remembers(Owner, BTreeMap<ObjectId, Protection>),
     Unknown(Doubt),
 }
 
@@ -62,6 +64,7 @@ impl Evidence {
         match self {
             Self::Renders(_, build) => build.find(id).is_some(),
             Self::Lists(_, inventory) | Self::Record(_, inventory) => inventory.contains(id),
+            Self::Remembers(_, markers) => markers.contains_key(id),
             Self::Unknown(_) => true,
         }
     }
@@ -72,6 +75,7 @@ impl Evidence {
             Self::Renders(owner, _)
             | Self::Lists(owner, _)
             | Self::Record(owner, _)
+            | Self::Remembers(owner, _)
             | Self::Unknown(
                 Doubt::DoesNotBuild(owner)
                 | Doubt::SourceUnknown(owner)
@@ -81,11 +85,31 @@ impl Evidence {
         }
     }
 
+    fn objection(&self) -> Option<Objection> {
+        Some(match self {
+            Self::Renders(owner, _) => Objection::Renders(owner.clone()),
+            Self::Lists(owner, _) => Objection::Lists(owner.clone()),
+            Self::Record(owner, _) => Objection::Record(owner.clone()),
+            Self::Unknown(doubt) => Objection::Unknown(doubt.clone()),
+            Self::Remembers(..) => return None,
+        })
+    }
+
+    fn protection(&self, id: &ObjectId) -> Option<&Protection> {
+        match self {
+            Self::Renders(_, build) => Some(&build.find(id)?.markers.protection),
+            Self::Remembers(_, markers) => markers.get(id),
+            Self::Lists(..) | Self::Record(..) | Self::Unknown(_) => None,
+        }
+    }
+}
+
+impl Objection {
     fn weight(&self) -> u8 {
         match self {
-            Self::Renders(..) => 4,
-            Self::Lists(..) => 3,
-            Self::Record(..) => 2,
+            Self::Renders(_) => 4,
+            Self::Lists(_) => 3,
+            Self::Record(_) => 2,
             Self::Unknown(doubt) => u8::from(!doubt.ends_by_itself()),
         }
     }
@@ -105,14 +129,18 @@ impl From<Doubt> for PeerSet {
 
 impl PeerSet {
     pub fn objection(&self, id: &ObjectId) -> Option<Objection> {
-        let concerned = |peer: &&Peer| peer.evidence.concerns(id) && !peer.denied.contains(id);
-        let evidence = self.peers.iter().rev().filter(concerned).map(|peer| &peer.evidence);
-        Some(match evidence.max_by_key(|evidence| evidence.weight())? {
-            Evidence::Renders(owner, _) => Objection::Renders(owner.clone()),
-            Evidence::Lists(owner, _) => Objection::Lists(owner.clone()),
-            Evidence::Record(owner, _) => Objection::Record(owner.clone()),
-            Evidence::Unknown(doubt) => Objection::Unknown(doubt.clone()),
-        })
+        self.about(id).rev().filter_map(Evidence::objection).max_by_key(Objection::weight)
+    }
+
+    /// Each keep and pause that the Git of a peer has for the object, or had.
+    pub fn protection(&self, id: &ObjectId) -> Protection {
+        let all = self.about(id).filter_map(|evidence| evidence.protection(id));
+        all.fold(Protection::default(), |all, one| all.with(one))
+    }
+
+    fn about(&self, id: &ObjectId) -> impl DoubleEndedIterator<Item = &Evidence> {
+        let concerned = move |peer: &&Peer| peer.evidence.concerns(id) && !peer.denied.contains(id);
+        self.peers.iter().filter(concerned).map(|peer| &peer.evidence)
     }
 }
 

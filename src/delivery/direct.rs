@@ -125,7 +125,7 @@ impl<'a> Direct<'a> {
                 None => Some(SourceState::Stopped),
             },
         };
-        Some(Newest { artifact: Some(copy.artifact()), state: state? })
+        Some(Newest { artifact: Some(copy.artifact()), state: state?, answered: None })
     }
 
     async fn fetch(&self, source: &SourceRef) -> Fetched {
@@ -241,7 +241,7 @@ impl Environment for Direct<'_> {
                 return copy;
             }
             if self.working_copy().is_some() && self.resolve(source).await.is_none() {
-                return Newest { artifact: None, state: SourceState::Stopped };
+                return Newest { artifact: None, state: SourceState::Stopped, answered: None };
             }
             let artifact = self.fetch(source).await.ok();
             let state = match (&artifact, self.sources) {
@@ -250,7 +250,7 @@ impl Environment for Direct<'_> {
                 (None, Sources::Announced) => SourceState::Stopped,
                 (None, Sources::WorkingCopy(_)) => SourceState::Failing(Utc::now()),
             };
-            Newest { artifact, state }
+            Newest { artifact, state, answered: None }
         }
         .boxed()
     }

@@ -95,6 +95,8 @@ pub struct Newest {
     /// The last good one.
     pub artifact: Option<Arc<Artifact>>,
     pub state: SourceState,
+    /// When its server last answered, if it is polled.
+    pub answered: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -26,6 +26,5 @@ pub use reference::{Reference, ResolvedRef};
 pub use repository::{Repository, Submodules};
 pub use verify::Keyring;
 
-pub use crate::artifact::{Files, clean_path};
-use crate::artifact::{HASH, Store};
-pub use crate::net::{Access, Deadline, Error, Remote};
+use crate::artifact::{Files, HASH, Store, clean_path};
+use crate::net::{Access, Deadline, Error, Remote};

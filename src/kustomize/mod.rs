@@ -16,6 +16,7 @@ mod files;
 mod finish;
 mod gather;
 mod generate;
+mod hash;
 mod inputs;
 mod kustomization;
 mod origin;
@@ -39,7 +40,7 @@ use crate::tree::Tree;
 use files::{Reach, Session};
 
 pub use error::Error;
-pub use finish::content_hash;
+pub use hash::content_hash;
 pub use inputs::Inputs;
 pub use outside::{Decryptor, Outside, Remote, Render, Snapshot};
 pub use recipe::Recipe;

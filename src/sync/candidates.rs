@@ -45,14 +45,28 @@ impl Run<'_> {
         };
         let mut gathered = Gathered { facts, peers: PeerSet::default(), catalog };
         gathered.peers = self.gather_peers(&gathered).await?;
+        self.remember_markers_of_peers(&mut gathered);
         // After the peers, who may be slow: what is created after the listing is not seen.
         self.read_contents(&mut gathered).await?;
-        let has_contents =
-            gathered.facts.candidates.iter().any(|it| !it.contents.objects.is_empty());
-        if has_contents && trigger == Trigger::FinalizeByPolicy {
+        let Facts { candidates, approvals, .. } = &gathered.facts;
+        let may_be_approved = trigger == Trigger::FinalizeByPolicy
+            || self.engine.policy.approval.is_some()
+            || !approvals.approved.is_empty();
+        if may_be_approved && candidates.iter().any(|it| !it.contents.objects.is_empty()) {
             gathered.peers = self.gather_peers(&gathered).await?;
         }
         Ok(Some(gathered))
+    }
+
+    /// A paused object is never written, so it never gets the pause that came with its move.
+    fn remember_markers_of_peers(&mut self, Gathered { facts, peers, .. }: &mut Gathered) {
+        for one in &mut facts.candidates {
+            let theirs = peers.protection(&one.id);
+            if one.live.as_ref().is_some_and(|live| !live.markers.protection.covers(&theirs)) {
+                one.remembered = one.remembered.with(&theirs);
+                self.report.state.record.remembered.insert(one.id.clone(), one.remembered.clone());
+            }
+        }
     }
 
     async fn read_candidates(&mut self, catalog: &Catalog) -> Result<Vec<Candidate>, Error> {
@@ -149,6 +163,11 @@ impl Engine<'_> {
         if let Some(live) = candidate.live.as_ref().filter(|it| it.is_owned_by(&self.policy.owner))
         {
             candidate.helm_release = self.installed_release(live).await?;
+        } else if let Some(owner) = candidate.live.as_ref().and_then(|it| it.owner.as_ref())
+            && candidate.remembered != Protection::default()
+            && self.peers.would_prune(owner, id).await?
+        {
+            candidate.unaware_owner = Some(owner.clone());
         }
         Ok(candidate)
     }

@@ -26,7 +26,7 @@ pub struct Comparison {
 }
 
 impl Run<'_> {
-    /// Revises the decisions on applied objects, as the policy's drift_policy asks.
+    /// Revises the decisions on applied objects, as the drift policy asks.
     pub(super) async fn revise(&mut self) {
         let (engine, marks) = (self.engine, self.report.state.record.applied.as_ref());
         let mut earlier = std::mem::take(&mut self.memory.compared);

@@ -94,6 +94,15 @@ pub trait Peers: Send + Sync {
     /// Who wants the objects that we are about to delete.
     fn gather<'a>(&'a self, objects: &'a [Address]) -> BoxFuture<'a, Result<PeerSet, Error>>;
 
+    /// Whether `owner` has the object in its inventory, and knows of no keep or pause for it.
+    fn would_prune<'a>(
+        &'a self,
+        _owner: &'a Owner,
+        _id: &'a ObjectId,
+    ) -> BoxFuture<'a, Result<bool, Error>> {
+        futures::future::ready(Ok(false)).boxed()
+    }
+
     /// Whether the objects are those of a Helm release that a migration is taking over.
     fn helm_hands_over(&self) -> bool {
         false

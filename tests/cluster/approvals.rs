@@ -29,14 +29,6 @@ fn wait_nothing_held(app: &Object) {
     app.wait("hold nothing", |app| condition(app, "PruneHeld")["status"] != "True");
 }
 
-fn inner(t: &Scenario) -> String {
-    format!("{}-inner", t.ns)
-}
-
-fn inside(t: &Scenario, manifest: Value) -> Value {
-    merged(manifest, json!({"metadata": {"namespace": inner(t)}}))
-}
-
 #[test]
 fn emptied_path_is_held_until_it_is_approved() {
     let t = Scenario::new();
@@ -140,8 +132,8 @@ fn approval_can_come_through_git() {
 #[test]
 fn namespace_that_leaves_git_is_held_while_its_config_map_stays() {
     let t = Scenario::new();
-    let config_map = inside(&t, t.config_map("stays", "1"));
-    let (app, objects) = sync_with(&t, &[namespace(&inner(&t)), config_map.clone()]);
+    let config_map = t.inside(t.config_map("stays", "1"));
+    let (app, objects) = sync_with(&t, &[namespace(&t.inner()), config_map.clone()]);
     leave_only(&t, &app, &[config_map]);
     assert_held(&app, &objects[0]);
     objects[1].assert_survives();
@@ -152,11 +144,11 @@ fn namespace_is_held_for_a_hand_made_object_a_kept_one_or_a_claim() {
     for content in ["hand-made", "kept", "claim"] {
         let t = Scenario::new();
         let object = match content {
-            "claim" => inside(&t, t.claim(content, "slow")),
-            "kept" => inside(&t, annotated(t.config_map(content, "1"), KEEP, "keep")),
-            _ => inside(&t, t.secret(content, json!({}))),
+            "claim" => t.inside(t.claim(content, "slow")),
+            "kept" => t.inside(annotated(t.config_map(content, "1"), KEEP, "keep")),
+            _ => t.inside(t.secret(content, json!({}))),
         };
-        let in_git = [namespace(&inner(&t)), object.clone()];
+        let in_git = [namespace(&t.inner()), object.clone()];
         let (app, objects) =
             sync_with(&t, if content == "hand-made" { &in_git[..1] } else { &in_git });
         let object =
@@ -165,7 +157,7 @@ fn namespace_is_held_for_a_hand_made_object_a_kept_one_or_a_claim() {
         leave_only(&t, &app, &[]);
         assert_held(&app, &objects[0]);
         assert_contains(
-            text(&t.wait_listed("app", "Namespace", &inner(&t), "held")["reason"]),
+            text(&t.wait_listed("app", "Namespace", &t.inner(), "held")["reason"]),
             &[content],
         );
         object.assert_survives();
@@ -175,12 +167,12 @@ fn namespace_is_held_for_a_hand_made_object_a_kept_one_or_a_claim() {
 #[test]
 fn namespace_goes_when_all_that_it_holds_goes_too() {
     let t = Scenario::new();
-    let web = inside(&t, t.workload("Deployment", "web", json!({})));
-    let service = inside(&t, t.service("web", json!({"selector": {"app": "web"}})));
-    let (app, objects) = sync_with(&t, &[namespace(&inner(&t)), web, service]);
+    let web = t.inside(t.workload("Deployment", "web", json!({})));
+    let service = t.inside(t.service("web", json!({"selector": {"app": "web"}})));
+    let (app, objects) = sync_with(&t, &[namespace(&t.inner()), web, service]);
     for kind in ["Pod", "Endpoints", "ConfigMap"] {
         eventually(&format!("the cluster's controllers to add a {kind}"), || {
-            t.api.list(kind, &inner(&t)).pop().ok_or_else(String::new)
+            t.api.list(kind, &t.inner()).pop().ok_or_else(String::new)
         });
     }
     leave_only(&t, &app, &[]);
@@ -195,7 +187,7 @@ fn namespace_is_held_when_a_kind_cannot_be_listed() {
         if call.path.ends_with("/cronjobs") { Verdict::Refuse(403) } else { Verdict::Pass }
     });
     let _holdfast = t.start_behind(&proxy, &[]);
-    let (app, objects) = sync_with(&t, &[namespace(&inner(&t))]);
+    let (app, objects) = sync_with(&t, &[namespace(&t.inner())]);
     leave_only(&t, &app, &[]);
     assert_held(&app, &objects[0]);
 }
@@ -203,9 +195,9 @@ fn namespace_is_held_when_a_kind_cannot_be_listed() {
 #[test]
 fn namespace_is_held_for_an_object_of_a_kind_that_is_newer_than_holdfast() {
     let t = Scenario::new();
-    let (app, objects) = sync_with(&t, &[namespace(&inner(&t))]);
+    let (app, objects) = sync_with(&t, &[namespace(&t.inner())]);
     t.api.apply(&t.widget_crd("Namespaced", &["v1"]));
-    t.api.apply(&inside(&t, t.widget("v1", "w")));
+    t.api.apply(&t.inside(t.widget("v1", "w")));
     leave_only(&t, &app, &[]);
     assert_held(&app, &objects[0]);
 }
@@ -264,9 +256,9 @@ fn holdfasts_own_objects_are_never_pruned() {
 #[test]
 fn namespace_follows_the_objects_that_another_kustomization_prunes_from_it() {
     let t = Scenario::new();
-    let (app, objects) = sync_with(&t, &[namespace(&inner(&t))]);
+    let (app, objects) = sync_with(&t, &[namespace(&t.inner())]);
     t.repo.put("tenant/anchor.yaml", [t.config_map("tenant", "1")]);
-    t.repo.put("tenant/inside.yaml", [inside(&t, t.config_map("tenants", "1"))]);
+    t.repo.put("tenant/inside.yaml", [t.inside(t.config_map("tenants", "1"))]);
     t.sync("tenant", json!({}));
     leave_only(&t, &app, &[]);
     assert_held(&app, &objects[0]);
@@ -280,8 +272,8 @@ fn namespace_follows_the_objects_that_another_kustomization_prunes_from_it() {
 #[test]
 fn no_approval_deletes_a_namespace_around_an_object_that_only_git_pauses() {
     let t = Scenario::new();
-    let map = inside(&t, t.config_map("paused", "1"));
-    let (app, pinned) = sync_with(&t, &[namespace(&inner(&t)), map.clone()]);
+    let map = t.inside(t.config_map("paused", "1"));
+    let (app, pinned) = sync_with(&t, &[namespace(&t.inner()), map.clone()]);
     leave_only(&t, &app, &[annotated(map, PAUSED, "true")]);
     assert_held(&app, &pinned[0]);
     assert_contains(&t.cli(&["approve", "app"]).fails(), &["kept or paused"]);
@@ -290,10 +282,10 @@ fn no_approval_deletes_a_namespace_around_an_object_that_only_git_pauses() {
 #[test]
 fn no_approval_deletes_a_namespace_around_a_kept_object_that_has_an_owner() {
     let t = Scenario::new();
-    let (app, pinned) = sync_with(&t, &[namespace(&inner(&t))]);
-    let owner = t.api.apply(&inside(&t, t.config_map("owner", "1"))).get();
+    let (app, pinned) = sync_with(&t, &[namespace(&t.inner())]);
+    let owner = t.api.apply(&t.inside(t.config_map("owner", "1"))).get();
     let owners = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]}]);
-    let kept = annotated(inside(&t, t.config_map("kept", "1")), KEEP, "keep");
+    let kept = annotated(t.inside(t.config_map("kept", "1")), KEEP, "keep");
     t.api.apply(&merged(kept, json!({"metadata": {"ownerReferences": owners}})));
     leave_only(&t, &app, &[]);
     assert_held(&app, &pinned[0]);
@@ -305,7 +297,7 @@ fn namespace_is_held_for_an_object_that_is_itself_held() {
     let t = Scenario::new();
     let policy = json!({"spec": {"replicas": 0, "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}});
     let set = merged(t.workload("StatefulSet", "db", json!({})), policy);
-    let (app, pinned) = sync_with(&t, &[namespace(&inner(&t)), inside(&t, set)]);
+    let (app, pinned) = sync_with(&t, &[namespace(&t.inner()), t.inside(set)]);
     leave_only(&t, &app, &[]);
     pinned.iter().for_each(|object| assert_held(&app, object));
 }

@@ -12,13 +12,6 @@ fn sync_and_delete(t: &Scenario, spec: Value, objects: &[Value]) -> Vec<Pinned> 
     objects
 }
 
-fn lingering(t: &Scenario) -> Value {
-    merged(
-        t.config_map("lingering", "1"),
-        json!({"metadata": {"finalizers": ["example.com/wait"]}}),
-    )
-}
-
 #[test]
 fn deletion_policy_and_prune_decide_whether_objects_go() {
     for (policy, prune, goes) in [
@@ -38,7 +31,7 @@ fn deletion_policy_and_prune_decide_whether_objects_go() {
 }
 
 #[test]
-fn braked_object_is_released_and_does_not_hold_the_finalizer() {
+fn object_that_needs_approval_is_left_behind_and_does_not_hold_the_finalizer() {
     let t = Scenario::new();
     let objects =
         sync_and_delete(&t, json!({}), &[t.claim("data", "slow"), t.config_map("a", "1")]);
@@ -47,7 +40,7 @@ fn braked_object_is_released_and_does_not_hold_the_finalizer() {
 }
 
 #[test]
-fn explicit_delete_policy_approves_braked_objects() {
+fn explicit_delete_policy_counts_as_approval() {
     for policy in ["Delete", "WaitForTermination"] {
         let t = Scenario::new();
         sync_and_delete(&t, json!({"deletionPolicy": policy}), &[t.claim("data", "slow")])[0]
@@ -73,22 +66,22 @@ fn explicit_delete_policy_spares_a_namespace_or_crd_that_holds_a_kept_object() {
 #[test]
 fn wait_for_termination_waits_for_the_objects() {
     let t = Scenario::new();
-    t.repo.put("app/a.yaml", [lingering(&t)]);
+    t.repo.put("app/a.yaml", [lingering(t.config_map("lingering", "1"))]);
     let app = t.sync("app", json!({"deletionPolicy": "WaitForTermination", "timeout": "1h"}));
     app.delete();
     let object = t.object("ConfigMap", "lingering");
-    object.wait("be terminating", |it| it["metadata"]["deletionTimestamp"].is_string());
+    object.wait_terminating();
     t.repo.put("witness/w.yaml", [t.config_map("w", "1")]);
     t.sync("witness", json!({}));
     assert!(app.exists());
-    object.patch(json!({"metadata": {"finalizers": null}}));
+    object.drop_finalizers();
     app.wait_gone();
 }
 
 #[test]
 fn wait_for_termination_ends_at_the_timeout() {
     let t = Scenario::new();
-    t.repo.put("app/a.yaml", [lingering(&t)]);
+    t.repo.put("app/a.yaml", [lingering(t.config_map("lingering", "1"))]);
     let app = t.sync("app", json!({"deletionPolicy": "WaitForTermination"}));
     app.patch(json!({"spec": {"timeout": "3s"}}));
     app.delete();

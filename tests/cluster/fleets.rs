@@ -4,22 +4,6 @@ use std::sync::Arc;
 
 use crate::support::*;
 
-const API_VERSION: &str = "holdfast.dev/v1alpha1";
-
-/// A set `apps` whose members sync `./${provider}`, served by the scenario's holdfast.
-fn set(t: &Scenario, spec: Value) -> Value {
-    let member = t.kustomization("${provider}", json!({}));
-    let labels = &member["metadata"]["labels"];
-    let template =
-        merged(json!({}), json!({"metadata": {"labels": labels}, "spec": member["spec"]}));
-    t.served(API_VERSION, "KustomizationSet", "apps", merged(json!({"template": template}), spec))
-}
-
-fn providers(names: &[&str]) -> Value {
-    let target = |name| json!({"name": name, "variables": {"provider": name}});
-    json!({"targets": names.iter().map(target).collect::<Value>()})
-}
-
 fn production() -> Value {
     json!({"targets": [{
         "clusterSelector": {"matchLabels": {"env": "prod"}},
@@ -62,7 +46,7 @@ fn wait_counts(set: &Object, ready: u32, targets: u32) -> Value {
 fn a_target_that_is_dropped_keeps_its_objects_unless_the_policy_is_delete() {
     let t = Scenario::new();
     release(&t, &["aws", "azure", "vsphere"], "1");
-    let apps = t.api.apply(&set(&t, providers(&["aws", "azure", "vsphere"])));
+    let apps = t.api.apply(&t.set(providers(&["aws", "azure", "vsphere"])));
     wait_counts(&apps, 3, 3);
     let [aws, azure, vsphere] =
         ["aws", "azure", "vsphere"].map(|it| t.object("ConfigMap", it).pin());
@@ -96,7 +80,7 @@ fn objects_survive_the_commit_that_replaces_their_kustomization_with_a_set() {
     let aws = aws.pin();
 
     // No holdfast serves the set at first, so its member comes too late to speak for itself.
-    let apps = set(&t, providers(&["aws"]));
+    let apps = t.set(providers(&["aws"]));
     let unserved = json!({"metadata": {"labels": {"test.holdfast.dev/shard": "none"}}});
     t.repo.put("parent/child.yaml", [merged(apps.clone(), unserved)]);
     t.push();
@@ -113,7 +97,7 @@ fn a_member_follows_its_template_and_may_be_suspended_by_hand() {
     let t = Scenario::new();
     release(&t, &["aws"], "1");
     let template = json!({"template": {"spec": {"suspend": false, "retryInterval": "7m"}}});
-    let apps = t.api.apply(&set(&t, merged(providers(&["aws"]), template)));
+    let apps = t.api.apply(&t.set(merged(providers(&["aws"]), template)));
     apps.wait_ready();
     let member = t.object("Kustomization", "apps-aws").pin();
 
@@ -129,7 +113,7 @@ fn a_set_never_overwrites_a_kustomization_that_is_not_its_own() {
     let t = Scenario::new();
     release(&t, &["aws", "other"], "1");
     let other = t.sync("apps-aws", json!({"path": "./other"}));
-    let apps = t.api.apply(&set(&t, providers(&["aws"])));
+    let apps = t.api.apply(&t.set(providers(&["aws"])));
     apps.wait_error(&["apps-aws exists and is not this set's"]);
     assert_eq!(other.get()["spec"]["path"], "./other");
 
@@ -142,7 +126,7 @@ fn a_set_never_overwrites_a_kustomization_that_is_not_its_own() {
 fn a_bad_set_names_its_field_and_deletes_nothing() {
     let t = Scenario::new();
     release(&t, &["aws"], "1");
-    let good = set(&t, merged(providers(&["aws"]), json!({"deletionPolicy": "Delete"})));
+    let good = t.set(merged(providers(&["aws"]), json!({"deletionPolicy": "Delete"})));
     t.api.apply(&good).wait_ready();
     let member = t.object("Kustomization", "apps-aws").pin();
     let template = |spec| json!({"template": {"spec": spec}});
@@ -173,7 +157,7 @@ fn a_kubeconfig_with_exec_is_refused_and_its_replacement_is_picked_up() {
     let users = json!({"users": [{"name": "test", "user": {"exec": exec}}]});
     let with_exec = merged(serde_json::from_str(&kubeconfig(&t.cluster)).unwrap(), users);
     join(&t, "one", "aws", &with_exec.to_string());
-    let apps = t.api.apply(&set(&t, production()));
+    let apps = t.api.apply(&t.set(production()));
     apps.wait_error(&["not ready: one", "spec.kubeConfig", "exec"]);
 
     join(&t, "one", "aws", &kubeconfig(&t.cluster));
@@ -185,7 +169,7 @@ fn a_kubeconfig_with_exec_is_refused_and_its_replacement_is_picked_up() {
 fn a_cluster_of_cluster_api_is_selected_by_the_labels_of_its_object() {
     let t = Scenario::new();
     release(&t, &["aws", "azure"], "1");
-    let apps = t.api.apply(&set(&t, production()));
+    let apps = t.api.apply(&t.set(production()));
     for name in ["one-kubeconfig", "one-user-kubeconfig", "one-ca"] {
         secret(&t, name, json!({"cluster.x-k8s.io/cluster-name": "one"}), &kubeconfig(&t.cluster));
     }
@@ -226,7 +210,7 @@ fn targets_that_render_alike_share_one_build() {
     for name in ["one", "two", "three"] {
         join(&t, name, "aws", &kubeconfig(&t.cluster));
     }
-    wait_counts(&t.api.apply(&set(&t, production())), 3, 3);
+    wait_counts(&t.api.apply(&t.set(production())), 3, 3);
     assert_eq!(holdfast.log().matches("\"building\"").count(), 1);
 }
 
@@ -249,7 +233,7 @@ fn a_cluster_that_is_away_during_a_rollout_is_reported_and_catches_up() {
     release(&t, &["aws", "azure", "vsphere"], "1");
     join(&t, "east", "aws", &to_east);
     join(&t, "home", "vsphere", &kubeconfig(&t.cluster));
-    let apps = t.api.apply(&set(&t, production()));
+    let apps = t.api.apply(&t.set(production()));
     wait_counts(&apps, 2, 2);
     let west_secret = join(&t, "west", "azure", &to_west);
     wait_counts(&apps, 3, 3);
@@ -285,7 +269,7 @@ fn the_examples_are_valid() {
     join(&t, "berlin", "vsphere", &kubeconfig(&t.cluster));
     t.object("Kustomization", "releases-aws").wait_field("/spec/path", "./aws");
     t.object("Kustomization", "production-berlin").wait_field("/spec/path", "./vsphere");
-    let policy = t.object(&format!("{API_VERSION}/SyncPolicy"), "production");
+    let policy = t.object("holdfast.dev/v1alpha1/SyncPolicy", "production");
     policy.wait_field("/status/selected", json!(["production-berlin"]));
     policy.wait_ready();
 }
@@ -295,7 +279,7 @@ fn a_paused_set_that_is_changed_to_orphan_and_deleted_keeps_its_objects() {
     let t = Scenario::new();
     release(&t, &["aws"], "1");
     let apps =
-        t.api.apply(&set(&t, merged(providers(&["aws"]), json!({"deletionPolicy": "Delete"}))));
+        t.api.apply(&t.set(merged(providers(&["aws"]), json!({"deletionPolicy": "Delete"}))));
     apps.wait_ready();
     let aws = t.object("ConfigMap", "aws").pin();
     apps.annotate(PAUSED, "true");
@@ -303,4 +287,44 @@ fn a_paused_set_that_is_changed_to_orphan_and_deleted_keeps_its_objects() {
     apps.delete();
     t.object("Kustomization", "apps-aws").wait_gone();
     aws.assert_survives();
+}
+
+#[test]
+fn a_kept_member_survives_the_end_of_its_target_and_of_its_set() {
+    let t = Scenario::new();
+    release(&t, &["aws", "azure", "vsphere"], "1");
+    let deleting = json!({"deletionPolicy": "Delete"});
+    let apps = t.api.apply(&t.set(merged(providers(&["aws", "azure", "vsphere"]), deleting)));
+    wait_counts(&apps, 3, 3);
+    let [aws, azure, vsphere] = ["aws", "azure", "vsphere"]
+        .map(|it| t.object("Kustomization", &format!("apps-{it}")).pin());
+    for kept in [&aws, &azure] {
+        kept.annotate(KEEP, "keep");
+        kept.wait_field("/metadata/ownerReferences", Value::Null);
+    }
+
+    apps.patch(json!({"spec": providers(&["azure", "vsphere"])}));
+    wait_counts(&apps, 2, 2);
+    apps.delete();
+    apps.wait_gone();
+    vsphere.wait_gone();
+    for (kept, name) in [(&aws, "aws"), (&azure, "azure")] {
+        kept.assert_survives();
+        assert!(t.object("ConfigMap", name).exists());
+    }
+}
+
+#[test]
+fn a_member_that_is_no_longer_kept_goes_with_its_set_again() {
+    let t = Scenario::new();
+    release(&t, &["aws"], "1");
+    let apps = t.api.apply(&t.set(providers(&["aws"])));
+    wait_counts(&apps, 1, 1);
+    let aws = t.object("Kustomization", "apps-aws");
+    aws.annotate(KEEP, "keep");
+    aws.wait_field("/metadata/ownerReferences", Value::Null);
+    aws.annotate(KEEP, Value::Null);
+    aws.wait_field("/metadata/ownerReferences/0/name", "apps");
+    apps.delete();
+    aws.wait_gone();
 }

@@ -40,7 +40,7 @@ fn sync_marked(t: &Scenario) -> (Object, Vec<Pinned>) {
 }
 
 #[test]
-fn kept_object_is_updated_and_is_released_when_it_leaves_git() {
+fn kept_object_is_updated_and_is_no_longer_managed_when_it_leaves_git() {
     let t = Scenario::new();
     let (app, kept) = sync_marked(&t);
     put_marked(&t, "2");

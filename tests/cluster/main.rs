@@ -7,10 +7,12 @@
 mod support;
 
 mod approvals;
+mod approve;
 mod bad_input;
 mod cost;
 mod crash;
 mod deletion;
+mod deletion_order;
 mod drift;
 mod fleets;
 mod flux;
@@ -25,6 +27,7 @@ mod operation;
 mod outages;
 mod ownership;
 mod pause;
+mod peers;
 mod plans;
 mod policies;
 mod random;

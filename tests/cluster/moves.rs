@@ -2,8 +2,6 @@
 
 use crate::support::*;
 
-const OWNER: &str = "/metadata/labels/kustomize.toolkit.fluxcd.io~1name";
-
 /// Syncs the paths `a` and `b`, each with an anchor, and the ConfigMap `moving` in `a`.
 fn two_paths(t: &Scenario) -> (Object, Object, Pinned) {
     t.repo
@@ -29,20 +27,15 @@ fn assert_moved(t: &Scenario, (a, b, moving): &(Object, Object, Pinned), revisio
     assert_eq!((a.inventory(), b.inventory()), (t.ids(&["in-a"]), t.ids(&["in-b", "moving"])));
 }
 
-/// Puts a Kustomization in a shard that no holdfast serves, or with null takes it back.
-fn set_shard(kustomization: &Object, shard: Value) {
-    kustomization.patch(json!({"metadata": {"labels": {SHARD_LABEL: shard}}}));
-}
-
 #[test]
 fn object_moved_between_paths_keeps_its_uid_when_the_old_path_goes_first() {
     let t = Scenario::new();
     let paths @ (a, b, moving) = &two_paths(&t);
-    set_shard(b, "nobody".into());
+    b.set_shard("nobody".into());
     let revision = move_to_b(&t);
     a.wait_applied(&revision);
     moving.assert_survives();
-    set_shard(b, Value::Null);
+    b.set_shard(Value::Null);
     assert_moved(&t, paths, &revision);
 }
 
@@ -50,11 +43,11 @@ fn object_moved_between_paths_keeps_its_uid_when_the_old_path_goes_first() {
 fn object_moved_between_paths_keeps_its_uid_when_the_new_path_goes_first() {
     let t = Scenario::new();
     let paths @ (a, b, _) = &two_paths(&t);
-    set_shard(a, "nobody".into());
+    a.set_shard("nobody".into());
     let revision = move_to_b(&t);
     b.wait_field("/status/lastAttemptedRevision", revision.as_str());
     b.reconcile();
-    set_shard(a, Value::Null);
+    a.set_shard(Value::Null);
     assert_moved(&t, paths, &revision);
 }
 
@@ -73,11 +66,11 @@ fn object_moved_to_a_suspended_kustomization_survives() {
 fn object_moved_and_dropped_before_its_new_owner_ran_is_not_orphaned() {
     let t = Scenario::new();
     let (a, b, moving) = two_paths(&t);
-    set_shard(&b, "nobody".into());
+    b.set_shard("nobody".into());
     a.wait_applied(&move_to_b(&t));
     t.repo.remove("b/moving.yaml");
     a.wait_applied(&t.push());
-    set_shard(&b, Value::Null);
+    b.set_shard(Value::Null);
     moving.wait_gone();
 }
 
@@ -109,13 +102,13 @@ fn peer_that_was_already_broken_and_has_not_changed_holds_nothing() {
 fn object_moved_to_a_kustomization_that_the_same_commit_creates_survives() {
     let t = Scenario::new();
     let (a, b, moving) = two_paths(&t);
-    set_shard(&b, "nobody".into());
+    b.set_shard("nobody".into());
     t.repo.put("b/child.yaml", [t.kustomization("child", json!({}))]);
     t.repo.put("child/grandchild.yaml", [t.kustomization("grandchild", json!({}))]);
     t.repo.remove("a/moving.yaml").put("grandchild/moving.yaml", [t.config_map("moving", "1")]);
     a.wait_applied(&t.push());
-    set_shard(&b, Value::Null);
-    moving.wait_field(OWNER, "grandchild");
+    b.set_shard(Value::Null);
+    moving.wait_owner("grandchild");
     moving.assert_survives();
 }
 
@@ -134,7 +127,7 @@ fn renamed_child_kustomization_keeps_its_objects() {
     t.object("Kustomization", "old").wait_gone();
     t.object("Kustomization", "new").wait_applied(&revision);
     for object in objects {
-        object.wait_field(OWNER, "new");
+        object.wait_owner("new");
         object.assert_survives();
     }
 }
@@ -153,7 +146,7 @@ fn child_whose_folder_is_renamed_with_it_keeps_its_objects() {
         t.repo.remove("old").put("new/all.yaml", [t.config_map("stays", "2")]);
         t.object("Kustomization", new_name).wait_applied(&t.push());
         t.object("ConfigMap", "goes").wait_gone();
-        stays.wait_field(OWNER, new_name);
+        stays.wait_owner(new_name);
         assert_eq!(stays.assert_survives()["data"]["value"], "2");
     }
 }
@@ -171,7 +164,7 @@ fn objects_of_a_removed_child_that_its_parent_now_renders_survive() {
     t.repo.put("parent/all.yaml", [t.config_map("a", "2")]).remove("child");
     parent.wait_applied(&t.push());
     t.object("Kustomization", "child").wait_gone();
-    a.wait_field(OWNER, "parent");
+    a.wait_owner("parent");
     assert_eq!(a.assert_survives()["data"]["value"], "2");
 }
 
@@ -183,7 +176,7 @@ fn object_added_to_another_source_and_then_removed_from_the_first_survives() {
     other.sync("taker", json!({}));
     t.repo.remove("a/moving.yaml");
     a.wait_applied(&t.push());
-    moving.wait_field(OWNER, "taker");
+    moving.wait_owner("taker");
     moving.assert_survives();
 }
 
@@ -253,7 +246,7 @@ fn cluster_scoped_custom_resource_under_a_target_namespace_survives() {
 fn whole_path_with_a_namespace_a_crd_and_a_claim_moves_with_nothing_held() {
     let t = Scenario::new();
     let objects = [
-        namespace(&format!("{}-inner", t.ns)),
+        namespace(&t.inner()),
         t.widget_crd("Namespaced", &["v1"]),
         t.widget("v1", "w"),
         t.claim("data", "slow"),
@@ -278,7 +271,7 @@ fn whole_path_with_a_namespace_a_crd_and_a_claim_moves_with_nothing_held() {
 fn object_on_its_way_to_a_peer_survives_when_that_peer_breaks() {
     let t = Scenario::new();
     let (a, b, moving) = two_paths(&t);
-    set_shard(&b, "nobody".into());
+    b.set_shard("nobody".into());
     a.wait_applied(&move_to_b(&t));
     t.repo.write("b/typo.yaml", "{");
     a.wait_applied(&t.push());
@@ -298,7 +291,7 @@ fn object_moved_to_a_peer_whose_variables_are_missing_survives() {
     a.wait_applied(&t.push());
     moving.assert_survives();
     t.api.apply(&t.config_map("late", "moving"));
-    moving.wait_field(OWNER, "b");
+    moving.wait_owner("b");
     moving.assert_survives();
 }
 
@@ -310,7 +303,7 @@ fn object_that_is_only_created_changes_hands_and_is_pruned_later() {
         annotated(t.config_map("moving", "2"), "kustomize.toolkit.fluxcd.io/ssa", "IfNotPresent");
     t.repo.remove("a/moving.yaml").put("b/moving.yaml", [once]);
     a.wait_applied(&t.push());
-    moving.wait_field(OWNER, "b");
+    moving.wait_owner("b");
     assert_eq!(moving.assert_survives()["data"]["value"], "1");
     t.repo.remove("b/moving.yaml");
     t.push();

@@ -148,7 +148,7 @@ fn paused_object_survives_the_deletion_of_its_kustomization() {
 }
 
 #[test]
-fn object_that_flux_markers_exclude_is_not_written_and_is_released_when_it_leaves_git() {
+fn object_that_flux_markers_exclude_is_not_written_and_is_no_longer_managed_when_it_leaves_git() {
     for (place, key, value) in [
         ("annotations", "reconcile", "disabled"),
         ("labels", "reconcile", "Disabled"),

@@ -261,7 +261,7 @@ fn a_policy_guards_a_kustomization_that_arrives_in_the_same_commit() {
 }
 
 #[test]
-fn a_policy_sets_the_brakes_on_deletions() {
+fn a_policy_sets_when_deletions_need_approval() {
     let t = Scenario::new();
     let policy = policy(&t, json!({"prune": {"maxDeletions": 1}}));
     put(&t, &[("a", "1"), ("b", "1"), ("c", "1")]);

@@ -4,7 +4,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value;
 
 use super::Contents;
-use crate::changeset::{Live, Policy, Protection, hooks};
+use crate::changeset::{Live, Owner, Policy, Protection, hooks};
 use crate::manifest::{NamespacedName, ObjectId};
 
 #[derive(Clone, Debug)]
@@ -15,6 +15,8 @@ pub struct Candidate {
     pub is_unserved: bool,
     /// What Git asked for last, where that never reached the object.
     pub remembered: Protection,
+    /// The owner that its labels name, if that one has yet to learn of what we remember.
+    pub unaware_owner: Option<Owner>,
     /// The Helm release that it belongs to, if that is still installed.
     pub helm_release: Option<NamespacedName>,
     /// A StatefulSet whose claims go with it.
@@ -41,6 +43,7 @@ impl Candidate {
             live: object.map(Live::parse),
             is_unserved: false,
             remembered: Protection::default(),
+            unaware_owner: None,
             helm_release: None,
             deletes_claims: deletes_its_claims(&id, whole),
             contents: Contents::default(),

@@ -1,12 +1,13 @@
 //! What deleting a Namespace, a CRD or a StatefulSet takes along.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use chrono::{DateTime, Utc};
 use compact_str::CompactString;
 
-use super::is_volume;
-use crate::changeset::Protection;
+use super::{Candidate, Verdict, is_volume};
+use crate::changeset::peers::PeerSet;
+use crate::changeset::{Hold, Protection};
 use crate::manifest::ObjectId;
 
 #[derive(Clone, Debug, Default)]
@@ -43,12 +44,13 @@ impl Contents {
     pub(super) fn protected(
         &self,
         going: &BTreeSet<&str>,
+        peers: &PeerSet,
         now: DateTime<Utc>,
     ) -> Option<&ObjectId> {
         let deleted = deleted(&self.objects, going);
         // What goes with its owners anyway may only have copied their markers.
         let is_protected = |one: &&Contained| {
-            one.protection.protects_at(now)
+            one.protection.with(&peers.protection(&one.id)).protects_at(now)
                 && !one.terminating
                 && (!deleted.contains(one.uid.as_str()) || is_volume(&one.id))
         };
@@ -89,6 +91,30 @@ impl Loss<'_> {
         };
         let uids = self.objects.iter().filter(counts).map(|one| &one.uid);
         uids.chain(&self.contents.unlisted).map(CompactString::from).collect()
+    }
+}
+
+/// The candidates that are held. A container must not take them along, even with an approval.
+pub(super) struct Staying<'a>(HashMap<&'a ObjectId, Hold>);
+
+impl<'a> Staying<'a> {
+    pub fn of(candidates: &'a [Candidate], verdicts: &[Verdict]) -> Self {
+        let held = candidates.iter().zip(verdicts).filter_map(|(one, verdict)| match verdict {
+            Verdict::Hold(hold) if *hold != Hold::Terminating => Some((&one.id, hold.clone())),
+            _ => None,
+        });
+        Self(held.collect())
+    }
+
+    /// Why `container` stays too.
+    pub fn inside(&self, container: &Candidate) -> Option<Hold> {
+        container.contents.objects.iter().find_map(|inside| match self.0.get(&inside.id)? {
+            Hold::RenderedBy(peer) | Hold::ListedBy(peer) => {
+                Some(Hold::HoldsWanted(inside.id.clone(), peer.clone()))
+            }
+            Hold::Pending(doubt) => Some(Hold::Pending(doubt.clone())),
+            _ => Some(Hold::AfterHeld(inside.id.clone())),
+        })
     }
 }
 

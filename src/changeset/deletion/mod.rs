@@ -115,6 +115,9 @@ pub fn guard(
     Verdict::Unmanage(match Permit::checked(live, &candidate.protection(), policy.now) {
         _ if live.terminating && is_ours => return Verdict::Hold(Hold::Terminating),
         _ if live.terminating => Unmanaged::Terminating,
+        _ if let Some(owner) = &candidate.unaware_owner => {
+            return Verdict::Hold(Hold::ListedBy(owner.clone()));
+        }
         _ if !is_ours => Unmanaged::NotOurs,
         _ if wanted_uids.contains(&live.uid) => Unmanaged::Alias,
         Err(Protected::Paused(pause)) => return Verdict::Hold(Hold::Paused(pause)),

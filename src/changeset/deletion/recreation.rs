@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Candidate, Permit, is_volume};
+use crate::changeset::peers::PeerSet;
 use crate::changeset::{Desired, Policy, Protection, Strategy, force};
 
 /// The permit for `original`, or why it must not be recreated although force is on.
@@ -20,7 +21,9 @@ pub fn recreation(
     if let Some(release) = live.helm_release.as_ref().filter(|_| is_merged) {
         return Err(format!("it belongs to Helm release {release}"));
     }
-    if let Some(inside) = original.contents.protected(&BTreeSet::new(), policy.now) {
+    if let Some(inside) =
+        original.contents.protected(&BTreeSet::new(), &PeerSet::default(), policy.now)
+    {
         return Err(format!("that would delete {inside}, which is kept or paused"));
     }
     let protection = live.markers.protection.with(&desired.rendered.markers.protection);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use compact_str::CompactString;
 
-use super::contents::Loss;
+use super::contents::{Loss, Staying};
 use super::steps::Steps;
 use super::{Candidate, Facts, Trigger, Verdict, is_volume};
 use crate::changeset::peers::{Objection, PeerSet};
@@ -43,10 +43,14 @@ pub fn assess(
     let deletions = open.len().max(facts.approvals.counted);
     let count = count(deletions, facts, policy);
     let stuck = steps.first_stuck(facts, verdicts, policy);
+    let staying = Staying::of(&facts.candidates, verdicts);
 
     let assess = |&(index, one): &(usize, &Candidate)| {
-        if let Some(protected) = one.contents.protected(&going, policy.now) {
+        if let Some(protected) = one.contents.protected(&going, peers, policy.now) {
             return Some(Assessed::Held { index, hold: Hold::Protects(protected.clone()) });
+        }
+        if let Some(hold) = staying.inside(one) {
+            return Some(Assessed::Held { index, hold });
         }
         let loss = one.contents.lost_with(&one.id, &going, &facts.wanted_uids);
         let is_ordered = facts.trigger == Trigger::FinalizeByPolicy;

@@ -5,6 +5,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use super::contents::Staying;
 use super::{Candidate, Facts, Verdict};
 use crate::changeset::peers::PeerSet;
 use crate::changeset::{Hold, Policy, Unmanaged};
@@ -96,20 +97,14 @@ impl Steps {
             matches!(verdict, Verdict::Delete(_))
                 || (is_terminating(verdict) && !is_late(one, policy))
         });
-        let all = facts.candidates.iter().zip(&*verdicts);
-        let stays: HashMap<_, _> = all
-            .filter_map(|(one, verdict)| match verdict {
-                Verdict::Hold(Hold::Terminating) => None,
-                Verdict::Hold(hold) => Some((&one.id, hold.clone())),
-                _ => None,
-            })
-            .collect();
+        let staying = Staying::of(&facts.candidates, verdicts);
         for ((step, one), verdict) in self.0.iter().zip(&facts.candidates).zip(&mut *verdicts) {
             let before = |first: Option<(Step, &Candidate)>| {
                 first.filter(|(earlier, _)| earlier < step).map(|(_, it)| it.id.clone())
             };
             if matches!(verdict, Verdict::Delete(_))
-                && let Some(hold) = stays_with_contents(one, &stays)
+                && let Some(hold) = staying
+                    .inside(one)
                     .or_else(|| before(held).map(Hold::AfterHeld))
                     .or_else(|| peers.dependant.clone().map(Hold::AfterDependant))
                     .or_else(|| before(going).map(Hold::AfterDeletion))
@@ -139,17 +134,6 @@ impl Steps {
         }
         is_awaited
     }
-}
-
-/// A container must not take along what is held, even where its own deletion is approved.
-fn stays_with_contents(one: &Candidate, stays: &HashMap<&ObjectId, Hold>) -> Option<Hold> {
-    one.contents.objects.iter().find_map(|inside| match stays.get(&inside.id)? {
-        Hold::RenderedBy(peer) | Hold::ListedBy(peer) => {
-            Some(Hold::HoldsWanted(inside.id.clone(), peer.clone()))
-        }
-        Hold::Pending(doubt) => Some(Hold::Pending(doubt.clone())),
-        _ => Some(Hold::AfterHeld(inside.id.clone())),
-    })
 }
 
 /// Whether the object stays for now and is deleted later. A deleted owner leaves most behind.

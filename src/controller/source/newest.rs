@@ -30,6 +30,7 @@ pub struct Polls {
     began: Option<Instant>,
     /// The same for the latest poll that came to an end, and the generation that it was for.
     ended: Option<(Instant, i64)>,
+    answered: Option<Instant>,
     failing_since: Option<DateTime<Utc>>,
     /// For a repository that another controller polls: when we asked its server, and the answer.
     resolved: Arc<tokio::sync::Mutex<Option<(Instant, Option<String>)>>>,
@@ -48,13 +49,15 @@ impl Polls {
         let since = || earlier.or(failing_since(repository)).unwrap_or_else(Utc::now);
         self.failing_since = (!has_succeeded).then(since);
         self.ended = self.began.map(|began| (began, generation));
+        self.answered = has_succeeded.then(Instant::now);
     }
 }
 
 impl Sources {
     pub async fn newest(&self, key: &SourceRef, age: Age) -> Newest {
         let state = self.state(key, age, DEEPEST_INCLUDE).await;
-        Newest { artifact: self.artifact(key).ok(), state }
+        let answered = self.states.lock().get(key).and_then(|it| it.polls.answered);
+        Newest { artifact: self.artifact(key).ok(), state, answered }
     }
 
     fn state<'a>(
@@ -199,6 +202,7 @@ impl Sources {
             let (client, folder) = (&self.context.client, &self.context.cache_dir);
             let (at, once) = (Instant::now(), Once { client, folder, revision: Revision::Newest });
             *resolved = Some((at, once.resolve(key, PATIENCE).await.ok().flatten()));
+            self.with_state(key, |it| it.polls.answered = Some(Instant::now()));
         }
         let (newest, announced) =
             (resolved.as_ref()?.1.as_ref()?, repository.status.artifact.as_ref()?);

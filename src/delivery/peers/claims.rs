@@ -65,6 +65,20 @@ impl Peers<'_> {
         Ok(claim(is_alike.then_some(rendered.digest)))
     }
 
+    pub(super) async fn lists_unprotected(
+        &self,
+        owner: &Owner,
+        id: &ObjectId,
+    ) -> Result<bool, Error> {
+        let is_rendered = matches!(self.find_claim(owner, id).await?, Claim::Owner(_, Some(_)));
+        let Some(object) = self.env().owner(owner).await?.filter(|_| !is_rendered) else {
+            return Ok(false);
+        };
+        let record = self.env().record(owner).await?;
+        Ok(object.inventory().is_ok_and(|it| it.contains(id))
+            && !record.remembered.contains_key(id))
+    }
+
     async fn claimant(&self, owner: &Owner) -> Result<Option<Claimant>, Error> {
         let env = self.env();
         env.wake_on_change(owner, self.us());

@@ -82,22 +82,21 @@ impl Peers<'_> {
         let unknown: HashSet<_> = chosen
             .iter()
             .filter_map(|it| it.1.as_ref())
-            .filter(|it| !known.contains_key(it))
+            .filter(|it| *it != ours && !known.contains_key(it))
             .collect();
         let asked = unknown
             .into_iter()
-            .map(|source| async move { (source.clone(), self.newest(source, age).await) });
+            .map(|source| async move { (source.clone(), env.newest(source, age).await) });
         known.extend(futures::future::join_all(asked.collect::<Vec<_>>()).await);
+        if !known.contains_key(ours) {
+            // What has left one of the others may have come back to ours since this run began.
+            let revision = known.values().filter_map(|it| it.answered).max();
+            known.insert(ours.clone(), env.newest(ours, Age { revision, ..age }).await);
+        }
         chosen
             .into_iter()
             .map(|(object, source)| (object, source.and_then(|it| known.get(&it).cloned())))
             .collect()
-    }
-
-    /// Our own source was resolved for this very run.
-    pub(super) async fn newest(&self, source: &SourceRef, age: Age) -> Newest {
-        let revision = age.revision.filter(|_| *source != self.run.delivery.source);
-        self.env().newest(source, Age { revision, ..age }).await
     }
 
     pub(super) async fn render_peer(

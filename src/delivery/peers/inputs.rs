@@ -156,7 +156,7 @@ impl Peers<'_> {
         let (age, mut again) = (Age { spec: Instant::now(), revision: None }, Vec::new());
         for peer in chosen.iter().filter_map(|index| found.get(*index)) {
             let Some(delivery) = &peer.delivery else { continue };
-            let source = Some(self.newest(&delivery.source, age).await);
+            let source = Some(self.env().newest(&delivery.source, age).await);
             let now =
                 self.render_peer(peer.object.clone(), peer.record.clone(), source, age).await?;
             let digest = |it: &Found| it.output.build().map(|build| build.digest());
@@ -176,7 +176,7 @@ impl Peers<'_> {
         }
         let now = Age { spec: Instant::now(), revision: None };
         let spec = if pending.touches_us { now.spec } else { self.since() };
-        let newest = self.newest(&delivery.source, Age { spec, ..now }).await;
+        let newest = self.env().newest(&delivery.source, Age { spec, ..now }).await;
         let Some(artifact) = &newest.artifact else { return Ok(None) };
         Ok(match self.output(delivery, artifact, Some(now)).await? {
             _ if pending.touches_us && matches!(newest.state, SourceState::Failing(_)) => {

@@ -84,6 +84,14 @@ impl sync::Peers for Peers<'_> {
     fn gather<'a>(&'a self, objects: &'a [Address]) -> BoxFuture<'a, Result<PeerSet, Error>> {
         self.gather_all(objects).boxed()
     }
+
+    fn would_prune<'a>(
+        &'a self,
+        owner: &'a Owner,
+        id: &'a ObjectId,
+    ) -> BoxFuture<'a, Result<bool, Error>> {
+        self.lists_unprotected(owner, id).boxed()
+    }
 }
 
 impl<'a> Peers<'a> {
@@ -235,7 +243,9 @@ impl Found {
         let (owner, build) = (self.object.owner(), self.output.build());
         let stays = !self.has_applied() || self.object.pause(Utc::now()).is_some();
         let renders = build.map(|build| Evidence::Renders(owner.clone(), build.clone()));
-        renders.into_iter().chain(stays.then(|| Evidence::Lists(owner, self.listed.clone())))
+        let remembers = Evidence::Remembers(owner.clone(), self.record.remembered.clone());
+        let lists = stays.then(|| Evidence::Lists(owner, self.listed.clone()));
+        renders.into_iter().chain(lists).chain([remembers])
     }
 
     /// Whether it has applied what it renders now.

@@ -1,6 +1,5 @@
 //! What happens once, at the root: hashes, name references, vars, local objects, order.
 
-mod hash;
 mod references;
 mod sort;
 mod vars;
@@ -9,12 +8,12 @@ use super::Result;
 use super::config::Config;
 use super::field_spec::FieldSpec;
 use super::gather::Gathered;
+use super::hash::add_hashes;
 use super::kustomization::{Layer, Pairs};
 use super::resource::{self, Resource};
 use super::transform::set_pairs;
 use crate::manifest::yaml::Node;
 
-pub use hash::{add_hashes, content_hash};
 pub use sort::{KindOrder, SortOptions};
 pub use vars::Var;
 

@@ -26,7 +26,7 @@ use super::gather::Visit;
 use super::kustomization::{Layer, Pairs};
 use super::origin::Origin;
 use super::resource::Resource;
-use super::{Result, finish, plugins};
+use super::{Result, hash, plugins};
 use affix::Affix;
 use namespace::Namespace;
 
@@ -206,7 +206,7 @@ fn run_plugin(plugin: &Resource, folder: &Place<'_>, all: &mut Vec<Resource>) ->
     match plugin.kind() {
         "AnnotationsTransformer" => set_pairs(&settings.annotations, specs, all, folder.session),
         "LabelTransformer" => set_pairs(&settings.labels, specs, all, folder.session),
-        "HashTransformer" => finish::add_hashes(all, schema),
+        "HashTransformer" => hash::add_hashes(all, schema),
         "ImageTagTransformer" => settings.image_tag.apply(specs, all),
         "NamespaceTransformer" => {
             Namespace { name: plugin.namespace().to_owned(), ..plugins::settings(plugin)? }

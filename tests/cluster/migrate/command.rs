@@ -1,6 +1,6 @@
 //! `holdfast migrate`, from the plan to the purge or the rollback.
 
-use super::platform::Platform;
+use super::platform::{APP_PAUSED, CHART_PAUSED, Platform};
 use super::*;
 
 fn role(t: &Scenario) -> Value {
@@ -238,4 +238,26 @@ fn a_release_that_was_taken_over_by_hand_is_still_retired() {
     let namespace = t.object("Namespace", &t.ns);
     namespace.delete();
     namespace.wait_gone();
+}
+
+#[test]
+fn a_kept_app_or_chart_stays_paused_and_is_named() {
+    for is_app in [true, false] {
+        let t = Scenario::new();
+        let objects = [t.config_map("a", "1")];
+        let release = Release::install(&t, HELM_4, &objects);
+        let platform = Platform::over(&release);
+        let (kept, pause) = match is_app {
+            true => (platform.app.pin(), APP_PAUSED),
+            false => (platform.chart.pin(), CHART_PAUSED),
+        };
+        kept.annotate(KEEP, "keep");
+        put_into_git(&t, &objects, json!({})).wait_failed("OwnedElsewhere");
+
+        let output = migrate(&t, &[&platform.name, "--yes"]).ok();
+        assert_contains(&output, &["in place and paused", "marked to be kept", "is finished"]);
+        release.assert_migrated();
+        migrate(&t, &[&platform.name, "--purge"]).ok();
+        assert_eq!(kept.assert_survives()["metadata"]["annotations"][pause], "true");
+    }
 }

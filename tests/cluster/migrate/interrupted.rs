@@ -60,7 +60,7 @@ fn set_helm_loose(release: &Release) {
 fn die_at_each_write(t: &Scenario, arguments: &[&str], mut between: impl FnMut()) -> usize {
     let proxy = Proxy::start(&t.cluster);
     let fuse = Fuse::in_front_of(&proxy, |_| true);
-    let kubeconfig = kubeconfig_file(t, "holdfast-system", "holdfast", proxy.url());
+    let kubeconfig = t.kubeconfig_file("holdfast-system", "holdfast", proxy.url());
     for deaths in 0.. {
         let output = migrate(t, arguments).env("KUBECONFIG", &kubeconfig).run();
         let was_last = output.stderr.contains("has no migration");

@@ -138,10 +138,3 @@ fn deployment(t: &Scenario, name: &str, variables: &[&str]) -> Value {
     let container = json!({"env": env, "ports": [{"containerPort": 80}], "livenessProbe": probe});
     merged(t.workload("Deployment", name, container), json!({"spec": {"replicas": 3}}))
 }
-
-/// For a command that runs as an account, or talks to a proxy.
-fn kubeconfig_file(t: &Scenario, namespace: &str, account: &str, server: &str) -> PathBuf {
-    let file = scratch_dir().join("kubeconfig");
-    std::fs::write(&file, t.cluster.kubeconfig_for(namespace, account, server)).unwrap();
-    file
-}

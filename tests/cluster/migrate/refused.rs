@@ -77,7 +77,7 @@ fn missing_rights_are_named() {
     let release = ready_to_migrate(&t);
     let platform = Platform::over(&release);
     grant_namespace(&t, "tenant");
-    let kubeconfig = kubeconfig_file(&t, &t.ns, "tenant", &t.cluster.server);
+    let kubeconfig = t.kubeconfig_file(&t.ns, "tenant", &t.cluster.server);
     let refusal = migrate(&t, &[&platform.name, "--yes"]).env("KUBECONFIG", kubeconfig).fails();
     let missing = [
         "create, patch, delete validatingadmissionpolicies",
@@ -147,7 +147,7 @@ fn a_guard_that_never_bites_is_taken_down_again() {
         true => Verdict::Refuse(422),
         false => Verdict::Pass,
     });
-    let kubeconfig = kubeconfig_file(&t, "holdfast-system", "holdfast", proxy.url());
+    let kubeconfig = t.kubeconfig_file("holdfast-system", "holdfast", proxy.url());
     let refusal = migrate(&t, &[&platform.name, "--yes"]).env("KUBECONFIG", kubeconfig).fails();
     assert_contains(&refusal, &["does not enforce a ValidatingAdmissionPolicy"]);
     release.assert_untouched();

@@ -180,3 +180,21 @@ fn plan_nodes_refuses_a_release_of_another_distribution() {
         &["channel: https://update.example/stable", "image: rancher/k3s-upgrade"],
     );
 }
+
+#[test]
+fn a_retry_does_not_delete_a_failed_job_that_is_kept() {
+    let mut fleet = Fleet::new(&["a"]);
+    fleet.broken = Some("a".into());
+    let _holdfast = fleet.holdfast();
+    let plan = fleet.plan("all", json!({}));
+    fleet.play_until(&plan, |plan| says(plan, &["BackoffLimitExceeded"]));
+    let job = fleet.object("Job", text(&fleet.jobs()[0]["metadata"]["name"])).pin();
+    job.annotate(KEEP, "keep");
+
+    fleet.broken = None;
+    plan.request_reconcile();
+    wait_says(&plan, &["marked to be kept", "remove that marker"]);
+    job.assert_survives();
+    job.annotate(KEEP, Value::Null);
+    fleet.roll(&plan, NEW);
+}

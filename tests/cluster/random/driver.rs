@@ -10,10 +10,6 @@ use super::model::{Marked, Model, Owner, SOURCES};
 use super::steps::{self, Step, Then};
 use crate::support::*;
 
-/// In a move between sources, whether the removal waits until the new owner has applied the
-/// addition. Without it, nothing tells the new source to poll before the removal is pushed.
-const WAIT_FOR_THE_NEW_SOURCE: bool = true;
-
 type Files = BTreeMap<String, String>;
 
 struct Source {
@@ -65,11 +61,10 @@ impl Driver {
         self.act_by_hand(step);
         for index in 0..SOURCES {
             let files = self.files(index);
-            if self.sources[index].commit(files, matches!(step, Step::ForcePush(_))) {
-                match step {
-                    Step::AddToOtherSource { to, .. } => self.await_new_owner(*to),
-                    _ => self.poll(index, then),
-                }
+            let is_new = self.sources[index].commit(files, matches!(step, Step::ForcePush(_)));
+            // In a move between sources, nothing tells the new one to poll before the removal.
+            if is_new && !matches!(step, Step::AddToOtherSource { .. }) {
+                self.poll(index, then);
             }
         }
         if matches!(step, Step::Settle) {
@@ -148,21 +143,6 @@ impl Driver {
                 self.holdfast.kill();
                 *self.writes_left.lock() = None;
                 self.holdfast.restart();
-            }
-        }
-    }
-
-    fn await_new_owner(&mut self, owner: usize) {
-        if WAIT_FOR_THE_NEW_SOURCE {
-            let index = self.model.owners[owner].source;
-            self.poll(index, Then::GoOn);
-            if !self.model.is_running {
-                self.holdfast.restart();
-            }
-            let owner = self.t.object("Kustomization", &self.model.owners[owner].name);
-            owner.wait_applied(&self.sources[index].revision);
-            if !self.model.is_running {
-                self.holdfast.kill();
             }
         }
     }

@@ -1,8 +1,10 @@
 //! The smallest valid manifests of the kinds that tests need most.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
-use super::{Object, Scenario, eventually, merged};
+use super::{Object, Run, Scenario, eventually, merged, scratch_dir};
 
 pub const KEEP: &str = "helm.sh/resource-policy";
 pub const PAUSED: &str = "holdfast.dev/paused";
@@ -13,6 +15,17 @@ pub fn annotated(manifest: Value, key: &str, value: &str) -> Value {
 
 pub fn labelled(manifest: Value, key: &str, value: &str) -> Value {
     merged(manifest, json!({"metadata": {"labels": {key: value}}}))
+}
+
+/// The object does not go until the test calls [`Object::drop_finalizers`].
+pub fn lingering(manifest: Value) -> Value {
+    merged(manifest, json!({"metadata": {"finalizers": ["example.com/wait"]}}))
+}
+
+/// The `spec.targets` of a [`Scenario::set`].
+pub fn providers(names: &[&str]) -> Value {
+    let target = |name| json!({"name": name, "variables": {"provider": name}});
+    json!({"targets": names.iter().map(target).collect::<Value>()})
 }
 
 pub fn namespace(name: &str) -> Value {
@@ -82,6 +95,55 @@ impl Scenario {
     pub fn widget(&self, version: &str, name: &str) -> Value {
         let api_version = format!("{}/{version}", self.group());
         self.manifest(&api_version, "Widget", name, json!({"spec": {"size": 1}}))
+    }
+
+    /// A ServiceAccount with all rights on some core resources of the namespace, and no others.
+    pub fn account(&self, name: &str, resources: &[&str]) {
+        const RBAC: &str = "rbac.authorization.k8s.io";
+        let rules = json!({"rules": [{"apiGroups": [""], "resources": resources, "verbs": ["*"]}]});
+        let binding = json!({
+            "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": name},
+            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": self.ns}],
+        });
+        self.api.apply(&self.manifest("v1", "ServiceAccount", name, json!({})));
+        self.api.apply(&self.manifest(&format!("{RBAC}/v1"), "Role", name, rules));
+        self.api.apply(&self.manifest(&format!("{RBAC}/v1"), "RoleBinding", name, binding));
+        let user = format!("--as=system:serviceaccount:{}:{name}", self.ns);
+        eventually("the Role to take effect", || {
+            let answer = self.tool("kubectl", &["auth", "can-i", "get", resources[0], &user]).run();
+            (answer.code == Some(0)).then_some(()).ok_or(answer.stderr)
+        });
+    }
+
+    /// For a command that runs as an account, or talks to a proxy.
+    pub fn kubeconfig_file(&self, namespace: &str, account: &str, server: &str) -> PathBuf {
+        let file = scratch_dir().join("kubeconfig");
+        std::fs::write(&file, self.cluster.kubeconfig_for(namespace, account, server)).unwrap();
+        file
+    }
+
+    /// A KustomizationSet `apps` whose members sync `./${provider}`.
+    pub fn set(&self, spec: Value) -> Value {
+        let member = self.kustomization("${provider}", json!({}));
+        let labels = &member["metadata"]["labels"];
+        let template =
+            merged(json!({}), json!({"metadata": {"labels": labels}, "spec": member["spec"]}));
+        self.served(
+            "holdfast.dev/v1alpha1",
+            "KustomizationSet",
+            "apps",
+            merged(json!({"template": template}), spec),
+        )
+    }
+
+    /// The name of a second namespace, which the test may put into Git.
+    pub fn inner(&self) -> String {
+        format!("{}-inner", self.ns)
+    }
+
+    /// `manifest`, moved to [`Scenario::inner`].
+    pub fn inside(&self, manifest: Value) -> Value {
+        merged(manifest, json!({"metadata": {"namespace": self.inner()}}))
     }
 
     /// Has admission deny deleting an existing core object, with the message "vetoed".

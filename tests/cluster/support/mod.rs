@@ -37,7 +37,7 @@ mod workload;
 
 pub use api::{Api, Refusal};
 pub use cluster::Cluster;
-pub use fixtures::{KEEP, PAUSED, Veto, annotated, labelled, namespace};
+pub use fixtures::{KEEP, PAUSED, Veto, annotated, labelled, lingering, namespace, providers};
 pub use git_server::{GitServer, Mood};
 pub use holdfast::{Holdfast, SHARD_LABEL};
 pub use node::{Fate, Node};

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::{Value, json};
 
-use super::{Api, eventually, text};
+use super::{Api, SHARD_LABEL, eventually, text};
 
 /// Names an object, whether or not it exists. Every read asks the server.
 #[derive(Clone)]
@@ -91,6 +91,27 @@ impl Object {
     #[track_caller]
     pub fn delete(&self) {
         self.api.request("DELETE", &self.path, None).unwrap();
+    }
+
+    #[track_caller]
+    pub fn drop_finalizers(&self) {
+        self.patch(json!({"metadata": {"finalizers": null}}));
+    }
+
+    /// Puts one of holdfast's own kinds in a shard that nothing serves, or with null takes it back.
+    #[track_caller]
+    pub fn set_shard(&self, shard: Value) {
+        self.patch(json!({"metadata": {"labels": {SHARD_LABEL: shard}}}));
+    }
+
+    #[track_caller]
+    pub fn wait_terminating(&self) {
+        self.wait("be terminating", |it| it["metadata"]["deletionTimestamp"].is_string());
+    }
+
+    #[track_caller]
+    pub fn wait_owner(&self, name: &str) {
+        self.wait_field("/metadata/labels/kustomize.toolkit.fluxcd.io~1name", name);
     }
 
     /// Waits until the object exists and passes `test`.

@@ -73,6 +73,8 @@ struct State {
     judge: Mutex<Judge>,
     calls: Mutex<Vec<Call>>,
     expiry: watch::Sender<()>,
+    /// The end of the path of the watches whose events are withheld.
+    silenced: Arc<Mutex<Option<&'static str>>>,
 }
 
 impl Proxy {
@@ -84,6 +86,7 @@ impl Proxy {
             judge: Mutex::new(Arc::new(|_| Verdict::Pass)),
             calls: Mutex::default(),
             expiry: watch::Sender::new(()),
+            silenced: Arc::default(),
         });
         let shared = state.clone();
         Self { server: Server::start(move |request| answer(shared.clone(), request)), state }
@@ -108,8 +111,14 @@ impl Proxy {
         std::mem::take(&mut self.state.calls.lock())
     }
 
+    /// Until they expire, the watches of a resource stay open and show nothing, as on a dead connection.
+    pub fn silence_watches(&self, path_end: &'static str) {
+        *self.state.silenced.lock() = Some(path_end);
+    }
+
     /// Ends every open watch as the server does when its history has been compacted.
     pub fn expire_watches(&self) {
+        self.state.silenced.lock().take();
         self.state.expiry.send_replace(());
     }
 }
@@ -150,7 +159,11 @@ async fn forward(
     let mut response = respond(answer.status().as_u16(), "");
     *response.headers_mut() = answer.headers().clone();
     *response.body_mut() = match expiry {
-        Some(expiry) => streamed(futures::stream::unfold(Some(Watch::new(answer, expiry)), relay)),
+        Some(expiry) => {
+            let watch =
+                Watch { answer, expiry, silenced: state.silenced.clone(), between_events: true };
+            streamed(futures::stream::unfold(Some(watch), relay))
+        }
         None => respond(200, answer.bytes().await.map_err(io::Error::other)?).into_body(),
     };
     Ok(response)
@@ -159,14 +172,9 @@ async fn forward(
 struct Watch {
     answer: reqwest::Response,
     expiry: watch::Receiver<()>,
+    silenced: Arc<Mutex<Option<&'static str>>>,
     /// An error can only be put between two events.
     between_events: bool,
-}
-
-impl Watch {
-    fn new(answer: reqwest::Response, expiry: watch::Receiver<()>) -> Self {
-        Self { answer, expiry, between_events: true }
-    }
 }
 
 async fn relay(watch: Option<Watch>) -> Option<(io::Result<Bytes>, Option<Watch>)> {
@@ -179,6 +187,9 @@ async fn relay(watch: Option<Watch>) -> Option<(io::Result<Bytes>, Option<Watch>
         }
         chunk = watch.answer.chunk() => {
             let chunk = chunk.ok()??;
+            if watch.between_events && watch.silenced.lock().is_some_and(|end| watch.answer.url().path().ends_with(end)) {
+                return Some((Ok(Bytes::new()), Some(watch)));
+            }
             watch.between_events = chunk.ends_with(b"\n");
             Some((Ok(chunk), Some(watch)))
         }
