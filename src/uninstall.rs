@@ -111,7 +111,12 @@ impl Survey<'_> {
     async fn finalizers(&mut self, resource: Option<&Resource>) -> Result<(), Error> {
         let Some(resource) = resource else { return Ok(()) };
         let is_fluxs = self.flux_serves(resource).await;
-        for object in self.client.list(resource, &Filter::default().metadata()).await? {
+        let objects = match self.client.list(resource, &Filter::default().metadata()).await {
+            // The pass before deleted its CRD, and discovery lags.
+            Err(error) if error.is_not_found() => Vec::new(),
+            objects => objects?,
+        };
+        for object in objects {
             let seen = Meta::deserialize(&object["metadata"])?;
             let mut others = seen.finalizers.clone();
             others.retain(|name| {

@@ -28,6 +28,7 @@ mod policy;
 mod properties;
 
 pub mod refusal;
+mod volume;
 
 pub use build::Build;
 pub use change::{Action, Cause, Change, OtherOwner, Skip, Unmanaged};

@@ -281,7 +281,6 @@ pub async fn leftovers(
 ) -> Result<Vec<(Address, Value)>, cluster::Error> {
     let is_left_over = |object: &Value| {
         let live = Live::parse(object);
-
         live.owner.is_none() && live.helm_release.is_none() && permit(object).is_ok()
     };
     let mut found = Vec::new();
@@ -352,10 +351,7 @@ pub(super) async fn delete_seen(
 }
 
 pub(super) fn in_the_way(address: &Address, why: &Protected) -> cluster::Error {
-    cluster::Error::Invalid(format!(
-        "{} must be deleted, and {why}: remove that marker",
-        address.id()
-    ))
+    cluster::Error::Invalid(why.in_the_way(&address.id()))
 }
 
 #[cfg(test)]

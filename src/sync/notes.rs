@@ -79,12 +79,11 @@ fn about_change(
         Action::Skip(why @ Skip::OwnedElsewhere(other)) => {
             (NoteState::OwnedElsewhere, why.to_string(), way_forward(other, owner))
         }
-        _ if action.is_routine() => return None,
-        Action::Hold(hold) => {
+        Action::Hold(hold) if *hold != Hold::Terminating => {
             let (state, advice) = about_hold(hold, owner, pending.unwrap_or_default());
             (state, hold.to_string(), advice)
         }
-        Action::Unmanage(why) => {
+        Action::Unmanage(why) if why.is_left_behind() => {
             let is_kept = *why == Unmanaged::Kept;
             let state = if is_kept { NoteState::Kept } else { NoteState::LeftBehind };
             (state, format!("it has left Git and is no longer managed: {why}"), BY_HAND.into())

@@ -4,6 +4,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value;
 
 use super::Contents;
+use crate::changeset::volume::deletes_its_claims;
 use crate::changeset::{Live, Owner, Policy, Protection, hooks};
 use crate::manifest::{NamespacedName, ObjectId};
 
@@ -84,14 +85,4 @@ impl Candidate {
 
 fn is_owner(id: &ObjectId) -> bool {
     id.is_kustomization() || id.is("helm.toolkit.fluxcd.io", "HelmRelease")
-}
-
-pub fn is_volume(id: &ObjectId) -> bool {
-    id.is("", "PersistentVolumeClaim") || id.is("", "PersistentVolume")
-}
-
-/// Whether `object` is a StatefulSet whose claims are deleted with it.
-pub fn deletes_its_claims(id: &ObjectId, object: &Value) -> bool {
-    id.kind == "StatefulSet"
-        && object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
 }

@@ -17,13 +17,14 @@ mod tests;
 use std::collections::BTreeSet;
 
 pub use approval::{APPROVE_PRUNE, Approvals};
-pub use candidate::{Candidate, deletes_its_claims, is_volume};
+pub use candidate::Candidate;
 use compact_str::CompactString;
 pub use contents::{Contained, ContainedOwner, Contents};
 pub use permit::{Permit, Protected};
 pub use recreation::recreation;
 
 use super::peers::{Objection, PeerSet};
+use super::volume::is_volume;
 use super::{Action, Hold, Policy, Unmanaged};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

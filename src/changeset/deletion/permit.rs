@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use compact_str::CompactString;
 
 use crate::changeset::{Live, Pause, Protection};
+use crate::manifest::ObjectId;
 
 /// A DELETE carries both values, so it fails if the object has changed since the decision.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +24,13 @@ pub enum Protected {
     Ignored,
     #[error("it is marked Prune=confirm or Delete=confirm")]
     Confirm,
+}
+
+impl Protected {
+    /// The error for an object that must go before some work can go on.
+    pub fn in_the_way(&self, id: &ObjectId) -> String {
+        format!("{id} must be deleted, and {self}: remove that marker")
+    }
 }
 
 impl Permit {

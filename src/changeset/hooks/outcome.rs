@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::changeset::deletion::{deletes_its_claims, is_volume};
+use crate::changeset::volume::{deletes_its_claims, is_volume};
 use crate::changeset::{Live, Permit, Policy};
 use crate::manifest::ObjectId;
 

@@ -158,14 +158,8 @@ impl Controller {
         match (action, watched) {
             (Action::DeleteJob(job), _) => {
                 let address = Resource::JOB.named(&job.meta.key());
-                let permit = Permit::unless_protected(&Live::from(&job.meta), Utc::now()).map_err(
-                    |why| {
-                        Error::Invalid(format!(
-                            "{} must be deleted, and {why}: remove that marker",
-                            address.id()
-                        ))
-                    },
-                )?;
+                let permit = Permit::unless_protected(&Live::from(&job.meta), Utc::now())
+                    .map_err(|why| Error::Invalid(why.in_the_way(&address.id())))?;
                 self.context.client.delete(&address, &permit).await.map(drop)
             }
             (_, None) => Ok(()),

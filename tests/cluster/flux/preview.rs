@@ -50,7 +50,7 @@ fn migrate_flux_tells_what_is_supported_and_what_would_change_and_changes_nothin
         &[
             "/edited configured",
             "/new created",
-            "/dropped deleted",
+            "/dropped held: it may have moved to",
             "/moved adopted",
             "/broken: would fail",
             "/cloud: not supported\n  spec.kubeConfig.configMapRef",
@@ -60,6 +60,8 @@ fn migrate_flux_tells_what_is_supported_and_what_would_change_and_changes_nothin
         ],
     );
     assert!(!stdout.contains("/same") && !stdout.contains("/moved deleted"), "{stdout}");
+    t.object("Kustomization", "broken").delete();
+    assert_contains(&migrate().stdout, &["/dropped deleted"]);
     assert_eq!(everything(), before);
     assert!(!t.object("ConfigMap", "new").exists());
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::{Cluster, Holdfast, SHARD_LABEL};
+use super::{Api, Cluster, Holdfast, PAUSED, SHARD_LABEL, eventually, json};
 
 struct Shared {
     cluster: Arc<Cluster>,
@@ -29,8 +29,23 @@ impl Turn {
         let start = || {
             &*Box::leak(Box::new(Shared { cluster: Cluster::start(), holdfast: OnceLock::new() }))
         };
-        Self(free.unwrap_or_else(start))
+        Self(free.inspect(|used| clear(&used.cluster.api)).unwrap_or_else(start))
     }
+}
+
+/// Takes away the owners and sources of earlier tests, whose Git servers have ended.
+fn clear(api: &Api) {
+    let kinds = ["holdfast.dev/v1alpha1/KustomizationSet", "Kustomization", "GitRepository"];
+    let retired = json!({"metadata": {"finalizers": null, "annotations": {PAUSED: "true"}}});
+    eventually("the owners of earlier tests to go", || {
+        let of_kind = |kind| api.list(kind, "").into_iter().map(|it| api.object_of(&it).path);
+        let left: Vec<_> = kinds.into_iter().flat_map(of_kind).collect();
+        for path in &left {
+            let _ = api.request("PATCH", path, Some(("merge-patch+json", &retired)));
+            let _ = api.request("DELETE", path, None);
+        }
+        left.is_empty().then_some(()).ok_or(left.join("\n"))
+    });
 }
 
 impl Drop for Turn {
