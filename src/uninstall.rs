@@ -44,49 +44,49 @@ enum Action {
     Unfinalize(Vec<String>),
 }
 
-struct Survey<'a> {
+struct Planner<'a> {
     client: &'a Client,
     catalog: &'a Catalog,
     removal: Removal,
 }
 
 /// Reads the cluster, and changes nothing. `installation` is what `install` applies in `home`.
-pub async fn survey(
+pub async fn plan(
     client: &Client,
     home: &str,
     installation: &[Manifest],
 ) -> Result<Removal, Error> {
     let catalog = client.fresh_catalog().await?;
-    let mut survey = Survey { client, catalog: &catalog, removal: Removal::default() };
+    let mut planner = Planner { client, catalog: &catalog, removal: Removal::default() };
     let (containers, mut parts): (Vec<_>, Vec<_>) =
         installation.iter().map(Manifest::id).partition(|id| id.is_crd() || id.is_namespace());
     // Its rights go first: a holdfast that manages itself would put the rest back.
     parts.sort_by_key(|id| id.kind != "ClusterRoleBinding");
     parts.push(Resource::CONFIG_MAP.at(home, VERSION_MARK).id());
     for id in &parts {
-        survey.delete_all(&id.group, &id.kind, Filter::named(&id.name).within(home)).await?;
+        planner.delete_all(&id.group, &id.kind, Filter::named(&id.name).within(home)).await?;
     }
-    survey.leases(home).await?;
+    planner.leases(home).await?;
     for crd in containers.iter().filter(|id| id.is_crd()) {
-        survey.finalizers(catalog.find_by_name(&crd.name)).await?;
+        planner.finalizers(catalog.find_by_name(&crd.name)).await?;
     }
     for (group, hook) in [("batch", "Job"), ("", "Pod"), ("argoproj.io", "Workflow")] {
-        survey.finalizers(catalog.find(group, hook, None).ok()).await?;
+        planner.finalizers(catalog.find(group, hook, None).ok()).await?;
     }
     for kind in ["ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy"] {
-        survey
+        planner
             .delete_all(ADMISSION, kind, Filter::labelled(format!("{GUARDS},{PART_OF}={NAME}")))
             .await?;
     }
-    survey.cordons().await?;
-    survey.shards(home).await?;
+    planner.cordons().await?;
+    planner.shards(home).await?;
     for id in &containers {
-        survey.delete_if_empty(id).await?;
+        planner.delete_if_empty(id).await?;
     }
-    Ok(survey.removal)
+    Ok(planner.removal)
 }
 
-impl Survey<'_> {
+impl Planner<'_> {
     async fn delete_all(&mut self, group: &str, kind: &str, filter: Filter) -> Result<(), Error> {
         let resource = match self.catalog.find(group, kind, None) {
             Err(Error::UnknownKind(_)) => return Ok(()),
@@ -211,7 +211,7 @@ impl Survey<'_> {
 }
 
 impl Step {
-    /// Conflicts if the object has changed since the survey.
+    /// Conflicts if the object has changed since the planner.
     pub async fn take(&self, client: &Client) -> Result<(), Error> {
         match &self.action {
             Action::Delete(permit) => client.delete(&self.address, permit).await.map(drop),

@@ -8,7 +8,7 @@ use super::{KubeFlags, block_on, terminal};
 use crate::cluster::Client;
 use crate::install::{self, Shape};
 use crate::manifest::{NamespacedName, some_of};
-use crate::uninstall::{Removal, survey};
+use crate::uninstall::{Removal, plan};
 
 /// A holdfast that is just losing its rights may undo a step, so the cluster is read again.
 const PASSES: usize = 6;
@@ -32,7 +32,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let client = kube.connect().await?;
         let home = install::home(&client, asked).await?;
         let installation = Shape::default().manifests(&home)?;
-        let mut removal = survey(&client, &home, &installation).await?;
+        let mut removal = plan(&client, &home, &installation).await?;
         if let Some(NamespacedName { namespace, name }) =
             install::helm_release(&client, &home).await?
         {
@@ -47,7 +47,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         for _ in 0..PASSES {
             carry_out(&client, &removal).await?;
             tokio::time::sleep(BETWEEN_PASSES).await;
-            removal = survey(&client, &home, &installation).await?;
+            removal = plan(&client, &home, &installation).await?;
             if removal.steps.is_empty() {
                 return conclude(
                     &removal,

@@ -17,6 +17,7 @@ mod outcome;
 mod owner;
 mod peers;
 mod render;
+mod retarget;
 mod run;
 mod session;
 mod spec;

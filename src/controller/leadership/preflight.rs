@@ -35,7 +35,7 @@ pub enum NotReady {
     #[error("{0}")]
     Cluster(#[from] cluster::Error),
     #[error("{0} cannot be listed; is holdfast installed? {1}")]
-    Unlisted(String, cluster::Error),
+    Unlisted(String, Box<cluster::Error>),
     #[error("its account may not {0} the Lease {1}, so it could never lead")]
     Powerless(&'static str, NamespacedName),
     #[error(
@@ -63,7 +63,7 @@ pub async fn check(
 ) -> Result<(), NotReady> {
     for kind in [Resource::of::<GitRepository>(), Resource::of::<Kustomization>()] {
         let listed = client.list(&kind, &Filter::named(NAME).metadata()).await;
-        listed.map_err(|error| NotReady::Unlisted(kind.plural.into(), error))?;
+        listed.map_err(|error| NotReady::Unlisted(kind.plural.into(), error.into()))?;
     }
     if let Some(lease) = lease {
         for verb in ["list", "watch", "patch"] {

@@ -32,9 +32,12 @@ pub struct Polls {
     ended: Option<(Instant, i64)>,
     answered: Option<Instant>,
     failing_since: Option<DateTime<Utc>>,
-    /// For a repository that another controller polls: when we asked its server, and the answer.
-    resolved: Arc<tokio::sync::Mutex<Option<(Instant, Option<String>)>>>,
+    /// For a repository that another controller polls.
+    resolved: Arc<tokio::sync::Mutex<Option<Resolved>>>,
 }
+
+/// When we asked a server for its newest revision, and the answer.
+type Resolved = (Instant, Option<String>);
 
 impl Polls {
     pub fn begin(&mut self) {

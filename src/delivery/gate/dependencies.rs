@@ -1,5 +1,6 @@
 //! `dependsOn`: whether an owner may go ahead, judged on the status of the others.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
@@ -102,10 +103,9 @@ async fn dependency_graph(
     let mut open = start.depends_on();
     let mut graph = HashMap::from([(start.owner(), open.clone())]);
     while let Some(owner) = open.pop() {
-        if !graph.contains_key(&owner) {
-            let next = env.owner(&owner).await?.map(|it| it.depends_on()).unwrap_or_default();
-            open.extend(next.clone());
-            graph.insert(owner, next);
+        if let Entry::Vacant(entry) = graph.entry(owner) {
+            let next = env.owner(entry.key()).await?.map(|it| it.depends_on()).unwrap_or_default();
+            open.extend(entry.insert(next).iter().cloned());
         }
     }
     Ok(graph)

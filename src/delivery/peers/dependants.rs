@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use chrono::Utc;
 
-use super::expand::Family;
+use super::family::Family;
 use super::{Found, Peers};
 use crate::api::FINALIZER;
 use crate::changeset::Owner;

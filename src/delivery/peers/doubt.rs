@@ -6,7 +6,7 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::expand::Family;
+use super::family::Family;
 use super::{Found, Output, Peers};
 use crate::changeset::Owner;
 use crate::changeset::peers::Doubt;

@@ -1,5 +1,6 @@
 //! Whether a peer applies to our cluster, and what it may apply there.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
@@ -30,9 +31,9 @@ impl Peers<'_> {
             // A doubt is about all objects, so it costs one question for each kind and namespace.
             let name = if let Evidence::Unknown(_) = evidence { "" } else { &object.name };
             let question = (&object.resource, &object.namespace, name);
-            if !answers.contains_key(&question) {
+            if let Entry::Vacant(entry) = answers.entry(question) {
                 let address = object.resource.at(&object.namespace, name);
-                answers.insert(question, self.may_apply(theirs.as_ref(), &address).await?);
+                entry.insert(self.may_apply(theirs.as_ref(), &address).await?);
             }
             denied.extend((answers.get(&question) == Some(&false)).then(|| object.id()));
         }

@@ -5,6 +5,7 @@ mod claims;
 mod dependants;
 mod doubt;
 mod expand;
+mod family;
 mod identity;
 mod inputs;
 
@@ -179,7 +180,7 @@ impl<'a> Peers<'a> {
         set.peers.extend(self.names_without_object(&owners, objects).await?);
         let ids = objects.iter().map(Address::id);
         let leaving: HashSet<_> = ids.filter(|id| set.objection(id).is_none()).collect();
-        let family = expand::Family::new(&found, &leaving);
+        let family = family::Family::new(&found, &leaving);
         for (index, peer) in found.iter().enumerate() {
             let doubt = self.doubt(peer, &family).or_else(|| pending.of_peers.get(&index).cloned());
             let Some(doubt) = doubt.filter(|_| !family.goes(peer)) else { continue };
