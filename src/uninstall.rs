@@ -185,7 +185,7 @@ impl Planner<'_> {
             let contents =
                 sync::contents(self.client, &Candidate::new(id.clone(), Some(&live)), self.catalog)
                     .await?;
-            let lost = contents.lost_with(id, &going, &BTreeSet::new()).names();
+            let lost = contents.lost_with(id, &going, |_| false).names();
             if lost.is_empty() {
                 return self.delete(resource, &live);
             }

@@ -19,7 +19,7 @@ pub enum Hold {
     Pending(Doubt),
     /// `digest` approves this object alone.
     NeedsApproval {
-        risk: Risk,
+        risks: Vec<Risk>,
         digest: String,
     },
     /// Deleting it would delete this kept or paused object. No approval lifts that.
@@ -46,8 +46,10 @@ pub enum Risk {
     Unknown(Doubt),
     /// `holdfast apply` has it under that name.
     Applied(NamespacedName),
-    /// That object of an earlier step has not gone within the timeout. With any other risk.
-    Stuck(ObjectId, Option<Box<Risk>>),
+    /// That object of an earlier step has not gone within the timeout.
+    Stuck(ObjectId),
+    /// That object of an earlier step is paused.
+    AfterPaused(ObjectId),
     EmptyBuild,
     TooMany {
         deletions: usize,
@@ -56,10 +58,20 @@ pub enum Risk {
 }
 
 impl Hold {
-    pub fn risk(&self) -> Option<&Risk> {
+    pub fn risks(&self) -> &[Risk] {
         match self {
-            Self::NeedsApproval { risk, .. } => Some(risk),
-            _ => None,
+            Self::NeedsApproval { risks, .. } => risks,
+            _ => &[],
+        }
+    }
+
+    pub fn doubt(&self) -> Option<&Doubt> {
+        match self {
+            Self::Pending(doubt) => Some(doubt),
+            _ => self.risks().iter().find_map(|risk| match risk {
+                Risk::Unknown(doubt) => Some(doubt),
+                _ => None,
+            }),
         }
     }
 
@@ -78,36 +90,31 @@ impl Hold {
 
     /// Whether a deleted owner waits for it, within its timeout, rather than leave the object.
     pub fn delays_finalizer(&self) -> bool {
-        matches!(self.risk(), Some(Risk::Confirm | Risk::Unknown(_)))
+        self.risks().contains(&Risk::Confirm)
+            || matches!(self.risks(), [Risk::Unknown(_)])
             || matches!(self, Self::Pending(_) | Self::AfterDeletion(_) | Self::AfterDependant(_))
     }
 
     /// Whether it can end with no sign on any object that is watched.
     pub fn needs_polling(&self) -> bool {
-        matches!(self, Self::Protects(_) | Self::Unserved)
-            || matches!(
-                self.risk(),
-                Some(
-                    Risk::Contains(_) | Risk::Unknown(Doubt::Unlisted(_) | Doubt::SourceUnknown(_))
-                )
-            )
+        let is_unwatched = |risk: &Risk| match risk {
+            Risk::Unknown(doubt) => !matches!(doubt, Doubt::DoesNotBuild(_)),
+            risk => matches!(risk, Risk::Contains(_)),
+        };
+        matches!(self, Self::Protects(_) | Self::Unserved) || self.risks().iter().any(is_unwatched)
     }
 
     /// Whether it stands for as long as the objects that have left Git are unchanged.
     pub fn rests_on_the_candidates(&self) -> bool {
-        matches!(
-            self,
-            Self::Paused(_) | Self::Terminating | Self::AfterDeletion(_) | Self::AfterHeld(_)
-        ) || matches!(
-            self.risk(),
-            Some(
-                Risk::Volume
-                    | Risk::Confirm
-                    | Risk::Stuck(..)
-                    | Risk::EmptyBuild
-                    | Risk::TooMany { .. }
-            )
-        )
+        let is_about_others =
+            |risk: &Risk| matches!(risk, Risk::Contains(_) | Risk::Unknown(_) | Risk::Applied(_));
+        match self {
+            Self::NeedsApproval { risks, .. } => !risks.iter().any(is_about_others),
+            Self::Paused(_) | Self::Terminating | Self::AfterDeletion(_) | Self::AfterHeld(_) => {
+                true
+            }
+            _ => false,
+        }
     }
 }
 
@@ -121,7 +128,9 @@ impl fmt::Display for Hold {
                 write!(f, "deleting it would delete {id}, which {peer} wants")
             }
             Self::Pending(doubt) => doubt.fmt(f),
-            Self::NeedsApproval { risk, .. } => risk.fmt(f),
+            Self::NeedsApproval { risks, .. } => {
+                f.write_str(&risks.iter().map(Risk::to_string).collect::<Vec<_>>().join("; "))
+            }
             Self::Protects(id) => {
                 write!(f, "deleting it would delete {id}, which is kept or paused")
             }
@@ -146,10 +155,10 @@ impl fmt::Display for Risk {
             Self::Confirm => f.write_str("it is marked Prune=confirm or Delete=confirm"),
             Self::Unknown(doubt) => doubt.fmt(f),
             Self::Applied(name) => write!(f, "holdfast apply has it under the name {name}"),
-            Self::Stuck(id, other) => {
-                write!(f, "{id} must go first, and its finalizers have outlasted the timeout")?;
-                other.iter().try_for_each(|risk| write!(f, "; {risk}"))
+            Self::Stuck(id) => {
+                write!(f, "{id} must go first, and its finalizers have outlasted the timeout")
             }
+            Self::AfterPaused(id) => write!(f, "{id} must go first, and is paused"),
             Self::EmptyBuild => f.write_str("the build is empty"),
             Self::TooMany { deletions, limit } => {
                 write!(f, "{deletions} deletions are more than the {limit} of prune.maxDeletions")

@@ -1,11 +1,11 @@
 //! Whether another owner wants an object that has left ours.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
 use super::{Build, Inventory, Owner, Protection};
-use crate::manifest::ObjectId;
+use crate::manifest::{Digest, ObjectId};
 
 /// What is known of the other owners of a cluster, as of just before a deletion.
 #[derive(Default)]
@@ -14,6 +14,8 @@ pub struct PeerSet {
     pub peers: Vec<Peer>,
     /// One that depends on us, and has objects of its own to delete first.
     pub dependant: Option<Owner>,
+    /// For a peer whose evidence rests on its own object and revision alone: a digest of those.
+    pub versions: HashMap<Owner, Digest>,
 }
 
 pub struct Peer {
@@ -42,10 +44,15 @@ pub enum Doubt {
     Unlisted(String),
     DoesNotBuild(Owner),
     SourceUnknown(Owner),
-    /// `applier` is about to change the spec, the variables or the source that a build rests on.
+    /// `applier` is about to change a spec, variables, a source or rights that the evidence rests on.
     PendingInput {
         applier: Owner,
         input: ObjectId,
+        is_stopped: bool,
+    },
+    /// The set that makes our own spec has yet to bring it in line with its template.
+    PendingTemplate {
+        set: ObjectId,
         is_stopped: bool,
     },
 }
@@ -81,7 +88,7 @@ impl Evidence {
                 | Doubt::SourceUnknown(owner)
                 | Doubt::PendingInput { applier: owner, .. },
             ) => Some(owner),
-            Self::Unknown(Doubt::Unlisted(_)) => None,
+            Self::Unknown(Doubt::Unlisted(_) | Doubt::PendingTemplate { .. }) => None,
         }
     }
 
@@ -115,6 +122,12 @@ impl Objection {
     }
 }
 
+impl Peer {
+    pub fn concerns(&self, id: &ObjectId) -> bool {
+        self.evidence.concerns(id) && !self.denied.contains(id)
+    }
+}
+
 impl From<Evidence> for Peer {
     fn from(evidence: Evidence) -> Self {
         Self { evidence, denied: BTreeSet::new() }
@@ -123,13 +136,23 @@ impl From<Evidence> for Peer {
 
 impl From<Doubt> for PeerSet {
     fn from(doubt: Doubt) -> Self {
-        Self { peers: vec![Evidence::Unknown(doubt).into()], dependant: None }
+        Self { peers: vec![Evidence::Unknown(doubt).into()], ..Self::default() }
     }
 }
 
 impl PeerSet {
     pub fn objection(&self, id: &ObjectId) -> Option<Objection> {
         self.about(id).rev().filter_map(Evidence::objection).max_by_key(Objection::weight)
+    }
+
+    /// The peer that has the object in a build or an inventory.
+    pub fn wanted_by(&self, id: &ObjectId) -> Option<Owner> {
+        match self.objection(id)? {
+            Objection::Renders(peer) | Objection::Lists(peer) | Objection::Record(peer) => {
+                Some(peer)
+            }
+            Objection::Unknown(_) => None,
+        }
     }
 
     /// Each keep and pause that the Git of a peer has for the object, or had.
@@ -139,15 +162,18 @@ impl PeerSet {
     }
 
     fn about(&self, id: &ObjectId) -> impl DoubleEndedIterator<Item = &Evidence> {
-        let concerned = move |peer: &&Peer| peer.evidence.concerns(id) && !peer.denied.contains(id);
-        self.peers.iter().filter(concerned).map(|peer| &peer.evidence)
+        self.peers.iter().filter(move |peer| peer.concerns(id)).map(|peer| &peer.evidence)
     }
 }
 
 impl Doubt {
     /// Whether another owner is at work on it, so that nobody needs to be asked.
     pub fn ends_by_itself(&self) -> bool {
-        matches!(self, Self::PendingInput { is_stopped: false, .. })
+        matches!(
+            self,
+            Self::PendingInput { is_stopped: false, .. }
+                | Self::PendingTemplate { is_stopped: false, .. }
+        )
     }
 }
 
@@ -162,6 +188,9 @@ impl fmt::Display for Doubt {
             }
             Self::SourceUnknown(peer) => {
                 write!(f, "it may have moved to {peer}, whose newest revision is not fetched")
+            }
+            Self::PendingTemplate { set, .. } => {
+                write!(f, "it may stay once {set} has applied its new template")
             }
             Self::PendingInput { applier, input, .. } => {
                 write!(

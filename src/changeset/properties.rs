@@ -161,7 +161,7 @@ impl World {
         let doubt =
             self.broken_peer.then(|| Evidence::Unknown(Doubt::DoesNotBuild(owner("broken"))));
         let evidence = doubt.into_iter().chain([Evidence::Lists(owner("peer"), listed)]);
-        let peers = PeerSet { peers: evidence.map(Into::into).collect(), dependant: None };
+        let peers = PeerSet { peers: evidence.map(Into::into).collect(), ..PeerSet::default() };
         let is_empty = self.objects.values().all(|object| object.in_git.is_none());
         let facts = deletion::Facts {
             trigger: if is_empty { Trigger::EmptyRevision } else { Trigger::Revision },

@@ -23,6 +23,8 @@ pub struct Session {
     pub(super) checks: Checks,
     /// Since when its deletions have waited for those of a dependant.
     pub(super) awaits_dependant_since: Option<Instant>,
+    /// The same for a change to an input that another is to apply.
+    pub(super) awaits_input_since: Option<Instant>,
     /// Keeps its cluster's watches running.
     connection: Option<Connection>,
     ignore: Vec<IgnoreRule>,

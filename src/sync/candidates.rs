@@ -7,7 +7,7 @@ use super::observe::rescope;
 use super::{Engine, Failure, Phase, Run, concurrently};
 use crate::changeset::deletion::{self, Candidate, Facts, Trigger, Verdict};
 use crate::changeset::peers::PeerSet;
-use crate::changeset::{Protection, refusal};
+use crate::changeset::{Action, Protection, refusal};
 use crate::cluster::{Address, Catalog, Error, Filter, Resource};
 use crate::manifest::ObjectId;
 
@@ -27,7 +27,8 @@ impl Run<'_> {
     /// `None` if no object has left Git. An object that cannot be read is reported as a failure.
     pub(super) async fn gather(&mut self, trigger: Trigger) -> Result<Option<Gathered>, Error> {
         if self.candidate_ids().is_empty() {
-            self.report.state.record.approvals = Default::default();
+            let approvals = &mut self.report.state.record.approvals;
+            *approvals = approvals.at_rest(self.engine.policy.approval.as_ref());
             return Ok(None);
         }
         // A stale catalog would take a version that is no longer served for an object that is gone.
@@ -48,11 +49,12 @@ impl Run<'_> {
         self.remember_markers_of_peers(&mut gathered);
         // After the peers, who may be slow: what is created after the listing is not seen.
         self.read_contents(&mut gathered).await?;
-        let Facts { candidates, approvals, .. } = &gathered.facts;
-        let may_be_approved = trigger == Trigger::FinalizeByPolicy
-            || self.engine.policy.approval.is_some()
-            || !approvals.approved.is_empty();
-        if may_be_approved && candidates.iter().any(|it| !it.contents.objects.is_empty()) {
+        let Gathered { facts, peers, .. } = &gathered;
+        let verdicts = deletion::decide(facts, peers, &self.engine.policy).verdicts;
+        let takes_contents = |(one, verdict): (&Candidate, Verdict)| {
+            !one.contents.objects.is_empty() && verdict.in_the_end() == Action::Delete
+        };
+        if facts.candidates.iter().zip(verdicts).any(takes_contents) {
             gathered.peers = self.gather_peers(&gathered).await?;
         }
         Ok(Some(gathered))

@@ -1,17 +1,21 @@
 //! Deletions that are held stay held, at no request, for as long as nothing about them changes.
 
+use std::collections::HashMap;
+
 use chrono::{DateTime, Utc};
 
 use super::Run;
-use super::candidates::locate;
+use super::candidates::{Gathered, locate};
 use crate::changeset::deletion::{Approvals, Trigger};
-use crate::changeset::{Change, Hold};
+use crate::changeset::{Change, Hold, Owner};
 use crate::manifest::Digest;
 
 /// The verdicts of the last prune, if all of them were holds.
 pub struct HeldDeletions {
     circumstances: Digest,
     holds: Vec<Change>,
+    /// The peers that are to take objects over, as they were.
+    peers: HashMap<Owner, Digest>,
     approvals: Approvals,
     /// When an object that is being deleted has had its time.
     deadline: Option<DateTime<Utc>>,
@@ -35,7 +39,7 @@ impl Run<'_> {
     }
 
     /// Reports the earlier holds again, if they still stand.
-    pub(super) fn repeat_holds(&mut self, circumstances: Option<Digest>) -> bool {
+    pub(super) async fn repeat_holds(&mut self, circumstances: Option<Digest>) -> bool {
         let (earlier, now) = (self.memory.held_deletions.as_ref(), self.engine.policy.now);
         let Some(earlier) = earlier.filter(|one| Some(one.circumstances) == circumstances) else {
             return false;
@@ -47,6 +51,11 @@ impl Run<'_> {
         let first_end = pauses.chain(earlier.deadline).min();
         if first_end.is_some_and(|end| end <= now) {
             return false;
+        }
+        for (peer, version) in &earlier.peers {
+            if self.engine.peers.version(peer).await != Some(*version) {
+                return false;
+            }
         }
         self.report.due_at(first_end);
         self.report.state.record.approvals.clone_from(&earlier.approvals);
@@ -60,16 +69,20 @@ impl HeldDeletions {
     pub(super) fn of(
         circumstances: Option<Digest>,
         changes: &[Change],
-        approvals: &Approvals,
+        gathered: &Gathered,
         deadline: Option<DateTime<Utc>>,
     ) -> Option<Self> {
-        let is_lasting = |it: &Change| it.action.hold().is_some_and(Hold::rests_on_the_candidates);
-        let circumstances = circumstances.filter(|_| changes.iter().all(is_lasting))?;
-        Some(Self {
-            circumstances,
-            holds: changes.to_vec(),
-            approvals: approvals.clone(),
-            deadline,
-        })
+        let mut peers = HashMap::new();
+        for change in changes {
+            match change.action.hold()? {
+                Hold::RenderedBy(peer) | Hold::ListedBy(peer) => {
+                    peers.insert(peer.clone(), *gathered.peers.versions.get(peer)?);
+                }
+                hold if hold.rests_on_the_candidates() => {}
+                _ => return None,
+            }
+        }
+        let (holds, approvals) = (changes.to_vec(), gathered.facts.approvals.clone());
+        Some(Self { circumstances: circumstances?, holds, peers, approvals, deadline })
     }
 }

@@ -47,7 +47,7 @@ use crate::changeset::hooks::Pass;
 use crate::changeset::peers::PeerSet;
 use crate::changeset::{Build, Inventory, Owner, Policy, Protection};
 use crate::cluster::{Address, Error};
-use crate::manifest::ObjectId;
+use crate::manifest::{Digest, ObjectId};
 
 /// How many requests one sync keeps in flight. The API server gains nothing from more.
 pub const IN_FLIGHT: usize = 16;
@@ -93,6 +93,11 @@ pub trait Peers: Send + Sync {
 
     /// Who wants the objects that we are about to delete.
     fn gather<'a>(&'a self, objects: &'a [Address]) -> BoxFuture<'a, Result<PeerSet, Error>>;
+
+    /// The same as in [`PeerSet::versions`], as of now and at no request.
+    fn version<'a>(&'a self, _peer: &'a Owner) -> BoxFuture<'a, Option<Digest>> {
+        futures::future::ready(None).boxed()
+    }
 
     /// Whether `owner` has the object in its inventory, and knows of no keep or pause for it.
     fn would_prune<'a>(
@@ -177,6 +182,7 @@ impl Run<'_> {
         self.resolve(build).await?;
         self.observe().await;
         self.revise().await;
+        self.withdraw_approval();
         let stored = self.report.state.record.hooks.clone();
         if self.plan_pass(build).await == Flow::Halt {
             return Ok(());

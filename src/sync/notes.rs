@@ -118,9 +118,9 @@ fn about_hold(hold: &Hold, owner: &NamespacedName, pending: &str) -> (NoteState,
         }
         Hold::Unserved => held("have the CRD serve a version again, or delete the CRD".into()),
         Hold::AfterHeld(other) => held(format!("see {other}")),
-        Hold::NeedsApproval { risk, .. } => held(format!(
+        Hold::NeedsApproval { risks, .. } => held(format!(
             "{}, or run {} to delete it",
-            instead(risk),
+            risks.first().map(instead).unwrap_or_default(),
             approve_command(owner, pending)
         )),
     }
@@ -132,9 +132,13 @@ fn instead(risk: &Risk) -> String {
         Risk::Unknown(Doubt::DoesNotBuild(peer)) => format!("fix {peer}"),
         Risk::Unknown(Doubt::SourceUnknown(peer)) => format!("fix the source of {peer}"),
         Risk::Unknown(Doubt::PendingInput { applier, .. }) => format!("let {applier} apply"),
+        Risk::Unknown(Doubt::PendingTemplate { set, .. }) => {
+            format!("let {set} update its members")
+        }
         Risk::Unknown(Doubt::Unlisted(_)) => "wait until they can be listed".into(),
         Risk::Applied(_) => "run holdfast apply under that name again".into(),
-        Risk::Stuck(other, _) => format!("find out what keeps {other}"),
+        Risk::Stuck(other) => format!("find out what keeps {other}"),
+        Risk::AfterPaused(other) => format!("resume {other}"),
         _ => "put it back into Git".into(),
     }
 }

@@ -1,9 +1,13 @@
 //! Carrying out what the deletion rule decides, a step at a time.
 
+use std::collections::HashSet;
+
 use chrono::{DateTime, Utc};
 
 use super::candidates::{Gathered, locate};
 use super::held_deletions::HeldDeletions;
+use super::item::Item;
+use super::record::NoteState;
 use super::write::ATTEMPTS;
 use super::{Engine, Failure, Phase, Run, concurrently};
 use crate::changeset::deletion::{self, Approvals, Candidate, Decision, Trigger, Verdict};
@@ -16,7 +20,7 @@ impl Run<'_> {
     pub(super) async fn prune(&mut self, trigger: Trigger) -> Result<(), Error> {
         self.report.phase = Phase::Prune;
         let circumstances = self.circumstances(trigger).await;
-        if self.repeat_holds(circumstances) {
+        if self.repeat_holds(circumstances).await {
             return Ok(());
         }
         self.memory.held_deletions = None;
@@ -47,11 +51,27 @@ impl Run<'_> {
             let deadline = self.first_deadline(&gathered);
             if self.report.failures.is_empty() && !has_deleted {
                 self.memory.held_deletions =
-                    HeldDeletions::of(circumstances, &others, &gathered.facts.approvals, deadline);
+                    HeldDeletions::of(circumstances, &others, &gathered, deadline);
             }
             self.conclude(others, &gathered).await;
             self.await_deletions(deadline);
             return Ok(());
+        }
+    }
+
+    /// An object that has come back into Git must be reviewed anew when it next leaves.
+    pub(super) fn withdraw_approval(&mut self) {
+        let (record, Some(given)) = (&mut self.report.state.record, &self.engine.policy.approval)
+        else {
+            return;
+        };
+        let held: HashSet<_> = record.notes_in(NoteState::Held).map(|note| &note.object).collect();
+        let is_back = |item: &Item| {
+            held.contains(&item.desired.id)
+                || item.live.as_ref().is_some_and(|it| record.approvals.approved.contains(&it.uid))
+        };
+        if self.items.iter().any(is_back) {
+            record.approvals.withdrawn = Some(given.clone());
         }
     }
 

@@ -223,3 +223,38 @@ fn force_does_not_recreate_an_object_that_asks_for_confirmation() {
     app.wait_error(&["asks", "immutable"]);
     asks.assert_survives();
 }
+
+#[test]
+fn approval_that_was_not_used_does_not_cover_a_later_removal() {
+    let t = Scenario::new();
+    let (app, [a, _]) = hold_a(&t);
+    app.patch(json!({"spec": {"suspend": true}}));
+    t.cli(&["approve", "app"]).ok();
+    t.repo.put("app/a.yaml", [t.claim("a", "slow")]);
+    let revision = t.push();
+    t.source().wait_field("/status/artifact/revision", revision.as_str());
+    app.patch(json!({"spec": {"suspend": false}}));
+    app.wait_applied(&revision);
+
+    remove(&t, &app, "a");
+    a.assert_survives();
+    t.cluster.holdfast().args(printed_command(&t)).ok();
+    app.reconcile();
+    a.assert_deleted();
+}
+
+#[test]
+fn claim_that_may_have_moved_says_so_and_an_earlier_digest_does_not_cover_that() {
+    let t = Scenario::new();
+    t.repo.put("other/own.yaml", [t.config_map("own", "1")]);
+    t.sync("other", json!({}));
+    let (app, [a, _]) = hold_a(&t);
+    let reviewed = t.report("app")["approval"].take();
+    t.repo.put("other/a.yaml", [t.claim("a", "slow")]).write("other/typo.yaml", "{");
+    app.wait_applied(&t.push());
+    app.annotate("holdfast.dev/approve-prune", reviewed);
+    app.reconcile();
+    a.assert_survives();
+    let row = t.wait_listed("app", CLAIM, "a", "held");
+    assert_contains(text(&row["reason"]), &["may have moved to", "/other", "data of a volume"]);
+}

@@ -156,3 +156,41 @@ fn commit_that_prunes_from_both_prunes_from_the_dependant_first() {
     assert_operator_outlives(&t, "operator", "ConfigMap", &operator, &resource);
     owners.iter().for_each(|owner| drop(owner.wait_applied(&revision)));
 }
+
+#[test]
+fn paused_object_makes_the_later_steps_need_approval() {
+    let t = Scenario::new();
+    let (app, [operator, resource, _]) = sync_waves(&t, json!({}));
+    resource.annotate(PAUSED, "true");
+    t.repo.remove("app/all.yaml");
+    app.wait_applied(&t.push());
+    assert_contains(
+        &app.wait_condition("PruneHeld", "True"),
+        &["/resource must go first, and is paused"],
+    );
+    operator.assert_survives();
+    t.cli(&["approve", "app"]).ok();
+    operator.wait_gone();
+    resource.assert_survives();
+}
+
+#[test]
+fn dependency_waits_for_the_confirmation_that_its_dependant_needs() {
+    let t = Scenario::new();
+    let manifests = put_dependants(&t);
+    let resource = lingering(t.config_map("resource", "1"));
+    t.repo.put(
+        "resource/own.yaml",
+        [annotated(resource, "argocd.argoproj.io/sync-options", "Prune=confirm")],
+    );
+    t.push();
+    let owners = manifests.map(|it| t.api.apply(&it));
+    let [operator, resource] = pin_dependants(&t);
+    t.repo.remove("operator/own.yaml").remove("resource/own.yaml");
+    t.push();
+    owners[1].wait_condition("PruneHeld", "True");
+    owners[0].reconcile();
+    operator.assert_survives();
+    t.cli(&["approve", "resource"]).ok();
+    assert_operator_outlives(&t, "operator", "ConfigMap", &operator, &resource);
+}

@@ -269,3 +269,154 @@ fn object_of_a_kind_that_is_not_served_stays_in_the_inventory_while_its_crd_exis
     app.reconcile();
     widget.assert_deleted();
 }
+
+#[test]
+fn object_that_moves_to_a_tenant_whose_rights_come_with_the_same_commit_survives() {
+    let t = Scenario::new();
+    let (app, moving) = sync_app(&t);
+    t.repo.put("parent/anchor.yaml", [t.config_map("in-parent", "1")]);
+    let parent = t.sync("parent", json!({}));
+    parent.set_shard("nobody".into());
+    t.repo.put("parent/account.yaml", t.account_manifests("team", &["configmaps"]));
+    let spec = json!({"serviceAccountName": "team", "retryInterval": "1s"});
+    t.repo.put("parent/tenant.yaml", [t.kustomization("tenant", spec)]);
+    t.repo.put("tenant/moving.yaml", [t.config_map("moving", "1")]);
+    remove_from_app(&t, &app);
+    moving.assert_survives();
+    parent.set_shard(Value::Null);
+    moving.wait_owner("tenant");
+    moving.assert_survives();
+}
+
+#[test]
+fn member_of_a_set_waits_for_the_template_of_the_same_commit() {
+    for late in ["Kustomization", "holdfast.dev/v1alpha1/KustomizationSet"] {
+        let t = Scenario::new();
+        let put_set = |prune: bool| {
+            let template = json!({"template": {"spec": {"prune": prune}}});
+            t.repo.put("parent/set.yaml", [t.set(merged(providers(&["app"]), template))])
+        };
+        put_set(true).put("app/anchor.yaml", [t.config_map("anchor", "1")]);
+        t.repo.put("app/moving.yaml", [t.config_map("moving", "1")]);
+        t.sync("parent", json!({}));
+        let member = t.object("Kustomization", "apps-app");
+        member.wait_ready();
+        let moving = t.object("ConfigMap", "moving").pin();
+
+        let late = t.object(late, if late == "Kustomization" { "parent" } else { "apps" });
+        late.patch_as("test", json!({"metadata": {"labels": {SHARD_LABEL: "nobody"}}}));
+        put_set(false);
+        remove_from_app(&t, &member);
+        moving.assert_survives();
+        late.set_shard(Value::Null);
+        t.wait_listed("apps-app", "ConfigMap", "moving", "left-behind");
+        moving.assert_survives();
+    }
+}
+
+#[test]
+fn object_that_both_commits_render_survives_while_its_variables_are_paused() {
+    let t = Scenario::new();
+    t.repo.put("parent/variables.yaml", [variables(&t, json!({"unused": "1"}))]);
+    let parent = t.sync("parent", json!({}));
+    t.repo.put("child/db.yaml", [t.config_map("db-prod", "1")]);
+    let child = t.sync("child", with_variables());
+    let db = t.object("ConfigMap", "db-prod").pin();
+
+    t.cli(&["pause", "cm/variables"]).ok();
+    t.repo.put("parent/variables.yaml", [variables(&t, json!({"env": "prod"}))]);
+    t.repo.put("child/db.yaml", [t.config_map("db-${env:=dev}", "1")]);
+    let revision = t.push();
+    parent.wait_applied(&revision);
+    child.wait_applied(&revision);
+    child.reconcile();
+    assert_contains(&child.wait_condition("PruneHeld", "True"), &["db-prod", "/variables"]);
+    t.cli(&["resume", "cm/variables"]).ok();
+    t.object("ConfigMap", "db-dev").wait_gone();
+    db.assert_survives();
+}
+
+#[test]
+fn parent_that_never_applies_the_variables_makes_the_deletion_need_approval_at_the_timeout() {
+    let t = Scenario::new();
+    t.repo.put("parent/variables.yaml", [variables(&t, json!({"a": "1"}))]);
+    t.sync("parent", json!({})).set_shard("nobody".into());
+    let (app, moving) = sync_app(&t);
+    app.patch(json!({"spec": merged(with_variables(), json!({"timeout": "5s"}))}));
+    t.repo.put("parent/variables.yaml", [variables(&t, json!({"a": "2"}))]);
+    remove_from_app(&t, &app);
+    assert_contains(&app.wait_condition("PruneHeld", "True"), &["moving", "/parent"]);
+    t.cli(&["approve", "app"]).ok();
+    moving.wait_gone();
+}
+
+#[test]
+fn suspended_parent_holds_the_deletions_of_others_for_one_revision_and_no_longer() {
+    for is_same_source in [true, false] {
+        let t = Scenario::new();
+        let sibling = t.sibling();
+        let other = if is_same_source { &t } else { &sibling };
+        other.repo.put("parent/anchor.yaml", [other.config_map("in-parent", "1")]);
+        other.sync("parent", json!({})).patch(json!({"spec": {"suspend": true}}));
+        let from = json!([{"kind": "ConfigMap", "name": "variables", "optional": true}]);
+        sync_taker(other, json!({"postBuild": {"substituteFrom": from}}));
+        t.repo.put("app/later.yaml", [t.config_map("later", "1")]);
+        let (app, moving) = sync_app(&t);
+
+        let children = ["settings", "absent"].map(|name| other.kustomization(name, json!({})));
+        other.repo.put("parent/children.yaml", children);
+        other.repo.put("settings/all.yaml", [variables(other, json!({"a": "1"}))]).commit();
+        remove_from_app(&t, &app);
+        app.wait_condition("PruneHeld", "True");
+        // The server rounds the time of a revision down to the second, so that may still be new.
+        let held = chrono::Utc::now().timestamp();
+        eventually("the next second", || {
+            (chrono::Utc::now().timestamp() > held).then_some(()).ok_or_else(String::new)
+        });
+        t.cli(&["approve", "app"]).ok();
+        moving.wait_gone();
+        app.reconcile();
+
+        let later = t.object("ConfigMap", "later").pin();
+        t.repo.remove("app/later.yaml");
+        app.wait_applied(&t.push());
+        later.assert_deleted();
+    }
+}
+
+#[test]
+fn namespace_is_held_for_what_kubernetes_puts_there_if_a_peer_renders_that() {
+    let t = Scenario::new();
+    t.repo.put("app/namespace.yaml", [namespace(&t.inner())]);
+    let (app, _) = sync_app(&t);
+    let account = t.inside(t.manifest("v1", "ServiceAccount", "default", json!({})));
+    t.repo.put("taker/account.yaml", [account]);
+    sync_taker(&t, json!({}));
+    let inner = t.object("Namespace", &t.inner()).pin();
+    t.repo.remove("app/namespace.yaml");
+    app.wait_applied(&t.push());
+    assert_contains(&app.wait_condition("PruneHeld", "True"), &["ServiceAccount", "/default"]);
+    inner.assert_survives();
+}
+
+#[test]
+fn object_that_waits_for_a_suspended_peer_costs_no_request() {
+    let t = Scenario::sharded();
+    let proxy = Proxy::start(&t.cluster);
+    let holdfast = t.start_behind(&proxy, &["--log-level", "debug"]);
+    let (app, moving) = sync_app(&t);
+    sync_taker(&t, json!({})).patch(json!({"spec": {"suspend": true}}));
+    t.repo.put("taker/moving.yaml", [t.config_map("moving", "1")]);
+    remove_from_app(&t, &app);
+    app.patch(json!({"spec": {"interval": "100ms"}}));
+    let runs = || holdfast.log().matches(r#""message":"reconciled""#).count();
+    eventually("ten intervals with no request", || {
+        let (until, _) = (runs() + 10, proxy.take_calls());
+        eventually("ten intervals", || (runs() >= until).then_some(()).ok_or_else(String::new));
+        let calls = proxy.take_calls();
+        (Spent::in_calls(&calls).total() == 0).then_some(()).ok_or(format!("{calls:#?}"))
+    });
+    t.repo.remove("taker/moving.yaml");
+    t.push();
+    moving.wait_gone();
+}

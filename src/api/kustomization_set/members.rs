@@ -12,7 +12,7 @@ use crate::kustomize::{Substitution, expand};
 use crate::manifest::{Digest, Meta};
 
 /// The digest of the rest of a member's manifest. It shows that a field has left the template.
-const TEMPLATE_DIGEST: &str = "holdfast.dev/template";
+pub const TEMPLATE_DIGEST: &str = "holdfast.dev/template";
 /// A Kustomization's name is the value of a label on its objects.
 const LONGEST_NAME: usize = 63;
 

@@ -58,17 +58,17 @@ impl Contents {
         Some(&protected.min_by_key(|one| (is_namespace_default(&one.id), one.owners.len()))?.id)
     }
 
-    /// `wanted` has the UIDs that Git still has, which count whoever owns them.
+    /// What some Git still has counts, whoever made it or owns it.
     pub fn lost_with(
         &self,
         container: &ObjectId,
         going: &BTreeSet<&str>,
-        wanted: &BTreeSet<CompactString>,
+        is_wanted: impl Fn(&Contained) -> bool,
     ) -> Loss<'_> {
         let deleted = deleted(&self.objects, going);
         let counts = |one: &&Contained| {
             is_volume(&one.id)
-                || wanted.contains(one.uid.as_str())
+                || is_wanted(one)
                 || !(deleted.contains(one.uid.as_str())
                     || (container.is_namespace() && is_namespace_default(&one.id)))
         };

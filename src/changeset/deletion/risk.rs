@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use compact_str::CompactString;
 
-use super::contents::{Loss, Staying};
+use super::contents::{Contained, Loss, Staying};
 use super::steps::Steps;
 use super::{Candidate, Facts, Trigger, Verdict, is_volume};
 use crate::changeset::peers::{Objection, PeerSet};
@@ -15,7 +15,7 @@ pub enum Assessed {
     /// No approval lifts it.
     Held { index: usize, hold: Hold },
     /// An approval must cover all of `keys`: the UIDs of the object and of what goes with it.
-    Risky { index: usize, risk: Risk, keys: BTreeSet<CompactString> },
+    Risky { index: usize, risks: Vec<Risk>, keys: BTreeSet<CompactString> },
 }
 
 pub struct Risks {
@@ -42,7 +42,7 @@ pub fn assess(
     // Approving some of too many deletions must not bring the others under the limit.
     let deletions = open.len().max(facts.approvals.counted);
     let count = count(deletions, facts, policy);
-    let stuck = steps.first_stuck(facts, verdicts, policy);
+    let stalled = steps.first_stalled(facts, verdicts, policy);
     let staying = Staying::of(&facts.candidates, verdicts);
 
     let assess = |&(index, one): &(usize, &Candidate)| {
@@ -52,24 +52,32 @@ pub fn assess(
         if let Some(hold) = staying.inside(one) {
             return Some(Assessed::Held { index, hold });
         }
-        let loss = one.contents.lost_with(&one.id, &going, &facts.wanted_uids);
+        let is_wanted = |inside: &Contained| {
+            facts.wanted_uids.contains(inside.uid.as_str()) || peers.wanted_by(&inside.id).is_some()
+        };
+        let loss = one.contents.lost_with(&one.id, &going, is_wanted);
         let is_ordered = facts.trigger == Trigger::FinalizeByPolicy;
         if let Some(hold) = holds_wanted(&loss, peers).filter(|_| is_ordered) {
             return Some(Assessed::Held { index, hold });
         }
         let costly = || volume(one).or_else(|| contents(&loss));
-        let stuck = stuck.filter(|(step, _)| *step < steps.of_candidate(index)).map(|(_, it)| it);
-        let risk = confirm(one)
+        let own = confirm(one)
             .or_else(|| costly().filter(|_| !is_ordered))
             .or_else(|| holds_confirm(&loss))
-            .or_else(|| doubt(one, peers))
             .or_else(|| empty_build(facts, policy))
             .or_else(|| count.clone());
-        let risk =
-            stuck.map(|it| Risk::Stuck(it.id.clone(), risk.clone().map(Box::new))).or(risk)?;
-        let stuck = stuck.map(|it| format!("stuck {}", it.uid()).into());
-        let keys = loss.approval_keys().into_iter().chain([one.uid().into()]).chain(stuck);
-        Some(Assessed::Risky { index, risk, keys: keys.collect() })
+        let stalled = stalled.as_ref().filter(|(step, ..)| *step < steps.of_candidate(index));
+        let doubt = doubt(one, peers);
+        // An approval of the object's own risk does not cover one that has come since.
+        let mut keys: BTreeSet<_> = loss.approval_keys().into_iter().collect();
+        keys.insert(one.uid().into());
+        keys.extend(stalled.map(|(_, it, _)| format!("stuck {}", it.uid()).into()));
+        keys.extend(
+            own.as_ref().and(doubt.as_ref()).map(|_| format!("doubt {}", one.uid()).into()),
+        );
+        let risks: Vec<_> =
+            [stalled.map(|it| it.2.clone()), doubt, own].into_iter().flatten().collect();
+        (!risks.is_empty()).then_some(Assessed::Risky { index, risks, keys })
     };
     Risks {
         assessed: open.iter().filter_map(assess).collect(),
@@ -96,12 +104,9 @@ fn holds_confirm(loss: &Loss) -> Option<Risk> {
 
 /// Nor does it approve what another owner wants.
 fn holds_wanted(loss: &Loss, peers: &PeerSet) -> Option<Hold> {
-    loss.objects.iter().find_map(|one| match peers.objection(&one.id)? {
-        Objection::Renders(peer) | Objection::Lists(peer) | Objection::Record(peer) => {
-            Some(Hold::HoldsWanted(one.id.clone(), peer))
-        }
-        Objection::Unknown(_) => None,
-    })
+    loss.objects
+        .iter()
+        .find_map(|it| Some(Hold::HoldsWanted(it.id.clone(), peers.wanted_by(&it.id)?)))
 }
 
 fn doubt(candidate: &Candidate, peers: &PeerSet) -> Option<Risk> {

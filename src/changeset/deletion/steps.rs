@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use super::contents::Staying;
 use super::{Candidate, Facts, Verdict};
 use crate::changeset::peers::PeerSet;
-use crate::changeset::{Hold, Policy, Unmanaged};
+use crate::changeset::{Hold, Policy, Risk, Unmanaged};
 use crate::manifest::ObjectId;
 
 /// The wave, and within it the length of the longest chain of dependants. The lowest goes first.
@@ -63,14 +63,20 @@ impl Steps {
         self.0[index]
     }
 
-    /// The first object that is still there a whole timeout after its deletion.
-    pub fn first_stuck<'a>(
+    /// The first object that will not go by itself: it is paused, or still there a whole timeout
+    /// after its deletion. A deleted owner leaves a paused one behind, and does not wait for it.
+    pub fn first_stalled<'a>(
         &self,
         facts: &'a Facts,
         verdicts: &[Verdict],
         policy: &Policy,
-    ) -> Option<(Step, &'a Candidate)> {
-        self.first(facts, verdicts, |one, verdict| is_terminating(verdict) && is_late(one, policy))
+    ) -> Option<(Step, &'a Candidate, Risk)> {
+        let (step, one) = self.first(facts, verdicts, |one, verdict| match verdict {
+            Verdict::Hold(Hold::Paused(_)) => !facts.trigger.is_finalize(),
+            verdict => is_terminating(verdict) && is_late(one, policy),
+        })?;
+        let risk = if one.deleted_at.is_some() { Risk::Stuck } else { Risk::AfterPaused };
+        Some((step, one, risk(one.id.clone())))
     }
 
     fn first<'a>(
@@ -140,9 +146,7 @@ impl Steps {
 fn blocks(verdict: &Verdict, facts: &Facts) -> bool {
     match verdict {
         Verdict::Hold(hold) if facts.trigger.is_finalize() => hold.delays_finalizer(),
-        Verdict::Hold(hold) => {
-            hold.needs_attention() || matches!(hold, Hold::Paused(_) | Hold::Pending(_))
-        }
+        Verdict::Hold(hold) => hold.needs_attention() || matches!(hold, Hold::Pending(_)),
         _ => false,
     }
 }

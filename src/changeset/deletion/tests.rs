@@ -254,7 +254,7 @@ fn a_peer_holds_only_what_it_may_apply_and_approval_lifts_only_doubt() {
                 evidence: evidence.clone(),
                 denied: denied.iter().cloned().collect(),
             }],
-            dependant: None,
+            ..PeerSet::default()
         };
         let held = decide(&facts, &set(&[]), &policy());
         assert_eq!(
@@ -279,8 +279,7 @@ fn a_deletion_policy_approves_a_claim_and_not_an_object_that_asks_for_confirmati
     let facts = Facts { trigger: Trigger::FinalizeByPolicy, ..facts(all) };
     let decision = approved(&facts, None);
     assert_eq!(deleted(&facts, &decision), ["data"]);
-    assert!(matches!(
-        decision.verdicts[1],
-        Verdict::Hold(Hold::NeedsApproval { risk: Risk::Confirm, .. })
-    ));
+    assert!(
+        matches!(&decision.verdicts[1], Verdict::Hold(hold) if hold.risks() == [Risk::Confirm])
+    );
 }

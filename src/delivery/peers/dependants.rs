@@ -7,8 +7,11 @@ use chrono::Utc;
 use super::family::Family;
 use super::{Found, Peers};
 use crate::api::FINALIZER;
+use crate::api::kustomization::PRUNE_HELD;
 use crate::changeset::Owner;
+use crate::changeset::deletion::Approvals;
 use crate::delivery::reason::DEPENDENCY_NOT_READY;
+use crate::source::end_of_second;
 use crate::sync::record::NoteState;
 
 impl Peers<'_> {
@@ -38,9 +41,18 @@ impl Peers<'_> {
         let waits = |peer: &&'a Found| {
             reached.contains(&peer.object.owner())
                 && !family.goes_with_us(peer)
-                && has_deletions(peer, family)
+                && (has_deletions(peer, family) || self.has_newly_held(peer))
         };
         live.into_iter().find(waits).map(|peer| peer.object.owner())
+    }
+
+    /// A deletion that has waited for approval since before our previous revision is no part of this one.
+    fn has_newly_held(&self, peer: &Found) -> bool {
+        let held = peer.object.status().conditions.get(PRUNE_HELD);
+        let is_new = held.is_none_or(|it| !self.is_old(end_of_second(it.last_transition_time)));
+        let Approvals { pending, approved, .. } = &peer.record.approvals;
+        let is_due = (is_new && pending.is_some()) || !approved.is_empty();
+        is_due && peer.object.pause(Utc::now()).is_none()
     }
 }
 

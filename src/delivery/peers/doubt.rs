@@ -20,7 +20,12 @@ use crate::tree::compare::same_files;
 const SAME_COMMIT: TimeDelta = TimeDelta::minutes(10);
 
 impl Peers<'_> {
-    pub(super) fn doubt<'a>(&self, peer: &'a Found, family: &Family<'a>) -> Option<Doubt> {
+    pub(super) fn doubt<'a>(
+        &self,
+        peer: &'a Found,
+        family: &Family<'a>,
+        found: &[Found],
+    ) -> Option<Doubt> {
         if let SourceState::Failing(since) = peer.source_state()?
             && !self.is_old(since)
             && !self.has_long_lacked_an_artifact(peer)
@@ -30,13 +35,20 @@ impl Peers<'_> {
         // Its folder went with the commit that moves or removes it, and a successor is a peer itself.
         let is_replaced =
             peer.output.lacks_its_path() && (family.has_successor(peer) || family.is_dropped(peer));
-        let is_in_doubt =
-            peer.output.build().is_none() && !is_replaced && self.may_have_gained(peer);
-        is_in_doubt.then(|| Doubt::DoesNotBuild(peer.object.owner()))
+        if peer.output.build().is_some() || is_replaced {
+            return None;
+        }
+        let is_new = !peer.object.is_live() && !self.has_long_been_stopped(peer.driver(found));
+        self.may_have_gained(peer, is_new).then(|| Doubt::DoesNotBuild(peer.object.owner()))
+    }
+
+    /// Whether a live owner gets nowhere, with the same files as at our previous revision.
+    pub(super) fn has_long_been_stopped(&self, peer: &Found) -> bool {
+        peer.object.is_live() && peer.is_stopped() && !self.may_have_gained(peer, false)
     }
 
     /// Whether that was before our previous revision.
-    fn is_old(&self, time: DateTime<Utc>) -> bool {
+    pub(super) fn is_old(&self, time: DateTime<Utc>) -> bool {
         self.previous_revision_at
             .is_some_and(|at| time <= at.min(self.deleted_by_parent_since().unwrap_or(at)))
     }
@@ -56,10 +68,11 @@ impl Peers<'_> {
                 .is_some_and(|(since, why)| why == ARTIFACT_FAILED && self.is_old(since))
     }
 
-    fn may_have_gained(&self, peer: &Found) -> bool {
+    /// `is_new` for a spec that a build may have gained only now.
+    fn may_have_gained(&self, peer: &Found, is_new: bool) -> bool {
         let is_ours = peer.object.source().as_ref() == Some(&self.run.delivery.source);
         if let Some(lately) = self.deleted_by_parent_since() {
-            if !peer.object.is_live() || is_child_made_since(peer, lately) {
+            if is_new || is_child_made_since(peer, lately) {
                 return true;
             }
             if is_ours {
@@ -67,8 +80,10 @@ impl Peers<'_> {
             }
         }
         match &self.baseline {
-            _ if !is_ours => self.has_changed_on_its_source(peer),
-            _ if !peer.object.is_live() => true,
+            _ if !is_ours => {
+                self.has_changed_on_its_source(peer, !peer.object.is_live() && !is_new)
+            }
+            _ if is_new => true,
             Some(Baseline { artifact, at, .. }) => {
                 is_child_made_since(peer, *at) || self.has_changed_since(artifact, peer)
             }
@@ -78,11 +93,12 @@ impl Peers<'_> {
     }
 
     /// We have no earlier revision of another source to compare with.
-    fn has_changed_on_its_source(&self, peer: &Found) -> bool {
+    fn has_changed_on_its_source(&self, peer: &Found, has_stopped_parent: bool) -> bool {
         let (status, Some(artifact)) = (peer.object.status(), artifact(peer)) else { return false };
         let has_long_failed =
             status.is_observed && status.failure().is_some_and(|(since, _)| self.is_old(since));
-        let is_stopped = has_long_failed || peer.object.pause(Utc::now()).is_some();
+        let is_stopped =
+            has_stopped_parent || has_long_failed || peer.object.pause(Utc::now()).is_some();
         peer.source_state() != Some(SourceState::Stopped)
             && !(is_stopped && self.is_old(artifact.known_since))
     }

@@ -40,7 +40,7 @@ impl Peers<'_> {
         }
         let mut open: Vec<_> =
             owners.objects.iter().filter(|it| it.owner() != *self.us()).cloned().collect();
-        let (mut found, mut sources) = (Vec::new(), HashMap::new());
+        let (mut found, mut sources, mut parents) = (Vec::new(), HashMap::new(), HashMap::new());
         loop {
             open.extend(rendered.drain(..).filter(is_new));
             if open.is_empty() {
@@ -51,10 +51,16 @@ impl Peers<'_> {
             {
                 let record = records.get(&object.owner()).filter(|_| object.is_live());
                 let record = record.map(|it| Arc::clone(it)).unwrap_or_default();
-                let peer = self.render_peer(object, record, source, age).await?;
+                let rendered_by =
+                    parents.get(&object.owner()).filter(|_| !object.is_live()).cloned();
+                let peer =
+                    Found { rendered_by, ..self.render_peer(object, record, source, age).await? };
                 let is_parent = !peer.object.is_remote() && !peer.object.meta().is_terminating();
                 if let Some(build) = peer.output.build().filter(|_| is_parent) {
-                    rendered.extend(self.owners_in(build, &mut met).await?);
+                    let children = self.owners_in(build, &mut met).await?;
+                    let parent = peer.rendered_by.clone().unwrap_or_else(|| peer.object.owner());
+                    parents.extend(children.iter().map(|child| (child.owner(), parent.clone())));
+                    rendered.extend(children);
                 }
                 found.push(peer);
             }
@@ -112,7 +118,7 @@ impl Peers<'_> {
             _ => Output::Unbuilt,
         };
         let listed = without_leaving(object.inventory().unwrap_or_default(), &record);
-        Ok(Found { object, delivery, record, listed, source, output })
+        Ok(Found { object, delivery, record, listed, source, output, rendered_by: None })
     }
 
     pub(super) async fn output(
@@ -176,7 +182,10 @@ impl Peers<'_> {
     }
 
     /// Members for other clusters count only where we apply to one.
-    async fn members(&self, set: &Object<KustomizationSet>) -> Result<Vec<OwnerObject>, Error> {
+    pub(super) async fn members(
+        &self,
+        set: &Object<KustomizationSet>,
+    ) -> Result<Vec<OwnerObject>, Error> {
         let Ok(spec) = &set.spec else { return Ok(Vec::new()) };
         let selects = spec.targets.iter().any(|target| target.cluster_selector.is_some());
         let clusters = match selects && self.prepared.connection.is_remote {

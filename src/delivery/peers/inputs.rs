@@ -8,12 +8,13 @@ use chrono::Utc;
 
 use super::claims::is_live_as;
 use super::{Found, Output, Peers};
-use crate::api::sync_policy::WAITING;
-use crate::api::{Kind, SyncPolicy};
+use crate::api::kustomization_set::members::TEMPLATE_DIGEST;
+use crate::api::kustomization_set::set_of;
+use crate::api::{Kind, KustomizationSet, SyncPolicy};
 use crate::changeset::peers::{Doubt, Evidence};
-use crate::changeset::{Build, Desired, Strategy};
+use crate::changeset::{Build, Desired, Live, Markers, Strategy};
 use crate::cluster::{Address, Error};
-use crate::delivery::{Age, Delivery, SourceState};
+use crate::delivery::{Age, Delivery, OwnerObject, Owners, SourceState};
 use crate::manifest::ObjectId;
 
 #[derive(Default)]
@@ -36,19 +37,20 @@ struct Input {
 }
 
 impl Peers<'_> {
-    pub(super) async fn pending_inputs(&self, found: &[Found]) -> Result<Pending, Error> {
-        let is_behind = |it: &&Found| {
-            !it.object.is_remote()
-                && !it.object.meta().is_terminating()
-                && it.output.build().is_some()
-                && !it.has_applied()
-        };
-        let behind: Vec<_> = found.iter().filter(is_behind).collect();
+    pub(super) async fn pending_inputs(
+        &self,
+        found: &[Found],
+        owners: &Owners,
+    ) -> Result<Pending, Error> {
+        let behind: Vec<_> = found.iter().filter(|it| it.is_behind()).collect();
+        // One that is stuck must not hold the deletions of those that it has nothing to do with.
+        let mut active = behind.clone();
+        active.retain(|it| !self.has_long_been_stopped(it.driver(found)));
         let (mut pending, mut known) = (Pending::default(), HashMap::new());
         for (index, peer) in found.iter().enumerate() {
             // A peer is built under its rendered spec too, so that is no input here.
             let ids = peer.delivery.iter().flat_map(inputs).collect();
-            let Input { is_touched, doubt } = self.look_up(ids, &behind, &mut known).await?;
+            let Input { is_touched, doubt } = self.look_up(ids, &active, found, &mut known).await?;
             pending.touched.extend(is_touched.then_some(index));
             pending.of_peers.extend(doubt.map(|doubt| (index, doubt)));
         }
@@ -57,8 +59,13 @@ impl Peers<'_> {
             let builds = behind.iter().filter_map(|it| it.output.build());
             ids.extend(builds.flat_map(|build| policies(build, &self.us().key.namespace)));
         }
-        let Input { is_touched, doubt } = self.look_up(ids, &behind, &mut known).await?;
+        let Input { is_touched, doubt } =
+            self.look_up(ids, &behind, found, &mut HashMap::new()).await?;
         (pending.touches_us, pending.ours) = (is_touched, Vec::from_iter(doubt));
+        if self.deleted_at().is_none() {
+            pending.ours.extend(self.pending_template(owners).await?);
+            pending.ours.extend(self.paused_variables(found).await?);
+        }
         Ok(pending)
     }
 
@@ -66,19 +73,86 @@ impl Peers<'_> {
     fn our_inputs(&self) -> Vec<ObjectId> {
         let delivery = self.run.delivery;
         let spec = delivery.object.as_ref().map(|_| self.us().id());
-        inputs(delivery).into_iter().chain(spec).filter(|_| self.deleted_at().is_none()).collect()
+        let all = inputs(delivery).into_iter().chain(spec).chain(self.our_set());
+        all.filter(|_| self.deleted_at().is_none()).collect()
+    }
+
+    fn our_set(&self) -> Option<ObjectId> {
+        let set = set_of(self.run.delivery.object.as_ref()?.meta())?;
+        Some(ObjectId::new(
+            KustomizationSet::GROUP,
+            KustomizationSet::KIND,
+            &set.namespace,
+            &set.name,
+        ))
+    }
+
+    async fn pending_template(&self, owners: &Owners) -> Result<Option<Doubt>, Error> {
+        let ours = self.our_set();
+        let set = owners.sets.iter().find(|set| Some(set.id()) == ours);
+        let (Some(set), Some(live)) = (set, &self.run.delivery.object) else { return Ok(None) };
+        let template = |it: &OwnerObject| it.meta().annotation(TEMPLATE_DIGEST).map(String::from);
+        let is_changed =
+            |it: &OwnerObject| it.owner() == *self.us() && template(it) != template(live);
+        let is_stopped =
+            !self.awaits_inputs || Markers::of(&set.meta).protection.pause_at(Utc::now()).is_some();
+        let doubt = Doubt::PendingTemplate { set: set.id(), is_stopped };
+        Ok(self.members(set).await?.iter().any(is_changed).then_some(doubt))
+    }
+
+    /// An owner counts as having applied a build although it has passed over a paused object.
+    async fn paused_variables(&self, found: &[Found]) -> Result<Option<Doubt>, Error> {
+        let client = &self.env().home().client;
+        let ours = (!self.prepared.connection.is_remote)
+            .then(|| (self.us().clone(), &self.prepared.build));
+        let builds: Vec<_> = found
+            .iter()
+            .filter(|it| !it.object.is_remote())
+            .filter_map(|it| Some((it.object.owner(), it.output.build()?)))
+            .chain(ours)
+            .collect();
+        for id in self.run.delivery.renderer.variables() {
+            let rendering: Vec<_> = builds
+                .iter()
+                .filter_map(|(owner, build)| Some((owner, build.find(&id)?)))
+                .collect();
+            let Some(address) = self.address(&id).await?.filter(|_| !rendering.is_empty()) else {
+                continue;
+            };
+            let Some(live) = client.get_metadata(&address).await?.map(|it| Live::parse(&it)) else {
+                continue;
+            };
+            let Some((owner, rendered)) =
+                rendering.into_iter().find(|(owner, _)| live.is_owned_by(owner))
+            else {
+                continue;
+            };
+            let protection = live.markers.protection.with(&rendered.markers.protection);
+            let desired = Desired { id: id.clone(), rendered: rendered.clone() };
+            if protection.pause_at(Utc::now()).is_some()
+                && !is_live_as(client, &desired, owner).await?
+            {
+                return Ok(Some(Doubt::PendingInput {
+                    applier: owner.clone(),
+                    input: id,
+                    is_stopped: true,
+                }));
+            }
+        }
+        Ok(None)
     }
 
     async fn look_up(
         &self,
         ids: Vec<ObjectId>,
         behind: &[&Found],
+        found: &[Found],
         known: &mut HashMap<ObjectId, Input>,
     ) -> Result<Input, Error> {
         let mut all = Input::default();
         for id in ids {
             if !known.contains_key(&id) {
-                known.insert(id.clone(), self.input(&id, behind).await?);
+                known.insert(id.clone(), self.input(&id, behind, found).await?);
             }
             let one = known.get(&id).cloned().unwrap_or_default();
             all = Input {
@@ -89,16 +163,19 @@ impl Peers<'_> {
         Ok(all)
     }
 
-    async fn input(&self, id: &ObjectId, behind: &[&Found]) -> Result<Input, Error> {
+    async fn input(
+        &self,
+        id: &ObjectId,
+        behind: &[&Found],
+        found: &[Found],
+    ) -> Result<Input, Error> {
         let mut input = Input { is_touched: self.prepared.build.find(id).is_some(), doubt: None };
         for applier in behind {
             let is_rendered = applier.output.build().is_some_and(|build| build.find(id).is_some());
             if is_rendered || applier.listed.contains(id) {
                 input.is_touched = true;
                 if self.changes(applier, id).await? {
-                    let (is_stopped, applier) = (self.is_stopped(applier), applier.object.owner());
-                    input.doubt =
-                        Some(Doubt::PendingInput { applier, input: id.clone(), is_stopped });
+                    input.doubt = Some(self.pending_change(applier, id, found));
                     break;
                 }
             }
@@ -107,7 +184,7 @@ impl Peers<'_> {
     }
 
     /// Whether the applier's next run changes or deletes the object.
-    async fn changes(&self, applier: &Found, id: &ObjectId) -> Result<bool, Error> {
+    pub(super) async fn changes(&self, applier: &Found, id: &ObjectId) -> Result<bool, Error> {
         let Some(theirs) = self.connect_as(&applier.object).await? else { return Ok(false) };
         let Some(address) = self.address(id).await? else { return Ok(false) };
         if !self.may_apply(Some(&theirs), &address).await? {
@@ -125,13 +202,11 @@ impl Peers<'_> {
         Ok(!is_live_as(&theirs.client, &desired, &applier.object.owner()).await?)
     }
 
-    /// Whether it will not get on without a person.
-    fn is_stopped(&self, applier: &Found) -> bool {
-        let status = applier.object.status();
-        !self.run.is_controller()
-            || applier.object.pause(Utc::now()).is_some()
-            || status.failure().is_some()
-            || status.conditions.is_true(WAITING)
+    pub(super) fn pending_change(&self, applier: &Found, id: &ObjectId, found: &[Found]) -> Doubt {
+        let driver = applier.driver(found);
+        let is_stopped = !self.awaits_inputs || applier.is_stopped() || driver.is_stopped();
+        let applier = if driver.is_stopped() { driver } else { applier };
+        Doubt::PendingInput { applier: applier.object.owner(), input: id.clone(), is_stopped }
     }
 
     async fn address(&self, id: &ObjectId) -> Result<Option<Address>, Error> {

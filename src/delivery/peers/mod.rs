@@ -8,6 +8,7 @@ mod expand;
 mod family;
 mod identity;
 mod inputs;
+mod rights;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -21,12 +22,14 @@ use futures::future::BoxFuture;
 use super::run::{Prepared, Run};
 use super::session::Baseline;
 use super::{Age, Delivery, Environment, Newest, OwnerObject, Session, SourceState};
+use crate::api::sync_policy::WAITING;
 use crate::changeset::apply::Claim;
 use crate::changeset::peers::{Doubt, Evidence, PeerSet};
 use crate::changeset::{Build, Hold, Inventory, Owner};
 use crate::cluster::{Address, Error};
-use crate::manifest::ObjectId;
+use crate::manifest::{Digest, ObjectId};
 use crate::render::Built;
+use crate::source::Artifact;
 use crate::sync::{self, Record, Report};
 
 /// For this long, all that a new revision prunes shares one list and one poll of each source.
@@ -40,6 +43,8 @@ pub struct Peers<'a> {
     /// When we applied the last revision that had nothing left to delete.
     previous_revision_at: Option<DateTime<Utc>>,
     awaits_dependants: bool,
+    /// Whether a change to an input may still be expected to come by itself.
+    awaits_inputs: bool,
     /// The owners that the labels of our objects name. `None` for one that has no say.
     claimants: tokio::sync::Mutex<HashMap<Owner, Option<claims::Claimant>>>,
 }
@@ -54,6 +59,8 @@ struct Found {
     /// `None` where it is not built, and its inventory speaks for it.
     source: Option<Newest>,
     output: Output,
+    /// For a spec that is not live: the live owner whose build has it, directly or not.
+    rendered_by: Option<Owner>,
 }
 
 enum Output {
@@ -86,6 +93,20 @@ impl sync::Peers for Peers<'_> {
         self.gather_all(objects).boxed()
     }
 
+    fn version<'a>(&'a self, peer: &'a Owner) -> BoxFuture<'a, Option<Digest>> {
+        async move {
+            // `flux reconcile` asks everything afresh.
+            if self.run.delivery.requested.is_some() {
+                return None;
+            }
+            self.env().wake_on_change(peer, self.us());
+            let object = self.env().owner(peer).await.ok()??;
+            let artifact = self.env().artifact(&object.source()?).await.ok()?;
+            Some(version(&object, &artifact))
+        }
+        .boxed()
+    }
+
     fn would_prune<'a>(
         &'a self,
         owner: &'a Owner,
@@ -108,25 +129,38 @@ impl<'a> Peers<'a> {
             Some(object) => object.status().history.first().map(|it| it.last_reconciled),
             None => Some(Utc::now()),
         };
-        let waited = session.awaits_dependant_since.map(|since| since.elapsed());
+        let may_wait = |since: Option<Instant>| {
+            run.is_controller() && since.map(|it| it.elapsed()) < Some(run.delivery.timeout)
+        };
         Self {
             run,
             prepared,
             baseline: session.baseline.clone(),
             previous_revision_at: session.baseline.as_ref().map(|it| it.since).or(by_status),
-            awaits_dependants: run.is_controller() && waited < Some(run.delivery.timeout),
+            awaits_dependants: may_wait(session.awaits_dependant_since),
+            awaits_inputs: may_wait(session.awaits_input_since),
             claimants: Default::default(),
         }
     }
 
-    /// Counts the time that deletions wait for a dependant, which must not stop them for ever.
+    /// Counts the time that deletions wait for another owner, which must not stop them for ever.
     pub(super) fn follow_up(&self, report: &mut Report, session: &mut Session) {
-        if report.holds().any(|hold| matches!(hold, Hold::AfterDependant(_))) {
-            let waited = session.awaits_dependant_since.get_or_insert_with(Instant::now).elapsed();
-            let left = TimeDelta::from_std(self.run.delivery.timeout.saturating_sub(waited));
-            report.due_at(left.ok().and_then(|left| Utc::now().checked_add_signed(left)));
-        } else if report.is_complete() {
-            session.awaits_dependant_since = None;
+        let for_dependant = report.holds().any(|hold| matches!(hold, Hold::AfterDependant(_)));
+        let for_input = report.holds().filter_map(Hold::doubt).any(|doubt| {
+            matches!(doubt, Doubt::PendingInput { .. } | Doubt::PendingTemplate { .. })
+        });
+        for (waits, since) in [
+            (for_dependant, &mut session.awaits_dependant_since),
+            (for_input, &mut session.awaits_input_since),
+        ] {
+            if waits {
+                let waited = since.get_or_insert_with(Instant::now).elapsed();
+                let left = self.run.delivery.timeout.checked_sub(waited);
+                let left = left.and_then(|left| TimeDelta::from_std(left).ok());
+                report.due_at(left.and_then(|left| Utc::now().checked_add_signed(left)));
+            } else if report.is_complete() {
+                *since = None;
+            }
         }
     }
 
@@ -168,21 +202,25 @@ impl<'a> Peers<'a> {
             Err(error) => return Ok(Doubt::Unlisted(error.to_string()).into()),
         };
         let mut found = self.expand(&owners, Age { spec: since, revision: Some(since) }).await?;
-        let pending = self.pending_inputs(&found).await?;
+        let pending = self.pending_inputs(&found, &owners).await?;
         found.extend(self.render_again(&pending.touched, &found).await?);
 
         let mut set = PeerSet::default();
         for peer in found.iter().filter(|peer| !peer.object.meta().is_terminating()) {
+            let first = set.peers.len();
             for evidence in peer.wants() {
                 set.peers.extend(self.weigh(evidence, &peer.object, objects).await?);
             }
+            set.peers
+                .extend(self.pending_rights(peer, &set.peers[first..], objects, &found).await?);
         }
         set.peers.extend(self.names_without_object(&owners, objects).await?);
         let ids = objects.iter().map(Address::id);
         let leaving: HashSet<_> = ids.filter(|id| set.objection(id).is_none()).collect();
         let family = family::Family::new(&found, &leaving);
         for (index, peer) in found.iter().enumerate() {
-            let doubt = self.doubt(peer, &family).or_else(|| pending.of_peers.get(&index).cloned());
+            let doubt =
+                self.doubt(peer, &family, &found).or_else(|| pending.of_peers.get(&index).cloned());
             let Some(doubt) = doubt.filter(|_| !family.goes(peer)) else { continue };
             // One that applies our own spec or variables casts doubt on our build, whatever its rights.
             let subject = self.holds_our_input(peer).await?;
@@ -194,6 +232,7 @@ impl<'a> Peers<'a> {
         set.peers.extend(pending.ours.iter().cloned().map(|doubt| Evidence::Unknown(doubt).into()));
         set.peers.extend(self.our_next_build(&pending).await?.map(Into::into));
         set.dependant = self.awaits_dependants.then(|| self.dependant(&found, &family)).flatten();
+        set.versions = versions(&found);
         self.subscribe(&set, &found).await?;
         Ok(set)
     }
@@ -206,9 +245,9 @@ impl<'a> Peers<'a> {
             self.env().wake_on_change(owner, self.us());
             let seen =
                 found.iter().map(|it| &it.object).find(|it| it.is_live() && it.owner() == *owner);
-            let version = |object: &OwnerObject| object.meta().resource_version.clone();
+            let written = |object: &OwnerObject| object.meta().resource_version.clone();
             if owner != self.us()
-                && self.env().owner(owner).await?.as_ref().map(version) != seen.map(version)
+                && self.env().owner(owner).await?.as_ref().map(written) != seen.map(written)
             {
                 self.env().waker(self.us())();
             }
@@ -256,9 +295,46 @@ impl Found {
             .is_some_and(|build| self.object.status().is_latest_applied(build.digest()))
     }
 
+    /// Whether it has yet to apply its newest build, in the cluster that holds the custom resources.
+    fn is_behind(&self) -> bool {
+        !self.object.is_remote()
+            && !self.object.meta().is_terminating()
+            && self.output.build().is_some()
+            && !self.has_applied()
+    }
+
+    /// The live owner that must get on for this one to: itself, or the one that renders it.
+    fn driver<'a>(&'a self, found: &'a [Self]) -> &'a Self {
+        let is_it = |it: &&Self| it.object.is_live() && Some(it.object.owner()) == self.rendered_by;
+        self.rendered_by.as_ref().and_then(|_| found.iter().find(is_it)).unwrap_or(self)
+    }
+
+    /// Whether it will not get on without a person.
+    fn is_stopped(&self) -> bool {
+        let status = self.object.status();
+        self.object.pause(Utc::now()).is_some()
+            || status.failure().is_some()
+            || status.conditions.is_true(WAITING)
+    }
+
     fn source_state(&self) -> Option<SourceState> {
         self.source.as_ref().map(|source| source.state)
     }
+}
+
+fn version(object: &OwnerObject, artifact: &Artifact) -> Digest {
+    Digest::of_parts([object.meta().resource_version.as_str(), &artifact.revision])
+}
+
+/// Of the peers that are there under their live spec alone.
+fn versions(found: &[Found]) -> HashMap<Owner, Digest> {
+    let mut all = HashMap::new();
+    for Found { object, source, .. } in found {
+        let artifact = source.as_ref().and_then(|it| it.artifact.as_ref());
+        let one = artifact.filter(|_| object.is_live()).map(|it| version(object, it));
+        all.entry(object.owner()).and_modify(|it| *it = None).or_insert(one);
+    }
+    all.into_iter().filter_map(|(owner, version)| Some((owner, version?))).collect()
 }
 
 /// An owner lists what has left its Git only until that is deleted or taken over.

@@ -98,16 +98,23 @@ impl Scenario {
     }
 
     /// A ServiceAccount with all rights on some core resources of the namespace, and no others.
-    pub fn account(&self, name: &str, resources: &[&str]) {
+    pub fn account_manifests(&self, name: &str, resources: &[&str]) -> [Value; 3] {
         const RBAC: &str = "rbac.authorization.k8s.io";
         let rules = json!({"rules": [{"apiGroups": [""], "resources": resources, "verbs": ["*"]}]});
         let binding = json!({
             "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": name},
             "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": self.ns}],
         });
-        self.api.apply(&self.manifest("v1", "ServiceAccount", name, json!({})));
-        self.api.apply(&self.manifest(&format!("{RBAC}/v1"), "Role", name, rules));
-        self.api.apply(&self.manifest(&format!("{RBAC}/v1"), "RoleBinding", name, binding));
+        [
+            self.manifest("v1", "ServiceAccount", name, json!({})),
+            self.manifest(&format!("{RBAC}/v1"), "Role", name, rules),
+            self.manifest(&format!("{RBAC}/v1"), "RoleBinding", name, binding),
+        ]
+    }
+
+    /// Applies [`Scenario::account_manifests`], and waits until they count.
+    pub fn account(&self, name: &str, resources: &[&str]) {
+        self.account_manifests(name, resources).iter().for_each(|it| drop(self.api.apply(it)));
         let user = format!("--as=system:serviceaccount:{}:{name}", self.ns);
         eventually("the Role to take effect", || {
             let answer = self.tool("kubectl", &["auth", "can-i", "get", resources[0], &user]).run();
