@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::Markers;
 use super::hooks::{self, Hook};
 use super::normalize::normalize;
+use super::unset::omit_unset;
 use crate::manifest::{Digest, Manifest, ObjectId, split_api_version};
 
 /// One built object, packed small: every cluster that gets the build shares it.
@@ -39,13 +40,18 @@ impl Rendered {
         let version = split_api_version(manifest.api_version()).1.into();
         let mut value = manifest.into_value();
         let mut flaw = normalize(&id, &mut value).err();
-        let json = value.to_string().into_boxed_str();
+        let mut json = value.to_string().into_boxed_str();
+        // Stored digests are of the manifest with what it leaves unset. Others would run upgrade hooks.
+        let digest = Digest::of(&*json);
+        if omit_unset(&id, &mut value) {
+            json = value.to_string().into();
+        }
         let markers = Markers::parse(&value["metadata"]);
         let hook = markers.hook.then(|| Hook::parse(&value["metadata"])).transpose();
         let hook = hook.map_err(|why| flaw = Some(why)).ok().flatten().map(Box::new);
         let wave = hooks::wave(&value["metadata"]).map_err(|why| flaw = Some(why)).ok().flatten();
         let expires = !value["spec"]["ttlSecondsAfterFinished"].is_null();
-        Self { id, version, markers, hook, wave, digest: Digest::of(&*json), expires, flaw, json }
+        Self { id, version, markers, hook, wave, digest, expires, flaw, json }
     }
 
     /// The object, with no namespace. It is null if nested deeper than JSON is read.

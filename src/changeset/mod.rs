@@ -28,6 +28,7 @@ mod policy;
 mod properties;
 
 pub mod refusal;
+mod unset;
 mod volume;
 
 pub use build::Build;

@@ -1,0 +1,114 @@
+#!/usr/bin/env python3
+"""Makes src/changeset/omitempty.txt from the Go types of Kubernetes' API.
+
+    scripts/omitempty.py API APIMACHINERY > src/changeset/omitempty.txt
+
+The arguments are folders with the Go modules k8s.io/api and k8s.io/apimachinery. The OpenAPI
+schema will not do: it does not tell a string from a pointer to one, whose "" has a meaning.
+
+A line has a type, and then its fields. `name?` is left out when it is empty, `name=Type` is one or
+a list of that type, and `name=*Type` is a map of it.
+"""
+
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+IMPORT = re.compile(
+    r'^(?:import)?\s+(?:(\w+) )?"k8s\.io/(?:api|apimachinery/pkg/apis)/(.+)"', re.MULTILINE
+)
+STRUCT = re.compile(r"^type (\w+) struct \{(?:\}|(.*?)^\})", re.MULTILINE | re.DOTALL)
+ALIAS = re.compile(r"^type (\w+) (?:= )?([\w.\[\]*]+)$", re.MULTILINE)
+FIELD = re.compile(r'^\t(?:\w+\s+)?([\w.\[\]*]+)\s+`[^`]*json:"([^"]*)"', re.MULTILINE)
+SCALARS = {"string", "bool", "int32", "int64", "uint64", "types.UID"}
+
+
+@dataclass
+class Source:
+    """One Go file. A package is named by its folder, such as `apps/v1`."""
+
+    package: str
+    imports: dict[str, str]
+
+    def qualify(self, name: str) -> str:
+        alias, _, bare = name.rpartition(".")
+        return f"{self.imports.get(alias, alias) if alias else self.package}/{bare}"
+
+
+class Types:
+    def __init__(self, packages: dict[str, Path]) -> None:
+        self.structs: dict[str, tuple[Source, list[tuple[str, str]]]] = {}
+        self.aliases: dict[str, tuple[Source, str]] = {}
+        for package, folder in packages.items():
+            for file in folder.glob("*types*.go"):
+                text = file.read_text(encoding="utf-8")
+                imports = {
+                    alias or path.split("/")[-1]: path for alias, path in IMPORT.findall(text)
+                }
+                source = Source(package, imports)
+                for name, body in STRUCT.findall(text):
+                    self.structs[f"{package}/{name}"] = (source, FIELD.findall(body))
+                for name, meaning in ALIAS.findall(text):
+                    self.aliases[f"{package}/{name}"] = (source, meaning)
+
+    def resolve(self, source: Source, go_type: str) -> tuple[Source, str]:
+        alias = self.aliases.get(source.qualify(go_type))
+        return self.resolve(*alias) if alias else (source, go_type)
+
+    def fields(self, struct: str) -> Iterator[str]:
+        home, fields = self.structs[struct]
+        for written, tag in fields:
+            name, *options = tag.split(",")
+            source, go_type = self.resolve(home, written)
+            element = source.qualify(re.sub(r"^(\*|\[\]|map\[.*?\])+", "", go_type))
+            has_fields = bool(self.structs.get(element, (None, None))[1])
+            if not name:
+                yield from self.fields(element) if has_fields else ()
+            else:
+                can_be_empty = go_type in SCALARS or go_type.startswith(("[]", "map["))
+                mark = "?" if can_be_empty and "omitempty" in options else ""
+                star = "*" if go_type.startswith("map[") else ""
+                if has_fields and name != "status":
+                    yield f"{name}{mark}={star}{element}"
+                elif mark:
+                    yield f"{name}?"
+
+    def kinds(self) -> Iterator[str]:
+        """Those that are stable, and the others where no stable one has their name."""
+        kinds = [
+            name
+            for name, (_, fields) in self.structs.items()
+            if {"metav1.TypeMeta", "metav1.ObjectMeta"} <= {go_type for go_type, _ in fields}
+        ]
+        stable = [name for name in kinds if re.search(r"/v\d+/", name)]
+        names = {name.split("/")[-1] for name in stable}
+        yield from stable + [name for name in kinds if name.split("/")[-1] not in names]
+
+
+def main() -> None:
+    api, apimachinery = map(Path, sys.argv[1:])
+    folders = [file.parent for file in api.glob("*/v*/register.go")]
+    packages = {str(folder.relative_to(api)): folder for folder in folders}
+    types = Types({**packages, "meta/v1": apimachinery / "pkg/apis/meta/v1"})
+    lines: dict[str, str] = {}
+    waiting = list(types.kinds())
+    while waiting:
+        struct = waiting.pop()
+        if struct not in lines:
+            fields = list(types.fields(struct))
+            lines[struct] = " ".join([struct, *fields])
+            waiting += [field.split("=")[1].lstrip("*") for field in fields if "=" in field]
+    text = "\n".join(sorted(lines.values()))
+    # A package goes by the apiVersion of its kinds.
+    for package, folder in packages.items():
+        register = (folder / "register.go").read_text(encoding="utf-8")
+        (group,) = re.findall(r'GroupName\s*= "(.*)"', register)
+        api_version = f"{group}/{folder.name}".lstrip("/")
+        text = re.sub(rf"(^|[=*]){package}/", rf"\g<1>{api_version}/", text, flags=re.MULTILINE)
+    print(f"# Generated by scripts/omitempty.py from k8s.io/{api.name}.\n{text}")
+
+
+if __name__ == "__main__":
+    main()
