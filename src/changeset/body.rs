@@ -95,7 +95,7 @@ pub fn set(object: &mut Value, path: &[&str], value: Value) {
 }
 
 /// Removes a key of a map. An item of a list stays, since its neighbours would shift.
-fn remove(object: &mut Value, path: &[String]) {
+pub fn remove(object: &mut Value, path: &[String]) {
     if let Some((last, parents)) = path.split_last()
         && let Some(Value::Object(map)) = descend(object, parents)
     {

@@ -13,6 +13,24 @@ pub fn union(into: &mut FieldSet, other: FieldSet) {
     }
 }
 
+/// Takes out of `from` each field that `other` has too.
+pub fn subtract(from: &mut FieldSet, other: &FieldSet) {
+    from.retain(|key, below| match (below, other.get(key)) {
+        (Value::Object(below), Some(Value::Object(theirs))) => {
+            below.remove(".");
+            subtract(below, theirs);
+            !below.is_empty()
+        }
+        _ => true,
+    });
+}
+
+/// The set of one field.
+pub fn only(path: &[String]) -> FieldSet {
+    let above = |below: FieldSet, name| FieldSet::from_iter([(format!("f:{name}"), below.into())]);
+    path.iter().rev().fold(FieldSet::new(), above)
+}
+
 /// The names of the fields directly below `path`.
 pub fn names_at<'a>(
     fields: &'a FieldSet,

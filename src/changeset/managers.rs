@@ -42,10 +42,15 @@ impl<'a> Entry<'a> {
 
     /// An edit by hand, which an apply undoes.
     pub fn is_manual(self) -> bool {
-        let manager = self.manager();
-        (manager.starts_with("kubectl") || manager == "before-first-apply" || manager == MANAGER)
+        (self.manager().starts_with("kubectl") || self.manager() == MANAGER)
             && !self.is_ours()
             && !self.is_subresource()
+    }
+
+    /// The server's name for whatever an object had when nobody was known to have set it, as after
+    /// a restore from a backup.
+    pub fn is_anonymous(self) -> bool {
+        self.manager() == "before-first-apply"
     }
 
     pub fn is_helm(self) -> bool {
@@ -121,12 +126,57 @@ pub fn absorb(
         }
         others.extend((!left.is_empty()).then(|| with(entry.0, json!({"fieldsV1": left}))));
     }
-    moved.then(|| {
-        json!([
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": object["metadata"]["resourceVersion"]},
-            {"op": "replace", "path": "/metadata/managedFields", "value": ours.into_iter().chain(others).collect::<Value>()},
-        ])
-    })
+    moved.then(|| replacing(object, ours.into_iter().chain(others)))
+}
+
+/// The JSON patch that leaves to us alone what we share with the anonymous entry, so that such a
+/// field goes when it leaves Git. `None` if there is none.
+pub fn stop_sharing(object: &Value) -> Option<Value> {
+    all_entries(object).find(|entry| entry.is_anonymous())?;
+    let ours = all_entries(object).find(|entry| entry.is_ours())?.fields()?;
+    let rest = |entry: Entry| {
+        let Some(mut set) = entry.fields().filter(|_| entry.is_anonymous()).cloned() else {
+            return Some(entry.0.clone());
+        };
+        fields::subtract(&mut set, ours);
+        (!set.is_empty()).then(|| with(entry.0, json!({"fieldsV1": set})))
+    };
+    let entries: Vec<_> = all_entries(object).filter_map(rest).collect();
+    (!entries.iter().eq(all_entries(object).map(|it| it.0))).then(|| replacing(object, entries))
+}
+
+/// The JSON patch that makes the fields at `paths` ours alone, so that our next apply removes them.
+pub fn take_over(object: &Value, paths: &[Vec<String>]) -> Value {
+    let mut ours = FieldSet::new();
+    let mut others = Vec::new();
+    for entry in all_entries(object) {
+        let mut set = entry.fields().cloned().unwrap_or_default();
+        paths.iter().for_each(|path| drop(fields::take(&mut set, path)));
+        match entry.is_ours() {
+            true => ours = set,
+            false => others.push(with(entry.0, json!({"fieldsV1": set}))),
+        }
+    }
+    paths.iter().for_each(|path| fields::union(&mut ours, fields::only(path)));
+    let ours = json!({
+        "manager": MANAGER, "operation": "Apply", "apiVersion": object["apiVersion"],
+        "fieldsType": "FieldsV1", "fieldsV1": ours,
+    });
+    replacing(object, [ours].into_iter().chain(others))
+}
+
+/// The JSON patch that brings every entry to the version in which `object` was read.
+pub fn in_its_version(object: &Value) -> Option<Value> {
+    let version = json!({"apiVersion": object["apiVersion"]});
+    all_entries(object).find(|entry| entry.0["apiVersion"] != object["apiVersion"])?;
+    Some(replacing(object, all_entries(object).map(|entry| with(entry.0, version.clone()))))
+}
+
+fn replacing(object: &Value, entries: impl IntoIterator<Item = Value>) -> Value {
+    json!([
+        {"op": "replace", "path": "/metadata/resourceVersion", "value": object["metadata"]["resourceVersion"]},
+        {"op": "add", "path": "/metadata/managedFields", "value": Value::from_iter(entries)},
+    ])
 }
 
 /// `object` without the fields that only the chosen entries hold: what [`absorb`] and an apply leave.

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::fields;
+use super::managers::{self, Entry};
 use crate::manifest::ObjectId;
 
 const UNDECLARED: &str = ": field not declared in schema";
@@ -43,6 +45,31 @@ pub fn is_built_in(id: &ObjectId) -> bool {
     ];
     !id.group.contains('.')
         || id.group.strip_suffix(".k8s.io").is_some_and(|group| GROUPS.contains(&group))
+}
+
+/// Whether the server has tripped over the live object, in the older version of another manager.
+pub fn is_about_an_older_version(message: &str) -> bool {
+    message.contains(UNDECLARED) && !message.contains("typed patch object")
+}
+
+/// Those of the refused `fields` that Git does not set, such as the `rollingUpdate` that the server
+/// filled in, once the strategy is `Recreate`. In a custom resource, only those that nobody has set.
+pub fn blocking_defaults<'a>(
+    id: &ObjectId,
+    fields: impl Iterator<Item = &'a str>,
+    in_git: &Value,
+    live: &Value,
+) -> Vec<Vec<String>> {
+    let has = |object: &Value, path: &[String]| {
+        !path.iter().fold(object, |value, step| &value[step]).is_null()
+    };
+    let is_held = |path: &[String]| {
+        let others = managers::entries(live).filter(|entry| !entry.is_anonymous());
+        others.filter_map(Entry::fields).any(|set| fields::holds(set, live, path))
+    };
+    let paths = fields.map(|field| field.split('.').map(String::from).collect::<Vec<_>>());
+    let blocking = paths.filter(|path| has(live, path) && !has(in_git, path));
+    blocking.filter(|path| is_built_in(id) || !is_held(path)).collect()
 }
 
 /// Removes the fields that the refusal calls undeclared, and returns their paths.

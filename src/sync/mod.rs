@@ -22,6 +22,7 @@ mod connection;
 mod report;
 mod stages;
 mod tracker;
+mod unblock;
 mod write;
 
 use std::collections::HashMap;

@@ -12,7 +12,7 @@ use super::{Engine, Failure, Memory, Phase, Report, Run, State, concurrently};
 use crate::changeset::Build;
 use crate::changeset::deletion::{self, Trigger};
 use crate::changeset::hooks::Event;
-use crate::changeset::{Action, Change, Skip, Strategy, body, force, managers, refusal};
+use crate::changeset::{Action, Change, Skip, body, force, managers, refusal};
 use crate::cluster::{Error, Mode};
 use crate::manifest::ObjectId;
 
@@ -90,6 +90,11 @@ impl Engine<'_> {
         if let Some(before) = &before {
             answer = self.with_fields_taken_over(item, before, answer).await;
         }
+        if let Err(refused) = &answer
+            && let Some(unblocking) = self.unblocking(item, refused).await?
+        {
+            answer = Ok(unblocking.after);
+        }
         let forced =
             item.live.as_ref().is_some_and(|live| force::is_on(&item.desired, live, &self.policy));
         let after = match answer {
@@ -107,7 +112,7 @@ impl Engine<'_> {
 
     /// The nearest thing to an apply where the server cannot be asked: the manifest in the place
     /// of the fields that are ours or about to be.
-    fn estimate(&self, item: &Item, live: Option<&Value>) -> Value {
+    pub(super) fn estimate(&self, item: &Item, live: Option<&Value>) -> Value {
         let written = body::labelled(&item.desired, &self.policy.owner);
         let Some(live) = live else { return written };
         let (chosen, left) = absorbed(item, self.ignored.paths(&item.desired));
@@ -127,17 +132,24 @@ impl Engine<'_> {
         answer: Result<Value, Error>,
     ) -> Result<Value, Error> {
         let (chosen, left) = absorbed(item, self.ignored.paths(&item.desired));
-        let reveals_fields = managers::entries(before).next().is_none()
-            && item.desired.rendered.markers.strategy == Strategy::Override;
+
         let wanted = match &answer {
-            Ok(after) if self.absorbs(item) || reveals_fields => {
-                managers::without_absorbed(after, chosen, &left)
-            }
+            Ok(after) if self.absorbs(item) => managers::without_absorbed(after, chosen, &left),
             Err(error) if self.absorbs(item) && error.is_about_fields() => {
                 self.estimate(item, Some(before))
             }
             _ => return answer,
         };
+        self.try_change(item, before, wanted).await
+    }
+
+    /// What the server would make of `wanted` in the place of `before`, whoever owns which field.
+    pub(super) async fn try_change(
+        &self,
+        item: &Item,
+        before: &Value,
+        wanted: Value,
+    ) -> Result<Value, Error> {
         let patch = json_patch::diff(&content(before.clone()), &content(wanted));
         self.connection.client.try_patch(&item.address()?, &serde_json::to_value(patch)?).await
     }

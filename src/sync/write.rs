@@ -43,7 +43,7 @@ impl Engine<'_> {
 
     async fn attempt(&self, item: &mut Item, mode: Mode) -> Result<(), Error> {
         if item.permit.is_none() {
-            let refused = match self.update(item, mode).await {
+            let refused = match self.update_unblocked(item, mode).await {
                 Ok(()) => return Ok(()),
                 Err(error) => error,
             };
@@ -61,6 +61,16 @@ impl Engine<'_> {
             self.delete_original(item, &permit).await?;
             let created = self.send(item, None, mode).await?;
             self.accept(item, &created, None);
+        }
+        Ok(())
+    }
+
+    async fn update_unblocked(&self, item: &mut Item, mode: Mode) -> Result<(), Error> {
+        let Err(refused) = self.update(item, mode).await else { return Ok(()) };
+        let Some(unblocking) = self.unblocking(item, &refused).await? else { return Err(refused) };
+        if mode == Mode::Write {
+            self.reassign(item, &unblocking.patch).await?;
+            self.update(item, mode).await?;
         }
         Ok(())
     }
@@ -90,6 +100,9 @@ impl Engine<'_> {
             if self.absorbs(item) && self.absorb(item, &mut answer, ignored).await? {
                 answer = self.send(item, Some(&answer), mode).await?;
             }
+            if let Some(patch) = managers::stop_sharing(&answer).filter(|_| is_overriding(item)) {
+                answer = self.reassign(item, &patch).await?;
+            }
             self.accept(item, &answer, before.as_deref());
         }
         Ok(())
@@ -97,7 +110,7 @@ impl Engine<'_> {
 
     /// Whether other managers hold fields that are to become ours.
     pub(super) fn absorbs(&self, item: &Item) -> bool {
-        item.desired.rendered.markers.strategy == Strategy::Override
+        is_overriding(item)
             && item.live.as_ref().is_some_and(|live| live.hand_edited || follows_helm(item))
     }
 
@@ -110,9 +123,15 @@ impl Engine<'_> {
     ) -> Result<bool, Error> {
         let (chosen, left) = absorbed(item, ignored);
         let Some(patch) = managers::absorb(object, chosen, &left) else { return Ok(false) };
-        *object = self.connection.client.patch(&item.address()?, &patch).await?;
-        item.live = Some(Arc::new(Live::parse(object)));
+        *object = self.reassign(item, &patch).await?;
         Ok(true)
+    }
+
+    /// Patches who owns which field, and returns the object.
+    async fn reassign(&self, item: &mut Item, patch: &Value) -> Result<Value, Error> {
+        let object = self.connection.client.patch(&item.address()?, patch).await?;
+        item.live = Some(Arc::new(Live::parse(&object)));
+        Ok(object)
     }
 
     /// The whole object, as long as it is the one that was decided on.
@@ -208,9 +227,16 @@ pub(super) fn absorbed(
     mut left: Vec<Vec<String>>,
 ) -> (impl Fn(Entry) -> bool + use<>, Vec<Vec<String>>) {
     let from_helm = follows_helm(item);
-    // A chart's count of replicas is not reset to one just because Git has none.
-    left.extend(from_helm.then(|| managers::path(&["spec"], "replicas")));
-    (move |entry: Entry| entry.is_manual() || (from_helm && entry.is_helm()), left)
+    // A workload is not scaled to one just because Git has no count of replicas.
+    if from_helm || item.desired.value()["spec"]["replicas"].is_null() {
+        left.push(managers::path(&["spec"], "replicas"));
+    }
+    let was_helms = move |entry: Entry| from_helm && (entry.is_helm() || entry.is_anonymous());
+    (move |entry: Entry| entry.is_manual() || was_helms(entry), left)
+}
+
+pub(super) fn is_overriding(item: &Item) -> bool {
+    item.desired.rendered.markers.strategy == Strategy::Override
 }
 
 /// Whether the object is being adopted from a Helm release that is gone.

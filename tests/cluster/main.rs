@@ -14,6 +14,7 @@ mod crash;
 mod deletion;
 mod deletion_order;
 mod drift;
+mod fields;
 mod fleets;
 mod flux;
 mod force;
