@@ -1,16 +1,14 @@
 //! Events, for `kubectl describe`, `flux events` and Flux's notification-controller.
 
-use std::time::Duration;
-
 use chrono::{SecondsFormat, Utc};
 use serde_json::{Value, json};
 
+use super::forwarder::Forwarder;
 use super::{Client, Mode, Resource};
 use crate::api::{Kind, Object, shorten};
 
 const EVENT: Resource = Resource::namespaced("", "v1", "Event", "events");
 const MESSAGE_LIMIT: usize = 8000;
-const DELIVERY_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Severity {
@@ -29,26 +27,30 @@ pub struct Event {
 /// Logs an event and publishes it. One that cannot be delivered fails nothing.
 pub struct Recorder {
     client: Client,
-    receiver: Option<(reqwest::Client, url::Url)>,
+    receiver: Option<Forwarder>,
 }
 
 impl Recorder {
     /// `receiver` is the address of a notification-controller.
     pub fn new(client: Client, receiver: Option<url::Url>) -> Result<Self, reqwest::Error> {
-        let connect =
-            |url| Ok((reqwest::Client::builder().timeout(DELIVERY_TIMEOUT).build()?, url));
-        Ok(Self { client, receiver: receiver.map(connect).transpose()? })
+        Ok(Self { client, receiver: receiver.map(Forwarder::start).transpose()? })
     }
 
     pub async fn publish<K: Kind>(&self, object: &Object<K>, event: Event) {
-        let involved = json!({
-            "apiVersion": K::api_version(), "kind": K::KIND, "namespace": object.meta.namespace,
-            "name": object.meta.name, "uid": object.meta.uid, "resourceVersion": object.meta.resource_version,
-        });
-        let (id, reason, message) =
-            (object.id(), event.reason, shorten(&event.message, MESSAGE_LIMIT));
+        self.publish_with(object, event, &[]).await;
+    }
+
+    /// `extra` goes into the metadata, under the object's API group.
+    pub async fn publish_with<K: Kind>(
+        &self,
+        object: &Object<K>,
+        event: Event,
+        extra: &[(&str, &str)],
+    ) {
+        let event = Event { message: shorten(&event.message, MESSAGE_LIMIT), ..event };
+        let (id, reason) = (object.id(), event.reason);
         // Log collectors take each line for an entry.
-        let line = message.replace(['\n', '\r'], "; ");
+        let line = event.message.replace(['\n', '\r'], "; ");
         match event.severity {
             Severity::Normal => {
                 tracing::info!(object = %id, reason, revision = event.revision, "{line}")
@@ -57,47 +59,56 @@ impl Recorder {
                 tracing::warn!(object = %id, reason, revision = event.revision, "{line}")
             }
         }
-        // notification-controller passes on the annotations of these two groups.
-        let mut metadata = object.meta.annotations.clone();
-        metadata.retain(|key, _| key.starts_with("event.toolkit.fluxcd.io/"));
-        metadata.extend(
-            event.revision.clone().map(|revision| (format!("{}/revision", K::GROUP), revision)),
-        );
-        self.deliver(&id.namespace, involved, json!(metadata), Event { message, ..event }).await;
-    }
-
-    async fn deliver(&self, namespace: &str, involved: Value, metadata: Value, event: Event) {
-        let now = Utc::now();
-        let time = now.to_rfc3339_opts(SecondsFormat::Secs, true);
-        let warning = event.severity == Severity::Warning;
-        if let Some((http, url)) = &self.receiver {
-            let post = http.post(url.clone()).json(&json!({
-                "involvedObject": involved, "severity": if warning { "error" } else { "info" }, "timestamp": time,
-                "reason": event.reason, "message": event.message, "metadata": metadata, "reportingController": "holdfast",
-            }));
-            // A slow receiver must not slow a reconcile.
-            tokio::spawn(async move {
-                if let Err(error) = post.send().await.and_then(reqwest::Response::error_for_status)
-                {
-                    tracing::warn!(error = %error.without_url(), "an event did not reach --events-addr");
-                }
-            });
-        }
-        let subject: String =
-            involved["name"].as_str().unwrap_or_default().chars().take(200).collect();
-        let name = format!(
-            "{}.{:x}",
-            subject.trim_end_matches(['.', '-']),
-            now.timestamp_nanos_opt().unwrap_or_default()
-        );
-        let body = json!({
-            "metadata": {"name": name, "annotations": metadata}, "involvedObject": involved,
-            "type": if warning { "Warning" } else { "Normal" }, "reason": event.reason, "message": event.message,
-            "source": {"component": "holdfast"}, "reportingComponent": "holdfast",
-            "firstTimestamp": time, "lastTimestamp": time, "count": 1,
-        });
-        if let Err(error) = self.client.create(&EVENT, namespace, &body, Mode::Write).await {
+        self.forward(object, &event, extra);
+        let body = as_object(object, &event, extra);
+        if let Err(error) = self.client.create(&EVENT, &id.namespace, &body, Mode::Write).await {
             tracing::debug!(%error, "an event was not recorded");
         }
     }
+
+    /// To notification-controller alone, which costs the API server nothing.
+    pub fn forward<K: Kind>(&self, object: &Object<K>, event: &Event, extra: &[(&str, &str)]) {
+        let Some(receiver) = &self.receiver else { return };
+        let severity = if event.severity == Severity::Warning { "error" } else { "info" };
+        receiver.send(json!({
+            "involvedObject": involved(object), "severity": severity, "timestamp": timestamp(),
+            "reason": event.reason, "message": event.message,
+            "metadata": metadata(object, event, extra), "reportingController": "holdfast",
+        }));
+    }
+}
+
+fn as_object<K: Kind>(object: &Object<K>, event: &Event, extra: &[(&str, &str)]) -> Value {
+    let subject: String = object.meta.name.chars().take(200).collect();
+    let nanos = Utc::now().timestamp_nanos_opt().unwrap_or_default();
+    let (name, time) = (format!("{}.{nanos:x}", subject.trim_end_matches(['.', '-'])), timestamp());
+    json!({
+        "metadata": {"name": name, "annotations": metadata(object, event, extra)},
+        "involvedObject": involved(object),
+        "type": if event.severity == Severity::Warning { "Warning" } else { "Normal" },
+        "reason": event.reason, "message": event.message,
+        "source": {"component": "holdfast"}, "reportingComponent": "holdfast",
+        "firstTimestamp": time, "lastTimestamp": time, "count": 1,
+    })
+}
+
+fn involved<K: Kind>(Object { meta, .. }: &Object<K>) -> Value {
+    json!({
+        "apiVersion": K::api_version(), "kind": K::KIND, "namespace": meta.namespace,
+        "name": meta.name, "uid": meta.uid, "resourceVersion": meta.resource_version,
+    })
+}
+
+/// notification-controller passes on the keys of the object's group, and of its own.
+fn metadata<K: Kind>(object: &Object<K>, event: &Event, extra: &[(&str, &str)]) -> Value {
+    let mut metadata = object.meta.annotations.clone();
+    metadata.retain(|key, _| key.starts_with("event.toolkit.fluxcd.io/"));
+    let revision = event.revision.as_deref().map(|revision| ("revision", revision));
+    let own = extra.iter().copied().chain(revision);
+    metadata.extend(own.map(|(key, value)| (format!("{}/{key}", K::GROUP), value.into())));
+    json!(metadata)
+}
+
+fn timestamp() -> String {
+    Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true)
 }

@@ -10,6 +10,7 @@ mod discovery;
 mod error;
 pub mod events;
 pub mod fence;
+mod forwarder;
 pub mod leader_election;
 pub mod lease;
 mod resource;

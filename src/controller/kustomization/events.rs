@@ -1,8 +1,8 @@
 //! From the outcome of a run to events. Nothing else words them.
 
-use crate::api::Conditions;
 use crate::api::kustomization::{PRUNE_HELD, Status};
 use crate::api::sync_policy::{DRIFTED, WAITING};
+use crate::api::{Conditions, Interval};
 use crate::changeset::Hold;
 use crate::cluster::events::{Event, Severity};
 use crate::delivery::reason::{
@@ -11,6 +11,8 @@ use crate::delivery::reason::{
 use crate::delivery::{Outcome, Problem, Retry, lines};
 use crate::sync::record::{Note, NoteState};
 use crate::sync::{Record, Report};
+
+pub const COMMIT_STATUS: (&str, &str) = ("commit_status", "update");
 
 /// An event says what is new, so a run that found nothing new has none.
 pub fn after_run(
@@ -73,6 +75,21 @@ pub fn after_run(
         add(Severity::Warning, "AppliedWithWarnings", lines(&report.warnings));
     }
     events
+}
+
+/// The event by which a Git provider turns a commit green. It has [`COMMIT_STATUS`], and chat
+/// providers pass it over. The time taken keeps it from being dropped as a repetition.
+pub fn commit_status(before: &Status, after: &Status, outcome: &Outcome) -> Option<Event> {
+    let applied = |status: &Status| {
+        status
+            .last_applied_revision
+            .clone()
+            .filter(|_| status.conditions.is_true(Conditions::READY))
+    };
+    let revision = applied(after).filter(|now| applied(before).as_ref() != Some(now))?;
+    let took = Interval::from(outcome.result.as_ref().ok()?.took).0;
+    let message = format!("Applied in {took}");
+    Some(Event { severity: Severity::Normal, reason: SUCCEEDED, message, revision: Some(revision) })
 }
 
 /// What a pass over a deleted Kustomization's inventory did, and, on the last, what it leaves.

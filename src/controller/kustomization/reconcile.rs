@@ -123,8 +123,15 @@ impl Controller {
             Some(report) => store.write(&report.state, conclude).await,
             None => store.write_status(conclude).await,
         };
+        // Git providers find the commit of an OCI artifact by it.
+        let origin = outcome.artifact.as_ref().and_then(|it| it.origin_revision.as_deref());
+        let mut extra = Vec::from_iter(origin.map(|revision| ("originRevision", revision)));
         for event in events::after_run(&object.status, &concluded, &earlier_record, outcome) {
-            self.context.events.publish(object, event).await;
+            self.context.events.publish_with(object, event, &extra).await;
+        }
+        if let Some(event) = events::commit_status(&object.status, &concluded, outcome) {
+            extra.push(events::COMMIT_STATUS);
+            self.context.events.forward(object, &event, &extra);
         }
         stored
     }
