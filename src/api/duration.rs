@@ -26,6 +26,11 @@ impl Interval {
         Err(format!("{field}: {:?} {problem}", self.0))
     }
 
+    /// Like [`Interval::parse`], for the time between runs. Zero means that there are none.
+    pub fn period(&self, field: &str) -> Result<Duration, String> {
+        self.parse(field).map(|period| if period.is_zero() { LONGEST } else { period })
+    }
+
     /// Like [`Interval::parse`], where zero makes no sense.
     pub fn positive(&self, field: &str) -> Result<Duration, String> {
         match self.parse(field)? {

@@ -65,14 +65,16 @@ impl Delivery {
             return Err(Problem::invalid(format!("{field} is not supported")));
         }
         let or = |given: &Option<Interval>, field, default| {
-            given
-                .as_ref()
-                .map_or(Ok(default), |given| given.positive(field))
-                .map_err(Problem::invalid)
+            let given = given.as_ref().map(|it| it.parse(field)).transpose();
+            Ok::<_, Problem>(
+                given.map_err(Problem::invalid)?.filter(|it| !it.is_zero()).unwrap_or(default),
+            )
         };
-        let interval = spec.interval.positive("spec.interval").map_err(Problem::invalid)?;
+        let interval = spec.interval.period("spec.interval").map_err(Problem::invalid)?;
+        // With no periodic run, a failure must still be tried again, and a wait must still end.
+        let basis = or(&Some(spec.interval.clone()), "spec.interval", SHORTEST_DEFAULT_TIMEOUT)?;
         let default_timeout =
-            interval.saturating_sub(SHORTEST_DEFAULT_TIMEOUT).max(SHORTEST_DEFAULT_TIMEOUT);
+            basis.saturating_sub(SHORTEST_DEFAULT_TIMEOUT).max(SHORTEST_DEFAULT_TIMEOUT);
         let source = source_of(spec, &key.namespace);
         if options.no_cross_namespace_refs && source.name.namespace != key.namespace {
             return Err(Problem::denied(format!(
@@ -94,7 +96,7 @@ impl Delivery {
             sync_policy: Rules::default(),
             is_window_closed: false,
             interval,
-            retry_interval: or(&spec.retry_interval, "spec.retryInterval", interval)?,
+            retry_interval: or(&spec.retry_interval, "spec.retryInterval", basis)?,
             timeout: or(&spec.timeout, "spec.timeout", default_timeout)?,
             requested: (is_requested || options.actor == Actor::Command).then(Utc::now),
             owner: Owner::kustomization(key),

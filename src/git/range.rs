@@ -60,6 +60,14 @@ impl Range {
     }
 }
 
+/// The version that a tag names. Its three numbers may have leading zeros, as in `v2026.01.05`.
+pub fn version_of(tag: &str) -> Option<Version> {
+    let text = tag.strip_prefix('v').unwrap_or(tag);
+    let (core, rest) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
+    let numbers = core.split('.').map(|number| Some(number.parse::<u64>().ok()?.to_string()));
+    Version::parse(&(numbers.collect::<Option<Vec<_>>>()?.join(".") + rest)).ok()
+}
+
 fn bounds(mut text: &str) -> Option<Vec<Bound>> {
     let mut bounds: Vec<Bound> = Vec::new();
     loop {
@@ -154,5 +162,19 @@ mod tests {
         for text in ["", "latest", ">=", "1.2.3.4", "1.x ||", "- 1", ">>1"] {
             assert_eq!(Range::parse(text), None, "{text:?}");
         }
+    }
+
+    #[test]
+    fn a_tag_is_a_version_if_it_has_three_numbers() {
+        for (tag, version) in [
+            ("v2026.01.05", Some("2026.1.5")),
+            ("1.02.00-rc.1+b", Some("1.2.0-rc.1+b")),
+            ("v1.2", None),
+            ("1.2.3.4", None),
+            ("release-1.2.3", None),
+        ] {
+            assert_eq!(version_of(tag).map(|it| it.to_string()).as_deref(), version, "{tag}");
+        }
+        assert!(Range::parse(">=2025.01.0").unwrap().contains(&version_of("v2026.01.05").unwrap()));
     }
 }

@@ -2,10 +2,8 @@
 
 use std::fmt;
 
-use semver::Version;
-
 use super::protocol::{Refs, Tip};
-use super::range::Range;
+use super::range::{Range, version_of};
 use super::{Error, Id, Session};
 
 const BRANCHES: &str = "refs/heads/";
@@ -112,7 +110,7 @@ impl Reference {
                 .iter()
                 .filter_map(|(name, tip)| {
                     let tag = name.strip_prefix(TAGS)?;
-                    let version = Version::parse(tag.strip_prefix('v').unwrap_or(tag)).ok()?;
+                    let version = version_of(tag)?;
                     range.contains(&version).then(|| (version, ResolvedRef::at(tag, name, tip)))
                 })
                 .max_by(|(left, _), (right, _)| left.cmp(right))

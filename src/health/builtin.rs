@@ -119,6 +119,9 @@ fn replica_set(object: &Value) -> Check {
 }
 
 fn job(object: &Value) -> Check {
+    if object["spec"]["suspend"] == true {
+        return Ok(());
+    }
     if let Some(failure) = condition(object, "Failed", "True") {
         return Err(Failed(describe(failure)));
     }

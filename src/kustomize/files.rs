@@ -242,10 +242,15 @@ impl<'a> Place<'a> {
 
     /// The content, decrypted if SOPS encrypted it and there are keys.
     pub fn read_plain(&self) -> Result<Bytes> {
+        self.read_plain_as(self.name())
+    }
+
+    /// The same in the format that `name` stands for.
+    pub fn read_plain_as(&self, name: &str) -> Result<Bytes> {
         let content = self.read()?;
         let Some(decryptor) = self.session.outside.decryptor() else { return Ok(content) };
         let plain = decryptor
-            .file(self.name(), &content)
+            .file(name, &content)
             .map_err(|message| super::Error::from(Problem::Outside(message)).in_file(self))?;
         Ok(plain.map_or(content, Bytes::from))
     }

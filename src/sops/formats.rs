@@ -29,9 +29,10 @@ fn structured(keys: &Keys, name: &str, text: &str) -> Result<Option<Vec<u8>>, Er
     let cipher = Cipher::of_document(keys, first)?;
     let is_json = text.trim_start().starts_with('{');
     if is_json
-        && !name.ends_with(".json")
+        && ![".json", ".dockerconfigjson"].iter().any(|end| name.ends_with(end))
         && let [(key, data)] = first.entries()
         && key.text == "data"
+        && matches!(data, Node::Scalar(_))
     {
         return Ok(Some(
             cipher

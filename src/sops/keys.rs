@@ -24,7 +24,7 @@ const MAX_KEY_SIZE: u64 = 64;
 
 #[derive(Default)]
 pub struct Keys {
-    age: Vec<age::x25519::Identity>,
+    age: Vec<Box<dyn age::Identity + Send + Sync>>,
     pgp: Vec<SignedSecretKey>,
 }
 
@@ -40,8 +40,8 @@ impl Keys {
                     .map(str::trim)
                     .filter(|line| !line.is_empty() && !line.starts_with('#'));
                 keys.age.extend(
-                    all(lines.map(|line| line.parse().ok()))
-                        .ok_or_else(|| Error::BadKey(name.clone(), "age X25519"))?,
+                    all(lines.map(age_identity))
+                        .ok_or_else(|| Error::BadKey(name.clone(), "age"))?,
                 );
             } else if name.ends_with(".asc") {
                 let found = SignedSecretKey::from_string_many(&text)
@@ -77,7 +77,9 @@ impl Keys {
     fn unlock(&self, group: &Value) -> Option<Vec<u8>> {
         let by_age = entries(group, "age", "enc").find_map(|armored| {
             let decryptor = age::Decryptor::new(ArmoredReader::new(armored.as_bytes())).ok()?;
-            read_key(decryptor.decrypt(self.age.iter().map(|key| key as &dyn age::Identity)).ok()?)
+            read_key(
+                decryptor.decrypt(self.age.iter().map(|key| &**key as &dyn age::Identity)).ok()?,
+            )
         });
         by_age.or_else(|| {
             let mut pairs = entries(group, "pgp", "enc")
@@ -88,6 +90,13 @@ impl Keys {
                 read_key(message.decompress().ok()?)
             })
         })
+    }
+}
+
+fn age_identity(line: &str) -> Option<Box<dyn age::Identity + Send + Sync>> {
+    match line.parse::<age::x25519::Identity>() {
+        Ok(key) => Some(Box::new(key)),
+        Err(_) => Some(Box::new(line.parse::<age::pq::Identity>().ok()?)),
     }
 }
 

@@ -89,6 +89,24 @@ fn every_format_decrypts_to_what_sops_itself_gives() {
 }
 
 #[test]
+fn a_post_quantum_age_key_decrypts() {
+    let workshop = Fixture::new();
+    workshop.run("age-keygen -pq -o pq.agekey");
+    let flags = format!("--age {} ", workshop.recipient("pq.agekey"));
+    let encrypted = workshop.encrypt_with(&flags, "a.env", b"A=b\n");
+    let keys = workshop.keys(&["one.agekey", "pq.agekey"]);
+    assert_eq!(keys.file("a.env", &encrypted), Ok(Some(b"A=b\n".into())));
+}
+
+#[test]
+fn json_whose_only_key_is_data_is_not_taken_for_a_wrapped_file() {
+    let workshop = Fixture::new();
+    let encrypted = workshop.encrypt("a.json", r#"{"data": {"user": "me"}}"#);
+    let plain = workshop.keys(&["one.agekey"]).file("config.enc", &encrypted).unwrap();
+    assert_eq!(plain, Some(workshop.run("sops decrypt a.json")));
+}
+
+#[test]
 fn openpgp_keys_decrypt() {
     let workshop = Fixture::new();
     for algorithm in ["future-default", "default"] {

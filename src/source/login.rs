@@ -44,13 +44,20 @@ impl Secret {
         Cause::Authentication.because(format!("Secret {}: {problem}", self.name))
     }
 
-    fn http_credentials(&self) -> Result<Credentials, Fault> {
-        Ok(match (self.text("username"), self.text("password"), self.text("bearerToken")) {
+    /// A token comes first. The URL gives the half of a login that the Secret lacks.
+    fn http_credentials(&self, of_url: &Credentials) -> Result<Credentials, Fault> {
+        let (in_url, password_in_url) = match of_url {
+            Credentials::Basic { username, password } => {
+                (Some(username.clone()), Some(password.clone()))
+            }
+            _ => (None, None),
+        };
+        Ok(match (self.text("bearerToken"), self.text("username"), self.text("password")) {
+            (Some(token), ..) => Credentials::Bearer(token.trim().into()),
             (None, None, None) => Credentials::None,
-            (None, None, Some(token)) => Credentials::Bearer(token.trim().into()),
-            (_, password, _) => Credentials::Basic {
-                username: self.required("username")?,
-                password: password.unwrap_or_default(),
+            (None, username, password) => Credentials::Basic {
+                username: username.or(in_url).map_or_else(|| self.required("username"), Ok)?,
+                password: password.or(password_in_url).unwrap_or_default(),
             },
         })
     }
@@ -129,14 +136,15 @@ impl Login {
         let mut login = Self { url: url.into(), access, app: None };
         let Some(secret) = secret else { return Ok(login) };
         login.access.tls = secret.tls()?;
+        let remote = Remote::new(url, Access::default())?;
         if is_github_app {
             login.app = Some(secret.github_app()?);
         } else if secret.text("githubAppID").is_some() {
             return Err(secret.unusable("it is for a GitHub App, so set spec.provider to github"));
-        } else if Remote::new(url, Access::default())?.is_ssh() {
+        } else if remote.is_ssh() {
             login.access.credentials = secret.ssh_credentials()?;
         } else {
-            login.access.credentials = secret.http_credentials()?;
+            login.access.credentials = secret.http_credentials(&remote.access().credentials)?;
         }
         Ok(login)
     }
@@ -159,6 +167,22 @@ mod tests {
         assert!(
             login("https://git.example/r", false, &saved).unwrap().access.credentials == expected
         );
+    }
+
+    #[test]
+    fn a_token_comes_first_and_the_url_completes_a_login() {
+        let basic = || Credentials::Basic { username: "me".into(), password: "pw".into() };
+        for (url, entries, expected) in [
+            ("https://me@git.example/r", &[("password", "pw")][..], basic()),
+            ("https://other:pw@git.example/r", &[("username", "me")], basic()),
+            (
+                "https://git.example/r",
+                &[("username", "me"), ("bearerToken", "t")],
+                Credentials::Bearer("t".into()),
+            ),
+        ] {
+            assert!(login(url, false, entries).unwrap().access.credentials == expected, "{url}");
+        }
     }
 
     #[test]

@@ -31,7 +31,7 @@ impl Settings {
         check_provider(spec, &remote)?;
         let timeout = spec.timeout.as_ref().map(|timeout| timeout.positive("spec.timeout"));
         let settings = Self {
-            interval: spec.interval.positive("spec.interval")?.max(SHORTEST_INTERVAL),
+            interval: spec.interval.period("spec.interval")?.max(SHORTEST_INTERVAL),
             timeout: timeout.transpose()?.unwrap_or(DEFAULT_TIMEOUT),
             reference: reference(spec)?,
             recipe: Recipe::wanted(spec)?,
@@ -116,7 +116,7 @@ mod tests {
         let keys = json!({"name": "keys"});
         for (fields, name) in [
             (json!({"url": "https://"}), "spec.url: "),
-            (json!({"interval": "0s"}), "spec.interval: "),
+            (json!({"interval": "5"}), "spec.interval: "),
             (json!({"timeout": "soon"}), "spec.timeout: "),
             (json!({"ref": {"commit": "abc1234"}}), "spec.ref.commit: "),
             (json!({"ref": {"semver": "latest"}}), "spec.ref.semver: "),

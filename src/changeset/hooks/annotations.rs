@@ -52,6 +52,8 @@ const ARGO_POLICIES: &[(&str, Deletion)] = &[
 pub struct Hook {
     pub events: Vec<Event>,
     pub weight: i64,
+    /// Within one weight, Argo CD goes by kind before name, and Helm by name.
+    pub goes_by_kind: bool,
     deletions: Vec<Deletion>,
 }
 
@@ -105,6 +107,7 @@ impl Hook {
         Ok(Self {
             events: events.into_iter().flatten().collect(),
             weight: number(metadata, either(ARGO_WAVE, HELM_WEIGHT))?.unwrap_or(0),
+            goes_by_kind: either(ARGO_HOOK, HELM_HOOK) == ARGO_HOOK,
             deletions,
         })
     }

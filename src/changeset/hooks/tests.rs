@@ -59,6 +59,21 @@ fn only_an_empty_place_is_an_install_and_only_a_known_past_an_upgrade() {
 }
 
 #[test]
+fn within_a_wave_argo_cds_hooks_go_by_kind_and_helms_by_name() {
+    for (annotations, expected) in [
+        (json!({"argocd.argoproj.io/hook": "PreSync"}), ["seed-runner", "seed"]),
+        (json!({"helm.sh/hook": "pre-install"}), ["seed", "seed-runner"]),
+    ] {
+        let metadata = json!({"name": "seed-runner", "annotations": annotations});
+        let account = Manifest::new(
+            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
+        );
+        let hooks = [job("seed", annotations), Arc::new(Rendered::new(account.unwrap()))];
+        assert_eq!(names(&Pass::new(Kind::Install, Digest::of("1"), &hooks), &hooks), expected);
+    }
+}
+
+#[test]
 fn hooks_run_by_moment_then_weight_then_name() {
     let hooks = [
         helm("a", "post-install", "10"),

@@ -27,7 +27,7 @@ pub enum Step<'a> {
     AwaitHealth(i64),
 }
 
-/// By moment, weight and name. Of namesakes, an account goes before the Job that uses it.
+/// By moment and weight. Then Argo CD's go by kind and name, and Helm's by name and kind.
 pub fn due<'a>(pass: &Pass, hooks: &'a [Arc<Rendered>]) -> impl Iterator<Item = Due<'a>> + use<'a> {
     let mut due = Vec::new();
     for rendered in hooks.iter().filter(|_| !pass.finished) {
@@ -39,7 +39,9 @@ pub fn due<'a>(pass: &Pass, hooks: &'a [Arc<Rendered>]) -> impl Iterator<Item = 
     }
     let key = |one: &Due<'a>| {
         let id = &one.rendered.id;
-        (one.event.moment(), one.weight, &id.name, order::rank(id), id)
+        let by_kind = one.rendered.hook.as_ref().filter(|hook| hook.goes_by_kind);
+        let kind = by_kind.map_or(order::Rank::Workload, |_| order::rank(id));
+        (one.event.moment(), one.weight, kind, &id.name, order::rank(id), id)
     };
     due.sort_by_key(key);
     due.dedup_by_key(|one| key(one));

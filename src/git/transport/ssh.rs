@@ -5,7 +5,7 @@ use bytes::Bytes;
 use percent_encoding::percent_decode_str;
 use russh::client::{Config, Handle, Handler, Msg};
 use russh::keys::{HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKeyOrCertificate};
-use russh::{Channel, ChannelMsg, Disconnect};
+use russh::{Channel, ChannelMsg, Disconnect, cipher, kex};
 
 use super::Transport;
 use super::known_hosts::HostKeys;
@@ -86,6 +86,13 @@ async fn handshake(
     let keys = HostKeys::find(known_hosts, host, port)?;
     // The timeout ends the session's own task, should the handshake be abandoned.
     let mut config = Config { inactivity_timeout: Some(deadline.limit()), ..Config::default() };
+    // Servers in FIPS mode offer little else.
+    config.preferred.kex.to_mut().extend([
+        kex::ECDH_SHA2_NISTP256,
+        kex::ECDH_SHA2_NISTP384,
+        kex::ECDH_SHA2_NISTP521,
+    ]);
+    config.preferred.cipher.to_mut().push(cipher::AES_128_GCM);
     config.preferred.key.to_mut().retain(|algorithm| keys.has_one_for(algorithm));
     let stream = tunnel::open(host, port, remote.access().proxy.as_ref()).await?;
     russh::client::connect_stream(Arc::new(config), stream, keys).await

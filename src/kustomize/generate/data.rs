@@ -105,8 +105,8 @@ impl Data {
 
     fn pairs(&self, holder: Holder, folder: &Place<'_>) -> Result<BTreeMap<String, Bytes>> {
         // Flux decrypts only what goes into a Secret.
-        let read = |file: &Place<'_>| {
-            if holder == Holder::Secret { file.read_plain() } else { file.read() }
+        let read = |file: &Place<'_>, name: &str| {
+            if holder == Holder::Secret { file.read_plain_as(name) } else { file.read() }
         };
         let mut pairs = BTreeMap::new();
         let mut add = |key: &str, value: Bytes| match pairs.insert(key.to_owned(), value) {
@@ -115,7 +115,7 @@ impl Data {
         };
         for path in self.envs.iter().chain(Some(&self.env).filter(|path| !path.is_empty())) {
             let file = folder.file(path)?;
-            read_env(&read(&file)?, &mut add).map_err(|error| error.in_file(&file))?;
+            read_env(&read(&file, path)?, &mut add).map_err(|error| error.in_file(&file))?;
         }
         for (literal, number) in self.literals.iter().zip(1..) {
             let pair = literal.split_once('=').filter(|(key, _)| !key.is_empty());
@@ -130,7 +130,7 @@ impl Data {
             if key.is_empty() || path.is_empty() || path.contains('=') {
                 return Err(invalid!("a file must be given as path or as key=path"));
             }
-            add(key, read(&folder.file(path)?)?)?;
+            add(key, read(&folder.file(path)?, key)?)?;
         }
         Ok(pairs)
     }

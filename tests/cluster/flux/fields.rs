@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
@@ -159,10 +160,12 @@ fn history_has_the_five_latest_distinct_builds_newest_first() {
 fn events_are_posted_as_notification_controller_takes_them() {
     let t = Scenario::sharded();
     let posted = Arc::new(Mutex::new(Vec::<Value>::new()));
-    let inbox = posted.clone();
+    let (inbox, has_refused) = (posted.clone(), AtomicBool::new(false));
     let receiver = http::Server::start(move |request| {
-        inbox.lock().push(serde_json::from_slice(request.body()).unwrap());
-        async { Ok(http::respond(202, "")) }
+        // Each event is refused once.
+        let is_refused = !has_refused.fetch_not(Ordering::Relaxed);
+        inbox.lock().extend((!is_refused).then(|| serde_json::from_slice(request.body()).unwrap()));
+        async move { Ok(http::respond(if is_refused { 503 } else { 202 }, "")) }
     });
     let _holdfast = t.start(&["--events-addr", &receiver.url]);
     let wait_for = |reason: &str| {
@@ -185,9 +188,25 @@ fn events_are_posted_as_notification_controller_takes_them() {
     assert_eq!(event["metadata"]["kustomize.toolkit.fluxcd.io/revision"], revision);
     assert_eq!(event["metadata"]["event.toolkit.fluxcd.io/env"], "prod");
 
+    let status = "kustomize.toolkit.fluxcd.io/commit_status";
+    assert!(event["metadata"][status].is_null());
+
+    t.repo.write("README.md", "Only words");
+    let readme = t.push();
+    app.wait_applied(&readme);
+    app.reconcile();
     t.repo.write("app/a.yaml", "kind: [");
     t.push();
     assert_eq!(wait_for("BuildFailed")["severity"], "error");
+    let green: Vec<_> = posted
+        .lock()
+        .iter()
+        .map(|it| it["metadata"].clone())
+        .filter(|it| it[status] == "update")
+        .collect();
+    let green: Vec<_> =
+        green.iter().map(|it| text(&it["kustomize.toolkit.fluxcd.io/revision"])).collect();
+    assert_eq!(green, [revision, readme]);
 }
 
 #[test]
@@ -198,4 +217,17 @@ fn what_needs_a_cloud_is_refused_by_name() {
     app.wait_error(&["spec.decryption.serviceAccountName", "not supported"]);
     app.wait_condition("Stalled", "True");
     assert!(condition(&app.reconcile(), "Reconciling").is_null());
+}
+
+#[test]
+fn interval_of_zero_applies_each_revision_and_a_suspended_job_is_healthy() {
+    let t = Scenario::new();
+    t.source().patch(json!({"spec": {"interval": "0s"}}));
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "example.com/a:1"}]});
+    let spec = json!({"spec": {"suspend": true, "template": {"spec": pod}}});
+    t.repo.put("app/job.yaml", [t.manifest("batch/v1", "Job", "later", spec)]);
+    let app = t.sync("app", json!({"interval": "0s", "timeout": null, "wait": true}));
+    t.repo.put("app/a.yaml", [t.config_map("a", "1")]);
+    app.wait_applied(&t.push());
+    assert!(t.object("ConfigMap", "a").exists());
 }

@@ -190,6 +190,23 @@ fn ssh_takes_every_key_that_the_flux_cli_makes() {
 }
 
 #[test]
+fn ssh_server_that_allows_only_nist_curves_or_aes_128_gcm_is_reached() {
+    let t = Scenario::new();
+    let (revision, key) = (t.repo.commit(), ssh_key(&["-t", "ed25519"]));
+    let curves = ["256", "384", "521"].map(|size| format!("KexAlgorithms ecdh-sha2-nistp{size}"));
+    for (index, only) in
+        curves.into_iter().chain(["Ciphers aes128-gcm@openssh.com".into()]).enumerate()
+    {
+        let (sshd, name) = (Sshd::start(&only), format!("ssh-{index}"));
+        sshd.authorize(&public_half(&key));
+        let login =
+            json!({"identity": read(&key), "known_hosts": sshd.known_as(&sshd.host_keys[0])});
+        let spec = json!({"url": sshd.url(&t.repo.dir), "secretRef": secret(&t, &name, login)});
+        wait_ready_at(&source(&t, &name, spec), &revision);
+    }
+}
+
+#[test]
 fn a_github_app_trades_its_key_for_one_token() {
     use aws_lc_rs::signature::{RSA_PKCS1_2048_8192_SHA256, UnparsedPublicKey};
     let t = Scenario::new();
