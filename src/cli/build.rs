@@ -145,9 +145,11 @@ impl Folder {
                 "warning: the variables of substituteFrom are in the cluster, and are left out",
             );
         }
-        let substitution = post_build
-            .filter(runs)
-            .map(|it| Substitution { variables: it.substitute, strict: self.strict_substitutions });
+        let substitution = post_build.filter(runs).map(|it| Substitution {
+            variables: it.substitute,
+            strict: self.strict_substitutions,
+            ..Substitution::default()
+        });
         Ok(Recipe { path: String::new(), settings, substitution })
     }
 

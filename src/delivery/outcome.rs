@@ -61,7 +61,7 @@ pub struct Diff {
     pub versions: BTreeMap<ObjectId, Versions>,
     /// The hooks that would run, in order.
     pub hooks: Vec<(Event, ObjectId)>,
-    /// The variables that came from Secrets.
+    /// The variables that came from Secrets, and what the build has made of them.
     pub secrets: Redactor,
 }
 

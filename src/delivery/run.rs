@@ -129,10 +129,9 @@ impl Run<'_> {
         artifact: &Artifact,
         session: &mut Session,
     ) -> Result<(Arc<Build>, Redactor), Problem> {
-        let Rendering { built, secrets, slot } =
-            rendering(self.env, self.delivery, artifact).await?;
+        let Rendering { built, slot } = rendering(self.env, self.delivery, artifact).await?;
         session.slot = Some(slot);
-        Ok((built.result.clone()?, secrets))
+        Ok((built.result.clone()?, built.secrets.clone()))
     }
 
     /// Applies and prunes, or finds out what that would do.

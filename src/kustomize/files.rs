@@ -12,6 +12,7 @@ use super::error::{Problem, invalid};
 use super::inputs::{Probe, Recorder};
 use super::schema::Schema;
 use super::{Inputs, Outside, Remote, Result, Snapshot, remote};
+use crate::manifest::Redactor;
 use crate::manifest::yaml::{Dialect, Node};
 use crate::tree::{EntryKind, Tree, path};
 
@@ -35,6 +36,8 @@ pub struct Session<'a> {
     pub schema: RefCell<Schema>,
     recorder: RefCell<Recorder>,
     pub budget: Budget,
+    /// What the build has made of secret values, in places where they no longer look secret.
+    pub secrets: RefCell<Redactor>,
 }
 
 impl<'a> Session<'a> {
@@ -46,6 +49,7 @@ impl<'a> Session<'a> {
             schema: RefCell::default(),
             recorder: RefCell::default(),
             budget: Budget::default(),
+            secrets: RefCell::default(),
         }
     }
 

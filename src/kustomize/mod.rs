@@ -35,7 +35,7 @@ mod transform;
 
 use serde_json::Value;
 
-use crate::manifest::Manifest;
+use crate::manifest::{Manifest, Redactor};
 use crate::tree::Tree;
 use files::{Reach, Session};
 
@@ -54,13 +54,15 @@ pub struct Outcome {
     pub result: Result<Vec<Manifest>>,
     /// What the result depends on, whether it is manifests or an error.
     pub inputs: Inputs,
+    /// The secret values that the build has reworked or moved. An error may quote them too.
+    pub secrets: Redactor,
 }
 
 /// Builds as the controller does. No path or symlink leads outside the tree.
 pub fn build(tree: &dyn Tree, recipe: &Recipe, outside: &dyn Outside) -> Outcome {
     let session = Session::new(tree, outside, Reach::Source);
     let result = recipe.run(&session);
-    Outcome { result, inputs: session.into_inputs() }
+    Outcome { result, secrets: session.secrets.take(), inputs: session.into_inputs() }
 }
 
 /// Builds as the `kustomize` program does. The tree is a whole file system, so absolute paths

@@ -1,5 +1,7 @@
 //! Keeps secret values out of text that someone else wrote.
 
+use std::collections::BTreeSet;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
@@ -9,11 +11,41 @@ const DISTINCTIVE_LENGTH: usize = 6;
 
 /// The values to mask.
 #[derive(Clone, Default)]
-pub struct Redactor(Vec<Box<[u8]>>);
+pub struct Redactor(BTreeSet<Box<[u8]>>);
 
 impl Redactor {
     pub fn add(&mut self, value: &[u8]) {
-        self.0.push(value.into());
+        self.0.insert(value.into());
+    }
+
+    /// A value that stands in `text`. One too short to be told from other words takes that along.
+    pub fn add_within(&mut self, value: &str, text: &str) {
+        self.add(value.as_bytes());
+        if (1..DISTINCTIVE_LENGTH).contains(&value.len()) {
+            self.add(text.as_bytes());
+        }
+    }
+
+    /// Each key, string and number.
+    pub fn add_all(&mut self, value: &Value) {
+        match value {
+            Value::String(text) => self.add(text.as_bytes()),
+            Value::Number(number) => self.add(number.to_string().as_bytes()),
+            Value::Array(items) => items.iter().for_each(|item| self.add_all(item)),
+            Value::Object(fields) => fields.iter().for_each(|(key, field)| {
+                self.add(key.as_bytes());
+                self.add_all(field);
+            }),
+            Value::Bool(_) | Value::Null => {}
+        }
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn add_secret(&mut self, secret: &Value) {
@@ -30,27 +62,58 @@ impl Redactor {
 
     /// Masks each value, each of its lines, and their quoted and base64 forms.
     pub fn redact(&self, text: &str) -> String {
-        let mut hidden = vec![false; text.len()];
-        for form in self.0.iter().flat_map(|value| forms(value)) {
-            for (start, _) in text.match_indices(&form) {
-                let end = start + form.len();
-                let inside_word = text[..start].ends_with(char::is_alphanumeric)
-                    || text[end..].starts_with(char::is_alphanumeric);
-                if form.len() >= DISTINCTIVE_LENGTH || !inside_word {
-                    hidden[start..end].fill(true);
-                }
-            }
-        }
-        let mut shown = String::with_capacity(text.len());
-        for (at, character) in text.char_indices() {
-            if !hidden[at] {
-                shown.push(character);
-            } else if at == 0 || !hidden[at - 1] {
-                shown.push_str(MASK);
-            }
-        }
-        shown
+        mask(text, &self.forms())
     }
+
+    /// The same in an object, ahead of printing it: quoting and folding would change the values.
+    pub fn redact_object(&self, object: &mut Value) {
+        mask_in(object, &self.forms());
+    }
+
+    fn forms(&self) -> Vec<String> {
+        self.0.iter().flat_map(|value| forms(value)).collect()
+    }
+}
+
+fn mask_in(value: &mut Value, forms: &[String]) {
+    match value {
+        Value::String(text) => *text = mask(text, forms),
+        Value::Number(number) if mask(&number.to_string(), forms).contains(MASK) => {
+            *value = MASK.into()
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| mask_in(item, forms)),
+        Value::Object(fields) => {
+            fields.values_mut().for_each(|field| mask_in(field, forms));
+            *fields = std::mem::take(fields)
+                .into_iter()
+                .map(|(key, it)| (mask(&key, forms), it))
+                .collect();
+        }
+        _ => {}
+    }
+}
+
+fn mask(text: &str, forms: &[String]) -> String {
+    let mut hidden = vec![false; text.len()];
+    for form in forms {
+        for (start, _) in text.match_indices(form) {
+            let end = start + form.len();
+            let inside_word = text[..start].ends_with(char::is_alphanumeric)
+                || text[end..].starts_with(char::is_alphanumeric);
+            if form.len() >= DISTINCTIVE_LENGTH || !inside_word {
+                hidden[start..end].fill(true);
+            }
+        }
+    }
+    let mut shown = String::with_capacity(text.len());
+    for (at, character) in text.char_indices() {
+        if !hidden[at] {
+            shown.push(character);
+        } else if at == 0 || !hidden[at - 1] {
+            shown.push_str(MASK);
+        }
+    }
+    shown
 }
 
 fn forms(value: &[u8]) -> Vec<String> {

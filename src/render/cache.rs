@@ -39,6 +39,8 @@ pub enum Freshness {
 
 pub struct Built {
     pub result: Result<Arc<Build>, BuildFailure>,
+    /// The variables that came from Secrets, and what the build has made of secret values.
+    pub secrets: Redactor,
     /// `None` if the build did not come to an end.
     inputs: Option<Inputs>,
 }
@@ -156,19 +158,24 @@ impl Built {
         self.result.as_ref().is_err_and(|failure| failure.missing_path)
     }
 
-    fn new(outcome: kustomize::Outcome, secrets: Redactor) -> Self {
+    fn new(outcome: kustomize::Outcome, mut secrets: Redactor) -> Self {
+        secrets.extend(outcome.secrets);
         let result = match outcome.result {
-            Ok(manifests) => Ok(Arc::new(Build::new(manifests, secrets))),
+            Ok(manifests) => Ok(Arc::new(Build::new(manifests, secrets.clone()))),
             Err(error) => Err(BuildFailure {
                 message: secrets.redact(&error.to_string()),
                 missing_path: error.is_missing_path(),
             }),
         };
-        Self { result, inputs: Some(outcome.inputs) }
+        Self { result, secrets, inputs: Some(outcome.inputs) }
     }
 
     fn unfinished(message: String) -> Arc<Self> {
-        Arc::new(Self { result: Err(BuildFailure { message, missing_path: false }), inputs: None })
+        Arc::new(Self {
+            result: Err(BuildFailure { message, missing_path: false }),
+            secrets: Redactor::default(),
+            inputs: None,
+        })
     }
 
     fn has_remote(&self) -> bool {

@@ -1,6 +1,6 @@
 //! A Kustomization's build: its recipe, with the variables and keys that it refers to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -47,7 +47,7 @@ impl Renderer for Kustomize {
             let input = self.input(context).await?;
             let slot = context.cache.slot(&input);
             let built = context.cache.build(&input, tree, context.freshness).await;
-            Ok(Rendering { built, slot, secrets: input.secrets })
+            Ok(Rendering { built, slot })
         }
         .boxed()
     }
@@ -106,7 +106,7 @@ impl Kustomize {
         context: Context<'_>,
         secrets: &mut Redactor,
     ) -> Result<Option<Substitution>, Error> {
-        let mut variables = BTreeMap::new();
+        let (mut variables, mut secret) = (BTreeMap::new(), BTreeSet::new());
         for source in &post_build.substitute_from {
             let key = NamespacedName::new(&self.namespace, &source.name);
             let data = match context.reader.find(source.kind, &key).await? {
@@ -119,15 +119,19 @@ impl Kustomize {
                 if source.kind == VariableSourceKind::Secret {
                     // A value is substituted without its line breaks.
                     secrets.add(value.replace(['\r', '\n'], "").as_bytes());
+                    secret.insert(name.clone());
+                } else {
+                    secret.remove(name);
                 }
                 variables.insert(name.clone(), value);
             }
         }
         variables.extend(post_build.substitute.clone());
+        secret.retain(|name| !post_build.substitute.contains_key(name));
         let runs = !variables.is_empty()
             || post_build.substitute_strategy == Some(SubstituteStrategy::Always);
         let strict = context.variables == Variables::Strict;
-        Ok(runs.then_some(Substitution { variables, strict }))
+        Ok(runs.then_some(Substitution { variables, strict, secret }))
     }
 }
 

@@ -15,7 +15,7 @@ pub use kustomize::Kustomize;
 pub use outside::{Options, World};
 pub use references::{Error, Reader, Reading};
 
-use crate::manifest::{ObjectId, Redactor};
+use crate::manifest::ObjectId;
 use crate::tree::Tree;
 
 pub trait Renderer: Send + Sync {
@@ -49,8 +49,7 @@ pub enum Variables {
 
 pub struct Rendering {
     pub built: Arc<Built>,
-    /// The variables that came from Secrets.
-    pub secrets: Redactor,
+
     /// Keeps the build cached.
     pub slot: Arc<Slot>,
 }

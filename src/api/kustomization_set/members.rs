@@ -79,7 +79,7 @@ fn variables(target: &Target, place: &str, cluster: Option<&Cluster>) -> Substit
     variables.extend(
         from_labels.filter_map(|(name, key)| Some((name.clone(), label(cluster, key)?.clone()))),
     );
-    Substitution { variables, strict: true }
+    Substitution { variables, strict: true, ..Substitution::default() }
 }
 
 fn missing_labels(target: &Target, field: &str, cluster: Option<&Cluster>) -> String {

@@ -1,8 +1,8 @@
 //! Shows which values of a Secret change, and never the values.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::manifest::Redactor;
+use crate::manifest::{ObjectId, Redactor};
 use crate::sync::Versions;
 
 const VALUES: [&str; 2] = ["data", "stringData"];
@@ -10,7 +10,7 @@ const VALUES: [&str; 2] = ["data", "stringData"];
 const LAST_APPLIED: &str =
     "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
 
-pub fn secret(Versions { before, after }: &mut Versions) {
+fn secret(Versions { before, after }: &mut Versions) {
     let (was, will_be) = (before.clone().unwrap_or_default(), after.clone().unwrap_or_default());
     let mut redactor = Redactor::default();
     redactor.add_secret(&was);
@@ -39,21 +39,46 @@ pub fn secret(Versions { before, after }: &mut Versions) {
     }
 }
 
-/// Where a variable from a Secret is about to stand, its value before the last rotation stands now.
-pub fn former_values(before: &mut Value, after: &Value, secrets: &Redactor) {
+/// Masks all that is secret in a change. `secrets` has what went into the build.
+pub fn versions(id: &ObjectId, versions: &mut Versions, secrets: &Redactor) {
+    if id.is_secret() {
+        secret(versions);
+    }
+    let Versions { before, after } = versions;
+    if let Some(before) = before.as_mut().filter(|_| !id.is_secret() && !secrets.is_empty()) {
+        let identity = json!({"apiVersion": before["apiVersion"], "kind": id.kind, "metadata": {"name": id.name, "namespace": id.namespace}});
+        former_values(before, after.as_ref().unwrap_or(&identity), secrets);
+    }
+    before.iter_mut().chain(after).for_each(|object| secrets.redact_object(object));
+}
+
+/// A Secret may have been rotated since the object was applied, and its old values are not known.
+/// So a value is hidden where a secret one is about to stand, and where it goes altogether.
+fn former_values(before: &mut Value, after: &Value, secrets: &Redactor) {
     match (before, after) {
         (Value::Object(fields), _) => {
             fields.iter_mut().for_each(|(key, field)| former_values(field, &after[key], secrets));
         }
-        (Value::Array(items), Value::Array(later)) => {
+        (Value::Array(items), _) => {
+            let later = after.as_array().map_or(&[][..], Vec::as_slice);
+            let earlier = items.clone();
             for (index, item) in items.iter_mut().enumerate() {
-                let namesake =
-                    later.iter().find(|one| one["name"].is_string() && one["name"] == item["name"]);
-                former_values(item, namesake.unwrap_or(&after[index]), secrets);
+                let same = later.iter().find(|it| {
+                    *it == item || (it["name"].is_string() && it["name"] == item["name"])
+                });
+                // What has only moved up says nothing of the item whose place it takes.
+                let in_place = later.get(index).filter(|it| {
+                    later.len() == earlier.len() && !earlier.contains(it) && it["name"].is_null()
+                });
+                former_values(item, same.or(in_place).unwrap_or(&Value::Null), secrets);
             }
         }
-        (Value::String(old), Value::String(new)) if old != new && secrets.redact(new) != *new => {
-            *old = "*** (before)".into();
+        (old @ (Value::String(_) | Value::Number(_)), new) if old != new => {
+            let mut shown = new.clone();
+            secrets.redact_object(&mut shown);
+            if new.is_null() || shown != *new {
+                *old = "*** (before)".into();
+            }
         }
         _ => {}
     }
@@ -61,7 +86,6 @@ pub fn former_values(before: &mut Value, after: &Value, secrets: &Redactor) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
 

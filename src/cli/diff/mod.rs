@@ -116,19 +116,15 @@ impl Entry {
             Action::Hold(_) => "hold",
             Action::Skip(_) => "skip",
         };
-        if id.is_secret() {
-            mask::secret(&mut versions);
-        } else if let Versions { before: Some(before), after: Some(after) } = &mut versions {
-            mask::former_values(before, after, secrets);
-        }
+        mask::versions(id, &mut versions, secrets);
         let text = |version: &Option<Value>| yaml::print(version);
         let (before, after) = (text(&versions.before), text(&versions.after));
         let lines = TextDiff::configure().timeout(COMPARISON_TIME).diff_lines(&before, &after);
         Some(Self {
-            object: id.to_string(),
+            object: secrets.redact(&id.to_string()),
             action: word,
             reason: action.reason().map(ToString::to_string),
-            diff: (before != after).then(|| secrets.redact(&lines.unified_diff().to_string())),
+            diff: (before != after).then(|| lines.unified_diff().to_string()),
             is_difference: !matches!(action, Action::Skip(why) if !matches!(why, Skip::OwnedElsewhere(_))),
         })
     }

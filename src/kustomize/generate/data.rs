@@ -12,7 +12,7 @@ use crate::kustomize::files::Place;
 use crate::kustomize::kustomization::Pairs;
 use crate::kustomize::resource::Resource;
 use crate::kustomize::{Error, Result};
-use crate::manifest::yaml;
+use crate::manifest::{Redactor, yaml};
 
 const BASE64_LINE: usize = 70;
 
@@ -115,7 +115,12 @@ impl Data {
         };
         for path in self.envs.iter().chain(Some(&self.env).filter(|path| !path.is_empty())) {
             let file = folder.file(path)?;
-            read_env(&read(&file, path)?, &mut add).map_err(|error| error.in_file(&file))?;
+            let content = read(&file, path)?;
+            let text = yaml::decode(&content).map_err(|error| Error::from(error).in_file(&file))?;
+            if holder == Holder::Secret {
+                mark_continued_values(&text, &mut file.session.secrets.borrow_mut());
+            }
+            read_env(&text, &mut add).map_err(|error| error.in_file(&file))?;
         }
         for (literal, number) in self.literals.iter().zip(1..) {
             let pair = literal.split_once('=').filter(|(key, _)| !key.is_empty());
@@ -136,8 +141,24 @@ impl Data {
     }
 }
 
-fn read_env(content: &[u8], add: &mut impl FnMut(&str, Bytes) -> Result<()>) -> Result<()> {
-    let text = yaml::decode(content).map_err(Error::from)?;
+/// An env file has no values of several lines: each further line becomes a key, which is no secret.
+fn mark_continued_values(text: &str, secrets: &mut Redactor) {
+    let mut open_quote = None;
+    for line in text.lines().map(str::trim).filter(|line| !line.starts_with('#')) {
+        let (key, value) = line.split_once('=').unwrap_or((line, ""));
+        if open_quote.is_some() || key == line {
+            secrets.add(key.as_bytes());
+        }
+        open_quote = match open_quote {
+            Some(quote) => Some(quote).filter(|quote| !line.ends_with(*quote)),
+            None => ['"', '\'']
+                .into_iter()
+                .find(|it| value.strip_prefix(*it).is_some_and(|rest| !rest.contains(*it))),
+        };
+    }
+}
+
+fn read_env(text: &str, add: &mut impl FnMut(&str, Bytes) -> Result<()>) -> Result<()> {
     for (line, number) in text.lines().map(str::trim_start).zip(1..) {
         let added = match line.split_once('=') {
             _ if line.is_empty() || line.starts_with(['#', '=']) => Ok(()),

@@ -14,13 +14,20 @@ const OPERATORS: [&str; 18] = [
 ];
 
 pub fn expand(template: &str, substitution: &Substitution) -> Result<String> {
-    Expander { rest: template, substitution, depth: 0 }.text(&[], &["$$"])
+    with_secrets(template, substitution).map(|(text, _)| text)
+}
+
+/// With the text, what each reference to a secret variable has become.
+pub fn with_secrets(template: &str, substitution: &Substitution) -> Result<(String, Vec<String>)> {
+    let mut expander = Expander { rest: template, substitution, depth: 0, secrets: Vec::new() };
+    Ok((expander.text(&[], &["$$"])?, expander.secrets))
 }
 
 struct Expander<'a> {
     rest: &'a str,
     substitution: &'a Substitution,
     depth: usize,
+    secrets: Vec<String>,
 }
 
 fn malformed() -> Error {
@@ -78,6 +85,8 @@ impl Expander<'_> {
         let set = self.substitution.variables.get(name);
         let value =
             set.map_or_else(String::new, |value| value.replace("\r\n", "").replace('\n', ""));
+        let is_secret =
+            !wants_length && !value.is_empty() && self.substitution.secret.contains(name);
         let result =
             if wants_length { value.len().to_string() } else { self.operate(operator, value)? };
         if name.is_empty() || !self.eat("}") {
@@ -87,6 +96,7 @@ impl Expander<'_> {
             return Err(invalid!("the variable {name} is not set"));
         }
         self.depth -= 1;
+        self.secrets.extend(is_secret.then(|| result.clone()));
         Ok(result)
     }
 
@@ -184,6 +194,7 @@ mod tests {
         Substitution {
             variables: [("V".into(), value.into()), ("EMPTY".into(), String::new())].into(),
             strict,
+            ..Substitution::default()
         }
     }
 

@@ -2,7 +2,7 @@
 
 mod expand;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use expand::expand;
 use serde::Serialize;
@@ -18,6 +18,8 @@ pub struct Substitution {
     pub variables: BTreeMap<String, String>,
     /// Whether a variable that is not set, and has no default, is an error rather than empty.
     pub strict: bool,
+    /// The names of the variables that came from Secrets.
+    pub secret: BTreeSet<String>,
 }
 
 /// Shows the names alone, because the values can be secrets.
@@ -92,7 +94,7 @@ impl Walk<'_> {
                 if object.keys().any(|key| key.contains('$')) {
                     let entries = std::mem::take(object).into_iter();
                     *object = entries
-                        .map(|(key, child)| Ok((self.expand(&key)?, child)))
+                        .map(|(key, child)| Ok((self.expand(&key)?.0, child)))
                         .collect::<Result<_>>()?;
                 }
             }
@@ -101,19 +103,29 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn expand(&self, template: &str) -> Result<String> {
-        let text = expand::expand(template, self.substitution)?;
+    /// With the text, whether a secret value is in it.
+    fn expand(&self, template: &str) -> Result<(String, bool)> {
+        let (text, secrets) = expand::with_secrets(template, self.substitution)?;
         self.session.budget.spend(text.len())?;
-        Ok(text)
+        secrets.iter().for_each(|value| self.session.secrets.borrow_mut().add_within(value, &text));
+        Ok((text, !secrets.is_empty()))
+    }
+
+    fn scalar(&self, template: &str) -> Result<Value> {
+        let (text, has_secret) = self.expand(template)?;
+        if text == template || !yaml::prints_plain(template) {
+            return Ok(text.into());
+        }
+        let value = self.reread(&text)?;
+        if has_secret && value != text {
+            self.session.secrets.borrow_mut().add_all(&value);
+        }
+        Ok(value)
     }
 
     /// Flux substitutes in the printed YAML and reads that again, so what needed no quotes can
     /// become a number, a boolean or a whole collection.
-    fn scalar(&self, template: &str) -> Result<Value> {
-        let text = self.expand(template)?;
-        if text == template || !yaml::prints_plain(template) {
-            return Ok(text.into());
-        }
+    fn reread(&self, text: &str) -> Result<Value> {
         let reread = yaml::load(&format!("value: {text}"), Dialect::Config).ok().and_then(
             |mut documents| {
                 let root = documents.pop().filter(|_| documents.is_empty())?;

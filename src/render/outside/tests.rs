@@ -89,8 +89,11 @@ fn secrets_are_decrypted_wherever_flux_decrypts_them() {
         ("raw", workshop.encrypt("raw", "c")),
         ("a.env", env),
     ]);
-    let substitution =
-        Some(Substitution { variables: [("V".into(), "1".into())].into(), strict: true });
+    let substitution = Some(Substitution {
+        variables: [("V".into(), "1".into())].into(),
+        strict: true,
+        ..Substitution::default()
+    });
     let (recipe, world) = (Recipe { substitution, ..Recipe::default() }, world());
 
     let keys = Arc::new(workshop.keys(&["one.agekey"]));

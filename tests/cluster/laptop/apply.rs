@@ -47,7 +47,7 @@ fn fix_by_hand_needs_a_pause_and_the_controller_agrees_after_resume() {
 
     t.repo.put("app/fix.yaml", [t.config_map("fix", "${WORD}")]);
     let diff = t.local("diff", &[]).run().stdout;
-    assert_contains(&diff, &["create ConfigMap", "value: ***", "run post-upgrade hook"]);
+    assert_contains(&diff, &["create ConfigMap", "value: '***'", "run post-upgrade hook"]);
     assert_contains(
         &t.local("apply", &[]).fails(),
         &["not paused", "holdfast pause kustomization/app"],
