@@ -4,18 +4,17 @@ use chrono::Utc;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::flags::{ACCOUNT, Flags};
+use super::{Finding, Verdict};
 use crate::cluster::lease::{KUSTOMIZE_CONTROLLER, LEASE, LeaseSpec};
 use crate::cluster::{Client, Error, Filter, Resource};
 
 const DEPLOYMENT: Resource = Resource::namespaced("apps", "v1", "Deployment", "deployments");
-const ACCOUNT_FLAG: &str = "--default-service-account";
-const SWITCHES: [&str; 2] = ["--no-cross-namespace-refs", "--no-remote-bases"];
-/// Without these, holdfast would do more than Flux does, or tell nobody.
-const VALUED: [&str; 3] = [ACCOUNT_FLAG, "--watch-label-selector", "--events-addr"];
 
 pub struct Installation {
-    /// kustomize-controller's flags that `holdfast run` also takes, as `--name=value`.
-    flags: Vec<String>,
+    /// Those of kustomize-controller, and the namespace of its Deployment.
+    flags: Flags,
+    namespace: String,
     is_running: bool,
     /// The Deployments of source-controller.
     pub source_controllers: Vec<Value>,
@@ -28,55 +27,43 @@ impl Installation {
         let leases = named(&lease, KUSTOMIZE_CONTROLLER).await?;
         let mut leases = leases.iter().filter_map(|it| LeaseSpec::deserialize(&it["spec"]).ok());
         let controllers = named(&deployment, "kustomize-controller").await?;
-        let arguments = controllers.first().map(|it| &it["spec"]["template"]["spec"]["containers"]);
-        let arguments = arguments.and_then(|it| Vec::<String>::deserialize(&it[0]["args"]).ok());
+        let controller = controllers.first().unwrap_or(&Value::Null);
         Ok(Self {
-            flags: shared_flags(&arguments.unwrap_or_default()),
+            flags: Flags::of(controller),
+            namespace: controller["metadata"]["namespace"].as_str().unwrap_or_default().into(),
             is_running: leases.any(|lease| lease.held_by_other_until() > Some(Utc::now())),
             source_controllers: named(&deployment, "source-controller").await?,
         })
     }
 
     pub fn default_account(&self) -> Option<&str> {
-        self.flags.iter().rev().find_map(|flag| flag.strip_prefix(ACCOUNT_FLAG)?.strip_prefix('='))
+        self.flags
+            .shared
+            .iter()
+            .rev()
+            .find_map(|flag| flag.strip_prefix(ACCOUNT)?.strip_prefix('='))
+    }
+
+    pub(super) fn findings(&self) -> impl Iterator<Item = Finding> {
+        let Flags { lacking, gates, .. } = &self.flags;
+        let finding = |verdict, why| {
+            Finding::new(DEPLOYMENT.at(&self.namespace, "kustomize-controller").id(), verdict, why)
+        };
+        let gates = (!gates.is_empty())
+            .then(|| format!("holdfast has no feature gates: {}", gates.join(", ")));
+        let lacking =
+            (!lacking.is_empty()).then(|| finding(Verdict::Unsupported, lacking.join("\n")));
+        lacking.into_iter().chain(gates.map(|why| finding(Verdict::Unchecked, why)))
     }
 
     pub fn advice(&self) -> impl Iterator<Item = String> {
-        let flags = (!self.flags.is_empty()).then(|| {
+        let flags = (!self.flags.shared.is_empty()).then(|| {
             format!(
                 "Give holdfast run the flags that kustomize-controller has: {}",
-                self.flags.join(" ")
+                self.flags.shared.join(" ")
             )
         });
         let lease = "kustomize-controller holds its Lease: holdfast begins when it has stopped.";
         flags.into_iter().chain(self.is_running.then(|| lease.into()))
-    }
-}
-
-fn shared_flags(arguments: &[String]) -> Vec<String> {
-    let (mut flags, mut arguments) = (Vec::new(), arguments.iter());
-    while let Some(argument) = arguments.next() {
-        let name = argument.split('=').next().unwrap_or_default();
-        if VALUED.contains(&argument.as_str()) {
-            flags.extend(arguments.next().map(|value| format!("{name}={value}")));
-        } else if VALUED.contains(&name) || SWITCHES.contains(&name) {
-            flags.push(argument.clone());
-        }
-    }
-    flags
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn flags_are_found_in_either_spelling() {
-        let given = "--log-level info --default-service-account tenant --no-remote-bases \
-                     --events-addr=http://events./ --concurrent=4 --watch-label-selector";
-        let given: Vec<_> = given.split(' ').map(String::from).collect();
-        let expected =
-            "--default-service-account=tenant --no-remote-bases --events-addr=http://events./";
-        assert_eq!(shared_flags(&given).join(" "), expected);
     }
 }

@@ -1,7 +1,9 @@
 //! `holdfast migrate flux`: what would become of a Flux installation. It only reads and dry-runs.
 
+mod flags;
 mod installation;
 mod network;
+mod others;
 mod preview;
 
 use std::process::ExitCode;
@@ -48,9 +50,11 @@ pub fn run(kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let mut findings: Vec<_> = repositories.iter().map(|it| repository(it)).collect();
         findings.extend(preview::preview_all(&client, &kustomizations, &installation).await?);
         findings.retain(|it| kube.namespace.as_ref().is_none_or(|only| it.id.namespace == only));
-        findings.extend(network::check(&client, &kustomizations, &installation).await?);
+        findings.extend(network::check(&client, &installation).await?);
 
-        terminal::say(&describe(&findings, &installation))?;
+        findings.extend(installation.findings());
+        let others = others::that_stay(&client).await?;
+        terminal::say(&describe(&findings, &installation, others))?;
         let blocks = |it: &&Finding| matches!(it.verdict, Verdict::Unsupported | Verdict::Failing);
         match findings.iter().filter(blocks).count() {
             0 => Ok(ExitCode::SUCCESS),
@@ -76,7 +80,7 @@ fn repository(object: &Object<GitRepository>) -> Finding {
     }
 }
 
-fn describe(findings: &[Finding], installation: &Installation) -> String {
+fn describe(findings: &[Finding], installation: &Installation, others: Vec<String>) -> String {
     let mut lines = Vec::new();
     for Finding { id, verdict, details } in findings {
         let word = match verdict {
@@ -89,7 +93,7 @@ fn describe(findings: &[Finding], installation: &Installation) -> String {
         lines.extend(details.iter().flat_map(|it| it.lines()).map(|line| format!("  {line}")));
     }
     lines.push(String::new());
-    lines.extend(installation.advice());
+    lines.extend(installation.advice().chain(others));
     lines.push("Nothing was changed.".into());
     lines.join("\n")
 }

@@ -4,41 +4,33 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Finding, Installation, Verdict};
-use crate::api::kustomization::SourceKind;
-use crate::api::{Kustomization, Object, Selector};
+
+use crate::api::Selector;
 use crate::cluster::{Client, Filter, Resource};
 use crate::install::NAMESPACE;
 
 const POLICY: Resource =
     Resource::namespaced("networking.k8s.io", "v1", "NetworkPolicy", "networkpolicies");
-const FLUX_NAMESPACE: &str = "flux-system";
+
 const ARTIFACT_PORT: u16 = 9090;
 
-pub async fn check(
-    client: &Client,
-    kustomizations: &[std::sync::Arc<Object<Kustomization>>],
-    installation: &Installation,
-) -> anyhow::Result<Vec<Finding>> {
-    let usual = json!({"app": "source-controller"});
-    let found = installation.source_controllers.first();
-    let namespace =
-        found.and_then(|it| it["metadata"]["namespace"].as_str()).unwrap_or(FLUX_NAMESPACE);
-    let pod = found.map_or(&usual, |it| &it["spec"]["template"]["metadata"]["labels"]);
+pub async fn check(client: &Client, installation: &Installation) -> anyhow::Result<Vec<Finding>> {
+    let Some(found) = installation.source_controllers.first() else { return Ok(Vec::new()) };
+    let namespace = found["metadata"]["namespace"].as_str().unwrap_or_default();
+    let pod = &found["spec"]["template"]["metadata"]["labels"];
     let home = client.get_metadata(&Resource::NAMESPACE.at("", NAMESPACE)).await?;
     let to_be = json!({"kubernetes.io/metadata.name": NAMESPACE});
     let home = home.as_ref().map_or(&to_be, |home| &home["metadata"]["labels"]);
     let policies = client.list(&POLICY, &Filter::default().within(namespace)).await?;
 
-    let mut specs = kustomizations.iter().filter_map(|object| object.spec.as_ref().ok());
-    let needs_downloads = specs.any(|spec| spec.source_ref.kind != SourceKind::GitRepository);
     let finding = |policy: &Value| {
         let id = POLICY.at(namespace, policy["metadata"]["name"].as_str().unwrap_or_default()).id();
-        let verdict = if needs_downloads { Verdict::Failing } else { Verdict::Unchecked };
+
         let why = format!(
             "it keeps namespace {NAMESPACE} from port {ARTIFACT_PORT} of source-controller, which holdfast \
              downloads from for as long as that runs: add a NetworkPolicy that admits it"
         );
-        Finding::new(id, verdict, why)
+        Finding::new(id, Verdict::Failing, why)
     };
     Ok(obstacle(&policies, pod, home).map(finding).into_iter().collect())
 }

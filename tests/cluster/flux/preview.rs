@@ -44,7 +44,7 @@ fn migrate_flux_tells_what_is_supported_and_what_would_change_and_changes_nothin
 
     let Output { code, stdout, stderr } = migrate();
     assert_eq!(code, Some(2));
-    assert_contains(&stderr, &["3 of 7 objects stand in the way"]);
+    assert_contains(&stderr, &["4 of 7 objects stand in the way"]);
     assert_contains(
         &stdout,
         &[
@@ -64,4 +64,29 @@ fn migrate_flux_tells_what_is_supported_and_what_would_change_and_changes_nothin
     assert_contains(&migrate().stdout, &["/dropped deleted"]);
     assert_eq!(everything(), before);
     assert!(!t.object("ConfigMap", "new").exists());
+}
+
+#[test]
+fn migrate_flux_reads_the_installation_that_the_flux_cli_makes() {
+    let t = Scenario::on(&Cluster::bare(&[]));
+    let manifests = scratch_dir().join("flux.yaml");
+    std::fs::write(&manifests, tool("flux").args(["install", "--export"]).ok()).unwrap();
+    t.cluster.tool("kubectl").args(["apply", "--server-side", "-f"]).arg(&manifests).ok();
+    let spec =
+        json!({"spec": {"interval": "1h", "chartRef": {"kind": "OCIRepository", "name": "web"}}});
+    t.api.apply(&t.manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "web", spec));
+    for kind in ["Kustomization", "GitRepository"] {
+        t.api.list(kind, "");
+    }
+
+    let Output { code, stdout, .. } = t.cluster.holdfast().args(["migrate", "flux"]).run();
+    assert_contains(
+        &stdout,
+        &[
+            "--events-addr=http://notification-controller.flux-system.svc",
+            "NetworkPolicy/flux-system/allow-egress: would fail",
+            "helm-controller must stay, for 1 HelmRelease.",
+        ],
+    );
+    assert_eq!(code, Some(2));
 }

@@ -1,0 +1,45 @@
+//! Which of Flux's other controllers are still needed after a takeover.
+
+use crate::cluster::{Client, Error, Filter};
+
+/// Each controller, and the kinds that holdfast leaves to it.
+const CONTROLLERS: [(&str, &str, &[&str]); 6] = [
+    (
+        "source-controller",
+        "source.toolkit",
+        &["OCIRepository", "HelmRepository", "HelmChart", "Bucket"],
+    ),
+    ("source-watcher", "source.extensions", &["ArtifactGenerator"]),
+    ("helm-controller", "helm.toolkit", &["HelmRelease"]),
+    ("notification-controller", "notification.toolkit", &["Alert", "Receiver"]),
+    ("image-reflector-controller", "image.toolkit", &["ImageRepository"]),
+    ("image-automation-controller", "image.toolkit", &["ImageUpdateAutomation"]),
+];
+
+/// A line for each one that must stay.
+pub async fn that_stay(client: &Client) -> Result<Vec<String>, Error> {
+    let (catalog, mut lines) = (client.catalog().await?, Vec::new());
+    for (controller, group, kinds) in CONTROLLERS {
+        let mut needs = Vec::new();
+        for kind in kinds {
+            let Ok(resource) = catalog.find(&format!("{group}.fluxcd.io"), kind, None) else {
+                continue;
+            };
+            match client.list(resource, &Filter::default().metadata()).await {
+                Ok(objects) if objects.is_empty() => {}
+                Ok(objects) => needs.push(format!("{} {kind}", objects.len())),
+                Err(error) if error.is_forbidden() => {
+                    needs.push(format!("any {kind}, which you may not list"))
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if !needs.is_empty() {
+            lines.push(format!("{controller} must stay, for {}.", needs.join(", ")));
+        }
+    }
+    if lines.is_empty() {
+        lines.push("No other controller of Flux has anything to do.".into());
+    }
+    Ok(lines)
+}
