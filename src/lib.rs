@@ -22,9 +22,9 @@ mod node_upgrade;
 // Edges.
 mod api;
 
-mod cluster;
-
 mod net;
+
+mod cluster;
 
 mod artifact;
 

@@ -9,10 +9,11 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::Config;
 use kube::client::ConfigExt;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use tower::{BoxError, ServiceBuilder};
 
 use super::Client;
+use crate::net::is_loopback;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -38,7 +39,7 @@ impl Client {
     ) -> Result<Self, ConnectError> {
         let file = match kubeconfig {
             Some(path) => Kubeconfig::read_from(path).map_err(unusable)?,
-            None => match (Kubeconfig::read(), Config::incluster()) {
+            None => match (read_default(), Config::incluster()) {
                 (Ok(file), _) => file,
                 (Err(_), Ok(config)) if context.is_none() => return Self::from_config(config),
                 (Err(error), _) => return Err(ConnectError::NoConfig(error.to_string())),
@@ -46,7 +47,7 @@ impl Client {
         };
         let options =
             KubeConfigOptions { context: context.map(String::from), ..Default::default() };
-        Self::from_config(Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?)
+        Self::from_config(configure(file, &options).await?)
     }
 
     /// A tenant can write this kubeconfig, so it may run no program and read no file.
@@ -59,8 +60,7 @@ impl Client {
         if let Some(field) = local_access(&file) {
             return Err(ConnectError::Forbidden(field));
         }
-        let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
-        Self::from_config(config.map_err(unusable)?)
+        Self::from_config(configure(file, &KubeConfigOptions::default()).await?)
     }
 
     fn from_config(mut config: Config) -> Result<Self, ConnectError> {
@@ -74,6 +74,26 @@ impl Client {
             format!("{}{port}{}", url.host().unwrap_or_default(), url.path().trim_end_matches('/'));
         Ok(Self::new(transport(config).map_err(unusable)?, server))
     }
+}
+
+/// As in kubectl, a file of `KUBECONFIG` that does not exist is passed over.
+fn read_default() -> Result<Kubeconfig, KubeconfigError> {
+    let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
+    let mut files =
+        std::env::split_paths(&listed).filter(|it| it.exists()).map(Kubeconfig::read_from);
+    let first = files.next().unwrap_or_else(Kubeconfig::read)?;
+    files.try_fold(first, |all, next| all.merge(next?))
+}
+
+/// As in kubectl, the environment's proxy is not for a server on this machine.
+async fn configure(file: Kubeconfig, options: &KubeConfigOptions) -> Result<Config, ConnectError> {
+    let clusters = file.clusters.iter().filter_map(|named| named.cluster.as_ref());
+    let own_proxies: Vec<http::Uri> =
+        clusters.filter_map(|it| it.proxy_url.as_ref()?.parse().ok()).collect();
+    let mut config = Config::from_custom_kubeconfig(file, options).await.map_err(unusable)?;
+    let is_local = config.cluster_url.host().is_some_and(is_loopback);
+    config.proxy_url.take_if(|proxy| is_local && !own_proxies.contains(proxy));
+    Ok(config)
 }
 
 /// kube's own leaves Nagle's algorithm on, which delays the first request of each connection by

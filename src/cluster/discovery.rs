@@ -77,7 +77,10 @@ impl Client {
         }
         let asked_at = Instant::now();
         let ask = |path: &str| self.json::<GroupList>(Call::get(path.into()).accept(AGGREGATED));
-        let (core, named) = tokio::try_join!(ask("/api"), ask("/apis"))?;
+        let (core, named) = tokio::try_join!(ask("/api"), ask("/apis")).map_err(|error| match error.code() {
+            Some(406) => Error::Invalid("the API server lacks aggregated discovery: holdfast needs Kubernetes 1.27 or later".into()),
+            _ => error,
+        })?;
         let catalog = Arc::new(Catalog::new(asked_at, core.items.into_iter().chain(named.items)));
         *self.discovery.catalog.lock() = Some(catalog.clone());
         Ok(catalog)

@@ -6,9 +6,9 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use reqwest::header::{HeaderName, LOCATION};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, redirect};
-use url::{Host, Url};
+use url::Url;
 
-use super::{Credentials, Deadline, Error, Proxy, Remote, Tls, drain, tls};
+use super::{Credentials, Deadline, Error, Proxy, Remote, Tls, drain, is_loopback, tls};
 
 const MOST_REDIRECTS: usize = 10;
 const MOST_CLIENTS: usize = 256;
@@ -25,14 +25,9 @@ enum Route {
 }
 
 fn client(remote: &Remote) -> Result<Client, Error> {
-    let is_loopback = match remote.url().host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    };
     let route = match &remote.access().proxy {
         Some(proxy) => Route::Through(proxy.clone()),
-        None if is_loopback => Route::Direct,
+        None if remote.url().host_str().is_some_and(is_loopback) => Route::Direct,
         None => Route::Environment,
     };
     let key = (remote.access().tls.clone(), route);

@@ -13,7 +13,7 @@ use bytes::{Buf, Bytes};
 pub use deadline::{Deadline, runtime};
 pub use error::Error;
 pub use http::download;
-pub use remote::{Access, Credentials, Proxy, Remote, Tls, host_of, login_of};
+pub use remote::{Access, Credentials, Proxy, Remote, Tls, host_of, is_loopback, login_of};
 
 /// Moves as much of `received` into `buffer` as fits.
 pub fn drain(received: &mut Bytes, buffer: &mut [u8]) -> usize {

@@ -3,6 +3,7 @@
 mod apply;
 mod diff;
 mod help;
+mod kubeconfig;
 mod peers;
 mod random;
 mod watch;
