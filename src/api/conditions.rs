@@ -2,6 +2,8 @@ use chrono::{DateTime, SubsecRound, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::manifest::printable;
+
 /// The schema allows 32 KiB, but a message is also a column of `kubectl get`.
 const MESSAGE_LIMIT: usize = 8000;
 
@@ -90,10 +92,12 @@ impl Conditions {
     }
 }
 
-/// Cuts `text` to at most `limit` bytes, and shows that it did.
+/// Cuts `text` to at most `limit` bytes, and shows that it did. What is stored is also printed by
+/// kubectl and flux, so it is made [`printable`].
 pub fn shorten(text: &str, limit: usize) -> String {
+    let text = printable(text);
     if text.len() <= limit {
-        return text.to_owned();
+        return text;
     }
     format!("{}…", &text[..text.floor_char_boundary(limit.saturating_sub('…'.len_utf8()))])
 }

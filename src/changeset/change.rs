@@ -77,6 +77,7 @@ pub enum Unmanaged {
     Hook,
     PruneOff,
     OwnInstallation,
+    Permanent,
     InHelm(NamespacedName),
 }
 
@@ -184,6 +185,7 @@ impl fmt::Display for Unmanaged {
             Self::Hook => f.write_str("it is a hook"),
             Self::PruneOff => f.write_str("prune is off"),
             Self::OwnInstallation => f.write_str("it is part of holdfast's own installation"),
+            Self::Permanent => f.write_str("Kubernetes never deletes it"),
             Self::InHelm(release) => write!(f, "it belongs to Helm release {release}"),
         }
     }

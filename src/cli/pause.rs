@@ -8,6 +8,8 @@ use chrono::{SubsecRound, TimeDelta, Utc};
 use serde_json::{Value, json};
 
 use super::{KubeFlags, block_on, terminal};
+use crate::api::kustomization_set::SET_LABEL;
+use crate::api::kustomization_set::members::dns_label;
 use crate::api::{GitRepository, Interval, Kind};
 use crate::changeset::{Markers, PAUSED, PAUSED_REASON, PAUSED_UNTIL, Pause, managers};
 use crate::cluster::{Address, Client};
@@ -54,7 +56,15 @@ pub fn pause(args: PauseArgs, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let annotations =
             json!({PAUSED: "true", PAUSED_UNTIL: pause.until, PAUSED_REASON: pause.reason});
         client.patch(&address, &json!({"metadata": {"annotations": annotations}})).await?;
-        terminal::say(&format!("{} {pause}", address.id()))?;
+        let id = address.id();
+        terminal::say(&format!("{id} {pause}"))?;
+        if id.is_kustomization_set() {
+            let members = format!("-n {} -l {SET_LABEL}={}", id.namespace, dns_label(&id.name));
+            terminal::warning(&format!(
+                "its Kustomizations go on applying commits. To stop them too, run: \
+                 kubectl annotate kustomizations {members} {PAUSED}=true"
+            ));
+        }
         Ok(ExitCode::SUCCESS)
     })
 }

@@ -75,6 +75,18 @@ impl Error {
         })
     }
 
+    /// Whether a new object might be accepted where this update was not. A webhook or a policy may
+    /// refuse an update for any reason, so it must say that something is immutable.
+    pub fn is_about_the_update(&self) -> bool {
+        self.is_about_fields()
+            || self.refusal().is_some_and(|refusal| {
+                matches!(refusal.code, 400 | 403 | 422)
+                    && ["is immutable", "immutable field"]
+                        .iter()
+                        .any(|it| refusal.message.contains(it))
+            })
+    }
+
     pub fn refusal(&self) -> Option<&Refusal> {
         match self {
             Self::Refused(refusal) => Some(refusal),
@@ -92,6 +104,15 @@ impl Error {
 
     pub fn is_forbidden(&self) -> bool {
         self.code() == Some(403)
+    }
+
+    /// The API server and etcd each have a limit, and three ways to say so.
+    pub fn is_too_large(&self) -> bool {
+        self.refusal().is_some_and(|Refusal { code, message, .. }| {
+            *code == 413
+                || message.contains("request is too large")
+                || message.contains("larger than max")
+        })
     }
 
     pub fn is_conflict(&self) -> bool {

@@ -222,7 +222,14 @@ impl<'a> InventoryStore<'a> {
             }
         }
         let cache = self.caches().map(|caches| &caches.kustomizations);
-        let written = store::write_status(self.client, cache, &object, &status).await?;
+        let written = store::write_status(self.client, cache, &object, &status).await;
+        let written = written.map_err(|error| match &status.inventory {
+            Some(inventory) if error.is_too_large() => Error::Invalid(format!(
+                "the inventory of {} objects is too large for the Kustomization's status: split the path among several ({error})",
+                inventory.entries.len()
+            )),
+            _ => error,
+        })?;
         *self.object.lock() = Some(written.into());
         Ok(())
     }

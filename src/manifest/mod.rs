@@ -7,7 +7,10 @@ mod object;
 mod patch;
 mod redact;
 mod selector;
+mod text;
 pub mod yaml;
+
+pub use text::printable;
 
 pub use digest::Digest;
 pub use id::{NamespacedName, ObjectId, some_of, split_api_version};

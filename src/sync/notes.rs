@@ -84,9 +84,10 @@ fn about_change(
             (state, hold.to_string(), advice)
         }
         Action::Unmanage(why) if why.is_left_behind() => {
+            let advice = if *why == Unmanaged::Permanent { "nothing" } else { BY_HAND };
             let is_kept = *why == Unmanaged::Kept;
             let state = if is_kept { NoteState::Kept } else { NoteState::LeftBehind };
-            (state, format!("it has left Git and is no longer managed: {why}"), BY_HAND.into())
+            (state, format!("it has left Git and is no longer managed: {why}"), advice.into())
         }
         _ => return None,
     };

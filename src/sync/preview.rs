@@ -100,7 +100,7 @@ impl Engine<'_> {
         let after = match answer {
             Ok(after) => after,
             Err(error) if ahead.lifts(item, &error) => self.estimate(item, before.as_ref()),
-            Err(refused) if forced && refused.is_about_fields() => {
+            Err(refused) if forced && refused.is_about_the_update() => {
                 self.prove_replacement(item, refused).await?;
                 item.action = Action::Recreate;
                 self.estimate(item, before.as_ref())

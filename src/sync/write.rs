@@ -51,7 +51,7 @@ impl Engine<'_> {
                 .live
                 .as_ref()
                 .is_some_and(|live| force::is_on(&item.desired, live, &self.policy));
-            if !forced || !refused.is_about_fields() {
+            if !forced || !refused.is_about_the_update() {
                 return Err(refused);
             }
             item.permit = Some(Box::new(self.prove_replacement(item, refused).await?));

@@ -301,3 +301,20 @@ fn namespace_is_held_for_an_object_that_is_itself_held() {
     leave_only(&t, &app, &[]);
     pinned.iter().for_each(|object| assert_held(&app, object));
 }
+
+#[test]
+fn what_kubernetes_never_deletes_leaves_the_inventory_with_a_note() {
+    let t = Scenario::new();
+    let class = json!({
+        "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass",
+        "metadata": {"name": "system-node-critical"}, "value": 2000001000,
+    });
+    let (app, objects) = sync_with(&t, &[namespace("kube-public"), class]);
+    for object in &objects {
+        assert!(t.api.request("DELETE", &format!("{}?dryRun=All", object.path), None).is_err());
+    }
+    leave_only(&t, &app, &[]);
+    assert_eq!(app.inventory(), t.ids(&["anchor"]));
+    let row = t.wait_listed("app", "Namespace", "kube-public", "left-behind");
+    assert_contains(text(&row["reason"]), &["never deletes it"]);
+}

@@ -279,3 +279,31 @@ fn denied_delete_stays_tracked_until_it_is_allowed() {
     denied.assert_deleted();
     assert_eq!(app.inventory(), t.ids(&["a"]));
 }
+
+#[test]
+fn inventory_that_is_too_large_to_store_is_named_and_nothing_is_applied() {
+    let t = Scenario::new();
+    let object = |index| t.config_map(&format!("{}-{index}", "a".repeat(240)), "1");
+    t.repo.put("app/all.yaml", (0..6500).map(object));
+    t.push();
+    t.create("app", json!({})).wait_error(&["inventory of 6500 objects is too large", "split"]);
+    assert!(!t.api.object_of(&object(0)).exists());
+}
+
+#[test]
+fn terminal_escapes_in_a_refusal_are_not_stored() {
+    let t = Scenario::new();
+    t.repo.put("app/a.yaml", [t.config_map("a", "1")]);
+    let app = t.sync("app", json!({}));
+    let probe = format!("{}?dryRun=All", t.object("ConfigMap", "a").path);
+    let check = json!({"expression": "false", "message": "no\u{1b}[2Jway"});
+    t.veto("UPDATE", "configmaps", check, || {
+        t.api
+            .request("PATCH", &probe, Some(("merge-patch+json", &json!({"data": {"b": ""}}))))
+            .is_err()
+    });
+    t.repo.put("app/a.yaml", [t.config_map("a", "2")]);
+    t.push();
+    app.wait_error(&[r"no\u{1b}[2Jway"]);
+    app.wait_event("Warning", &[r"no\u{1b}[2Jway"]);
+}

@@ -328,3 +328,16 @@ fn a_member_that_is_no_longer_kept_goes_with_its_set_again() {
     apps.delete();
     aws.wait_gone();
 }
+
+#[test]
+fn pausing_a_set_prints_the_command_that_stops_its_members() {
+    let t = Scenario::new();
+    release(&t, &["aws"], "1");
+    wait_counts(&t.api.apply(&t.set(providers(&["aws"]))), 1, 1);
+    let warning = t.cli(&["pause", "kustomizationset/apps"]).run().stderr;
+    let (_, command) = warning.split_once("run: kubectl ").unwrap();
+    t.cluster.tool("kubectl").args(command.split_whitespace()).ok();
+    t.source().wait_field("/status/artifact/revision", release(&t, &["aws"], "2"));
+    t.object("Kustomization", "apps-aws").reconcile();
+    assert_eq!(t.object("ConfigMap", "aws").get()["data"]["value"], "1");
+}

@@ -173,3 +173,26 @@ fn force_recreates_nothing_while_another_object_of_the_stage_is_refused() {
     app.wait_error(&["web"]);
     a.assert_survives();
 }
+
+#[test]
+fn force_recreates_what_a_policy_calls_immutable_and_not_what_it_merely_forbids() {
+    for (message, is_recreated) in [("data.value is immutable", true), ("a freeze is on", false)] {
+        let t = Scenario::new();
+        t.repo.put("app/a.yaml", [t.config_map("a", "1")]);
+        let (app, a) = (t.sync("app", json!({"force": true})), t.object("ConfigMap", "a").pin());
+        let check = json!({"expression": "object.data == oldObject.data", "message": message, "reason": "Forbidden"});
+        let (probe, patch) = (format!("{}?dryRun=All", a.path), json!({"data": {"value": "2"}}));
+        t.veto("UPDATE", "configmaps", check, || {
+            t.api.request("PATCH", &probe, Some(("merge-patch+json", &patch))).is_err()
+        });
+        t.repo.put("app/a.yaml", [t.config_map("a", "2")]);
+        let revision = t.push();
+        if is_recreated {
+            app.wait_applied(&revision);
+            assert_eq!(a.assert_recreated()["data"]["value"], "2");
+        } else {
+            app.wait_error(&[message]);
+            a.assert_survives();
+        }
+    }
+}

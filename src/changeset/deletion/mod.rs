@@ -26,6 +26,7 @@ pub use recreation::recreation;
 use super::peers::{Objection, PeerSet};
 use super::volume::is_volume;
 use super::{Action, Hold, Policy, Unmanaged};
+use crate::manifest::ObjectId;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Trigger {
@@ -128,8 +129,17 @@ pub fn guard(
         Ok(_) if let Some(release) = &candidate.helm_release => Unmanaged::InHelm(release.clone()),
         Ok(_) if !policy.prune => Unmanaged::PruneOff,
         Ok(_) if policy.is_own_installation(&candidate.id) => Unmanaged::OwnInstallation,
+        Ok(_) if is_permanent(&candidate.id) => Unmanaged::Permanent,
         Ok(permit) => return Verdict::Delete(permit),
     })
+}
+
+/// What the API server refuses to delete, whoever asks.
+fn is_permanent(id: &ObjectId) -> bool {
+    let name = id.name.as_str();
+    (id.is_namespace() && matches!(name, "default" | "kube-system" | "kube-public"))
+        || (id.is("scheduling.k8s.io", "PriorityClass")
+            && matches!(name, "system-cluster-critical" | "system-node-critical"))
 }
 
 /// The objections that no approval lifts.

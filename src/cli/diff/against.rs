@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Context as _;
 use serde_json::{Value, json};
 
 use super::{DueHook, Entry, Findings};
-use crate::changeset::deletion::{self, Candidate, Facts, Trigger, Verdict};
+use crate::changeset::deletion::{self, Candidate, Contained, Facts, Trigger, Verdict};
 use crate::changeset::hooks::{self, Event, Kind, Pass};
 use crate::changeset::peers::PeerSet;
-use crate::changeset::{Action, Build, Cause, Change, Desired, Unmanaged, body};
+use crate::changeset::{Action, Build, Cause, Change, Desired, Rendered, Unmanaged, body};
 use crate::cli::build::Folder;
 use crate::cli::{git, local};
 use crate::manifest::{Manifest, NamespacedName, ObjectId, Redactor};
@@ -91,7 +92,9 @@ fn findings(old: &Build, new: &Build) -> Findings {
         );
     }
     let trigger = if new.objects().is_empty() { Trigger::EmptyRevision } else { Trigger::Revision };
-    for (change, removed) in prune_all(before.values(), trigger).into_iter().zip(before.values()) {
+    for (change, removed) in
+        prune_all(before.values(), old, new, trigger).into_iter().zip(before.values())
+    {
         let is_shown = matches!(change.action, Action::Delete | Action::Unmanage(Unmanaged::Hook));
         changes.push((change, Versions { before: is_shown.then(|| removed.value()), after: None }));
     }
@@ -114,22 +117,56 @@ fn by_id(build: &Build) -> BTreeMap<ObjectId, Desired> {
 }
 
 /// What a prune would decide in a cluster that has the old build and nothing else.
-fn prune_all<'a>(removed: impl Iterator<Item = &'a Desired>, trigger: Trigger) -> Vec<Change> {
+fn prune_all<'a>(
+    removed: impl Iterator<Item = &'a Desired>,
+    old: &Build,
+    new: &Build,
+    trigger: Trigger,
+) -> Vec<Change> {
     let policy = local::policy(NamespacedName::new("", ""));
     let as_applied = |one: &Desired| {
         let mut object = body::labelled(one, &policy.owner);
-        body::set(&mut object, &["metadata", "uid"], format!("{:?}", one.id).into());
-        Candidate::new(one.id.clone(), Some(&object))
+        body::set(&mut object, &["metadata", "uid"], uid(&one.id).into());
+        let mut candidate = Candidate::new(one.id.clone(), Some(&object));
+        candidate.contents.objects = contents(one, old, new);
+        candidate
     };
     let candidates = removed.map(as_applied).collect();
     let facts = Facts {
         trigger,
         candidates,
-        wanted_uids: Default::default(),
+        wanted_uids: new.objects().iter().map(|one| uid(&one.id).into()).collect(),
         approvals: Default::default(),
     };
     let verdicts = deletion::decide(&facts, &PeerSet::default(), &policy).verdicts;
     let change =
         |(one, verdict): (Candidate, Verdict)| Change { id: one.id, action: verdict.in_the_end() };
     facts.candidates.into_iter().zip(verdicts).map(change).collect()
+}
+
+fn uid(id: &ObjectId) -> String {
+    format!("{id:?}")
+}
+
+/// What either build has inside a Namespace, or of the kind of a CRD.
+fn contents(container: &Desired, old: &Build, new: &Build) -> Vec<Contained> {
+    let Desired { id, rendered } = container;
+    if !id.is_namespace() && !id.is_crd() {
+        return Vec::new();
+    }
+    let spec = rendered.value()["spec"].take();
+    let is_inside = |other: &ObjectId| match id.is_crd() {
+        true => spec["group"] == *other.group && spec["names"]["kind"] == *other.kind,
+        false => other.namespace == id.name,
+    };
+    let removed = old.objects().iter().filter(|one| new.find(&one.id).is_none());
+    let inside = new.objects().iter().chain(removed).filter(|one| is_inside(&one.id));
+    let contained = |one: &Arc<Rendered>| Contained {
+        id: one.id.clone(),
+        uid: uid(&one.id),
+        owners: Vec::new(),
+        protection: one.markers.protection.clone(),
+        terminating: false,
+    };
+    inside.map(contained).collect()
 }

@@ -126,7 +126,7 @@ fn describe(summary: &Summary) -> String {
     let mut lines = vec![
         format!("Name:      {}/{}", summary.namespace, summary.name),
         format!("Ready:     {}", readiness(summary)),
-        format!("Revision:  {}", summary.revision.as_deref().unwrap_or("none applied yet")),
+        format!("Revision:  {}", summary.revision.as_deref().unwrap_or("none applied in full yet")),
         format!("Message:   {}", summary.message.replace('\n', "\n           ")),
     ];
     lines.extend(summary.pause.as_ref().map(|pause| format!("State:     {pause}")));

@@ -105,3 +105,23 @@ fn diff_against_a_revision_needs_no_cluster() {
     assert_contains(&diff("app", "nowhere").fails(), &["\"nowhere\" is no revision"]);
     assert_eq!(repo.git(&["status", "--short"]), status);
 }
+
+#[test]
+fn diff_against_a_revision_holds_a_namespace_for_what_is_in_it() {
+    let repo = Repo::init(&scratch_dir().join("repo"));
+    let object = |kind: &str, name: &str, namespace: &str| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}});
+    repo.put("app/stays.yaml", [object("ConfigMap", "stays", "used")]);
+    repo.put("app/namespaces.yaml", ["stored", "used", "emptied"].map(namespace));
+    repo.put(
+        "app/goes.yaml",
+        [object("PersistentVolumeClaim", "data", "stored"), object("ConfigMap", "goes", "emptied")],
+    )
+    .commit();
+    repo.remove("app/namespaces.yaml").remove("app/goes.yaml");
+    let mut diff = holdfast();
+    diff.current_dir(&repo.dir).args(["diff", "app", "--against", "HEAD"]);
+    assert_eq!(
+        announced(&mut diff).0,
+        ["hold data", "hold stored", "hold used", "prune emptied", "prune goes"]
+    );
+}
