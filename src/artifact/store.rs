@@ -129,6 +129,13 @@ pub struct Store {
     end: u64,
 }
 
+/// Closing the file is not enough: a program that is being started holds a copy of it for a moment.
+impl Drop for Backing {
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
+    }
+}
+
 impl Store {
     pub fn temporary(folder: &Path) -> Result<Self, Error> {
         fs::create_dir_all(folder)?;

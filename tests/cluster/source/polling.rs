@@ -197,5 +197,7 @@ fn memory_does_not_grow_with_large_blobs() {
     blob[SIZE / 2] = b'y';
     t.repo.write("media/recut", &blob);
     wait_ready_at(t.source(), &t.push());
-    assert!(peak() - before < SIZE / 2, "it grew by {} bytes", peak() - before);
+    // The kernel's count is approximate, so the peak can even seem to fall.
+    let growth = peak().saturating_sub(before);
+    assert!(growth < SIZE / 2, "it grew by {growth} bytes");
 }
