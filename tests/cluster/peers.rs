@@ -315,6 +315,35 @@ fn member_of_a_set_waits_for_the_template_of_the_same_commit() {
 }
 
 #[test]
+fn member_of_a_set_sees_a_template_that_is_applied_while_it_asks_its_peers() {
+    let t = Scenario::sharded();
+    let proxy = Proxy::start(&t.cluster);
+    let _holdfast = t.start_behind(&proxy, &[]);
+    let set = |prune: bool| {
+        t.set(merged(providers(&["app"]), json!({"template": {"spec": {"prune": prune}}})))
+    };
+    t.repo
+        .put("parent/set.yaml", [set(true)])
+        .put("app/anchor.yaml", [t.config_map("anchor", "1")]);
+    t.repo.put("app/moving.yaml", [t.config_map("moving", "1")]);
+    let (parent, member) = (t.sync("parent", json!({})), t.object("Kustomization", "apps-app"));
+    member.wait_ready();
+    let (moving, apps) = (t.object("ConfigMap", "moving").pin(), t.api.object_of(&set(true)));
+
+    parent.set_shard("nobody".into());
+    proxy.silence_watches("/kustomizationsets");
+    proxy.intercept(move |call| {
+        if call.is_dry_run() && call.path == apps.path {
+            apps.patch(json!({"spec": {"template": {"spec": {"prune": false}}}}));
+        }
+        Verdict::Pass
+    });
+    t.repo.put("parent/set.yaml", [set(false)]);
+    remove_from_app(&t, &member);
+    moving.assert_survives();
+}
+
+#[test]
 fn object_that_both_commits_render_survives_while_its_variables_are_paused() {
     let t = Scenario::new();
     t.repo.put("parent/variables.yaml", [variables(&t, json!({"unused": "1"}))]);

@@ -10,10 +10,10 @@ use super::claims::is_live_as;
 use super::{Found, Output, Peers};
 use crate::api::kustomization_set::members::TEMPLATE_DIGEST;
 use crate::api::kustomization_set::set_of;
-use crate::api::{Kind, KustomizationSet, SyncPolicy};
+use crate::api::{Kind, KustomizationSet, Object, SyncPolicy};
 use crate::changeset::peers::{Doubt, Evidence};
 use crate::changeset::{Build, Desired, Live, Markers, Strategy};
-use crate::cluster::{Address, Error};
+use crate::cluster::{Address, Error, Resource};
 use crate::delivery::{Age, Delivery, OwnerObject, Owners, SourceState};
 use crate::manifest::ObjectId;
 
@@ -63,6 +63,7 @@ impl Peers<'_> {
             self.look_up(ids, &behind, found, &mut HashMap::new()).await?;
         (pending.touches_us, pending.ours) = (is_touched, Vec::from_iter(doubt));
         if self.deleted_at().is_none() {
+            self.confirm_limits().await?;
             pending.ours.extend(self.pending_template(owners).await?);
             pending.ours.extend(self.paused_variables(found).await?);
         }
@@ -77,6 +78,18 @@ impl Peers<'_> {
         all.filter(|_| self.deleted_at().is_none()).collect()
     }
 
+    /// A parent may have applied a SyncPolicy since this run began.
+    async fn confirm_limits(&self) -> Result<(), Error> {
+        let (began_with, env) = (self.run.delivery, self.env());
+        let object = began_with.object.as_ref().filter(|_| self.run.is_controller());
+        let Some(Ok(mut now)) = object.map(|it| it.delivery(env.options())) else { return Ok(()) };
+        let limits = |it: &Delivery| (it.sync_policy.allow_empty, it.sync_policy.max_deletions);
+        match now.look_up_policy(env).await {
+            Ok(()) if limits(&now) == limits(began_with) => Ok(()),
+            _ => Err(Error::Stale("its SyncPolicy changed before anything was deleted".into())),
+        }
+    }
+
     fn our_set(&self) -> Option<ObjectId> {
         let set = set_of(self.run.delivery.object.as_ref()?.meta())?;
         Some(ObjectId::new(
@@ -87,10 +100,16 @@ impl Peers<'_> {
         ))
     }
 
+    /// The set is read afresh: its parent may have applied it since the owners were listed.
     async fn pending_template(&self, owners: &Owners) -> Result<Option<Doubt>, Error> {
         let ours = self.our_set();
-        let set = owners.sets.iter().find(|set| Some(set.id()) == ours);
-        let (Some(set), Some(live)) = (set, &self.run.delivery.object) else { return Ok(None) };
+        let listed = owners.sets.iter().find(|set| Some(set.id()) == ours);
+        let (Some(listed), Some(live)) = (listed, &self.run.delivery.object) else {
+            return Ok(None);
+        };
+        let address = Resource::of::<KustomizationSet>().named(&listed.meta.key());
+        let Some(set) = self.env().home().client.get(&address).await? else { return Ok(None) };
+        let set = &Object::<KustomizationSet>::decode(&set)?;
         let template = |it: &OwnerObject| it.meta().annotation(TEMPLATE_DIGEST).map(String::from);
         let is_changed =
             |it: &OwnerObject| it.owner() == *self.us() && template(it) != template(live);

@@ -37,9 +37,11 @@ impl Peers<'_> {
             return Ok(None);
         }
         let grants = |id: &ObjectId| secret.as_ref().map_or(id.group == RBAC, |it| it == id);
+        let mut may_have_changed = false;
         for applier in found.iter().filter(|it| it.is_behind()) {
             let Some(theirs) = applier.output.build() else { continue };
             for Rendered { id, .. } in theirs.objects().iter().map(Arc::as_ref) {
+                may_have_changed |= grants(id);
                 if !grants(id) || !self.changes(applier, id).await? {
                     continue;
                 }
@@ -54,6 +56,11 @@ impl Peers<'_> {
                 return Ok(Some(doubt));
             }
         }
-        Ok(None)
+        if !may_have_changed {
+            return Ok(None);
+        }
+        // They may have been applied since the refusal.
+        let evidence = Evidence::Renders(peer.object.owner(), build.clone());
+        self.weigh(evidence, &peer.object, objects).await
     }
 }
