@@ -16,12 +16,12 @@ bench:
 	$(WITH_TOOLS) cargo bench --locked --bench sync -- $(PARTS)
 
 lint:
-	cargo fmt --check
+	cargo fmt --all --check
 	$(WITH_LINTERS) shellcheck $$(grep -rlE '^#!.*(ba)?sh$$' .ci scripts)
 	$(WITH_LINTERS) ruff check --no-cache $(PYTHON_SCRIPTS)
 	$(WITH_LINTERS) ruff format --no-cache --check $(PYTHON_SCRIPTS)
 	$(WITH_LINTERS) mypy --strict --scripts-are-modules --cache-dir=/dev/null $(PYTHON_SCRIPTS)
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --workspace --all-targets -- -D warnings
 
 # `make demo STAY=1` leaves it running, and prints the kubeconfig.
 demo:

@@ -57,4 +57,8 @@ mod controller;
 
 mod cli;
 
+#[cfg(feature = "fuzz")]
+#[doc(hidden)]
+pub mod fuzz;
+
 pub use cli::main;

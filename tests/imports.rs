@@ -67,7 +67,7 @@ fn a_module_imports_only_from_those_declared_before_it() {
     let sources = sources();
     let (_, lib) = sources.iter().find(|(file, _)| file == Path::new("lib.rs")).unwrap();
     let order: Vec<_> =
-        lib.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')).collect();
+        lib.lines().filter_map(|line| line.split_once("mod ")?.1.strip_suffix(';')).collect();
     let rank = |module: &str| order.iter().position(|it| *it == module);
     let mut checked = 0;
     for (file, code) in &sources {

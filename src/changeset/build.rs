@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use super::Rendered;
+use crate::kustomize::{self, Budget, Kept};
 use crate::manifest::{Digest, Manifest, ObjectId, Redactor};
 
 /// The output of a build, ready to be applied to any cluster.
@@ -11,29 +12,36 @@ pub struct Build {
     by_name: Vec<usize>,
     digest: Digest,
     redactor: Redactor,
+    /// Its part of the memory for builds.
+    kept: Option<Kept>,
 }
 
 impl Build {
-    /// `redactor` holds the secrets that went into the build; those that came out are added.
-    pub fn new(manifests: Vec<Manifest>, mut redactor: Redactor) -> Self {
-        manifests
-            .iter()
-            .filter(|one| one.id().is_secret())
-            .for_each(|secret| redactor.add_secret(secret.value()));
-        let objects: Vec<_> =
-            manifests.into_iter().map(|manifest| Arc::new(Rendered::new(manifest))).collect();
-        Self::of(objects, redactor)
+    /// Packs one object of a build, and adds its values to `redactor` if it is a Secret.
+    pub fn pack(manifest: Manifest, redactor: &mut Redactor) -> Arc<Rendered> {
+        if manifest.id().is_secret() {
+            redactor.add_secret(manifest.value());
+        }
+        Arc::new(Rendered::new(manifest))
+    }
+
+    /// Counts the build against the budget's limit for as long as it lives.
+    pub fn kept_in(mut self, budget: &Budget) -> Result<Self, kustomize::Error> {
+        let objects: usize = self.objects.iter().chain(&self.hooks).map(|one| one.bytes()).sum();
+        self.kept = Some(budget.keep(objects + 2 * self.redactor.bytes())?);
+        Ok(self)
     }
 
     /// The chosen objects, and no hook.
     pub fn only(&self, is_chosen: impl Fn(&Rendered) -> bool) -> Self {
-        Self::of(
+        Self::new(
             self.objects.iter().filter(|one| is_chosen(one)).cloned().collect(),
             self.redactor.clone(),
         )
     }
 
-    fn of(objects: Vec<Arc<Rendered>>, redactor: Redactor) -> Self {
+    /// `redactor` holds the secrets that went into the build and came out of it.
+    pub fn new(objects: Vec<Arc<Rendered>>, redactor: Redactor) -> Self {
         let digest = Digest::of_parts(
             objects.iter().flat_map(|one| [one.id.namespace.as_bytes(), one.digest.as_ref()]),
         );
@@ -41,7 +49,7 @@ impl Build {
             objects.into_iter().partition(|one| one.markers.hook);
         let mut by_name: Vec<_> = (0..objects.len()).collect();
         by_name.sort_by_key(|index| &objects[*index].id.name);
-        Self { objects, hooks, by_name, digest, redactor }
+        Self { objects, hooks, by_name, digest, redactor, kept: None }
     }
 
     /// All but the hooks.

@@ -54,6 +54,11 @@ impl Rendered {
         Self { id, version, markers, hook, wave, digest, expires, flaw, json }
     }
 
+    /// About how much memory it takes. Its id and markers repeat parts of its text.
+    pub fn bytes(&self) -> usize {
+        2 * size_of::<Self>() + self.json.len() + self.id.name.len() + self.id.namespace.len()
+    }
+
     /// The object, with no namespace. It is null if nested deeper than JSON is read.
     pub fn value(&self) -> Value {
         serde_json::from_str(&self.json).unwrap_or_default()

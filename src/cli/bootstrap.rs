@@ -17,6 +17,7 @@ use crate::delivery::{self, Direct, OwnerObject, Sources};
 use crate::install::{self, DEPLOYMENT, Existing, NAME, NAMESPACE, Shape};
 use crate::manifest::{Manifest, NamespacedName, ObjectId, some_of};
 use crate::migrate::ADOPT_FROM;
+use crate::render::Allowed;
 use crate::source::once::Revision;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -155,7 +156,7 @@ impl Args {
 
     /// What the path builds to, if holdfast is part of it. It changes nothing in the cluster.
     async fn read_git(&self, client: &Client, home: &str) -> anyhow::Result<Arc<Build>> {
-        let env = Direct::new(client, Sources::Announced, (true, true), terminal::warning).await?;
+        let env = Direct::new(client, Sources::Announced, Allowed::ALL, terminal::warning).await?;
         let kustomization = OwnerObject::from(Arc::new(Object::decode(&self.kustomization(home))?));
         let stored = env
             .once(Revision::Newest)

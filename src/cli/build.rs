@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use super::{KubeFlags, terminal};
 use crate::api::kustomization::{PostBuild, SubstituteStrategy};
-use crate::kustomize::{self, Recipe, Settings, Substitution};
+use crate::kustomize::{self, Budget, DEFAULT_MEMORY_MIB, Recipe, Settings, Substitution};
 use crate::manifest::{Manifest, yaml};
-use crate::render::{Options, World};
+use crate::render::{Allowed, World};
 use crate::tree::{Disk, Tree, ignore};
 
 /// For all the fetching and rendering of one build.
@@ -41,42 +41,44 @@ pub struct Folder {
     /// Refuse bases, files and charts that are given by URL
     #[arg(long)]
     pub no_remote_bases: bool,
+    /// The memory that builds may take
+    #[arg(long, value_name = "MIB", default_value_t = DEFAULT_MEMORY_MIB, value_parser = clap::value_parser!(u32).range(16..))]
+    pub build_memory: u32,
     /// Fail on a postBuild variable that is not set and has no default
     #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub strict_substitutions: bool,
 }
 
 pub fn run(Args { source }: Args, _: &KubeFlags) -> anyhow::Result<ExitCode> {
-    let objects = match source.kustomization()? {
-        Some(_) => source.manifests()?.into_iter().map(Manifest::into_value).collect(),
+    let documents = match source.kustomization()? {
+        Some(file) => source.build(source.recipe(&file["spec"])?, |manifest, budget| {
+            print(manifest.into_value(), budget)
+        })?,
         None => source.kustomize()?,
     };
-    let print = |object| yaml::print([object]);
-    let is_large = objects.len() > 200
-        || objects.iter().any(|object| object["kind"] == "CustomResourceDefinition");
-    let documents: Vec<_> = if is_large && objects.len() > 1 {
-        objects.par_iter().map(print).collect()
-    } else {
-        vec![yaml::print(&objects)]
-    };
-    for (index, document) in documents.chunks(256).enumerate() {
+    for (index, document) in documents.iter().enumerate() {
         terminal::write(if index > 0 { b"---\n" } else { b"" })?;
-        terminal::write(document.join("---\n").as_bytes())?;
+        terminal::write(document.as_bytes())?;
     }
-    // The process is about to end, and freeing a large build takes as long as printing it.
-    std::mem::forget(objects);
     Ok(ExitCode::SUCCESS)
 }
 
-impl Folder {
-    /// Builds with the variables that the Kustomization file itself gives.
-    pub fn manifests(&self) -> anyhow::Result<Vec<Manifest>> {
-        match self.kustomization()? {
-            Some(kustomization) => self.build(self.recipe(&kustomization["spec"])?),
-            None => Ok(kustomize::manifests(self.kustomize()?)?),
-        }
-    }
+fn print(object: Value, budget: &Budget) -> Result<String, kustomize::Error> {
+    let text = yaml::print([&object]);
+    budget.spend(text.capacity()).map(|()| text)
+}
 
+/// Side by side, if that is worth starting threads for.
+fn print_all(objects: Vec<Value>, budget: &Budget) -> Result<Vec<String>, kustomize::Error> {
+    let has_crd = objects.iter().any(|object| object["kind"] == "CustomResourceDefinition");
+    if objects.len() > 200 || (has_crd && objects.len() > 1) {
+        objects.into_par_iter().map(|object| print(object, budget)).collect()
+    } else {
+        objects.into_iter().map(|object| print(object, budget)).collect()
+    }
+}
+
+impl Folder {
     /// The Flux Kustomization in `--kustomization-file`.
     pub fn kustomization(&self) -> anyhow::Result<Option<Value>> {
         let Some(file) = &self.kustomization_file else { return Ok(None) };
@@ -98,13 +100,19 @@ impl Folder {
 
     /// Builds as the controller would, with PATH in the place of the recipe's own. The source is
     /// the Git working copy around PATH.
-    pub fn build(&self, recipe: Recipe) -> anyhow::Result<Vec<Manifest>> {
+    pub fn build<T>(
+        &self,
+        recipe: Recipe,
+        mut pack: impl FnMut(Manifest, &Budget) -> Result<T, kustomize::Error>,
+    ) -> anyhow::Result<Vec<T>> {
         let (tree, path) = self.files()?;
-        let world = self.world();
+        let (world, budget) = (self.world(), Budget::alone(self.build_memory));
         Ok(kustomize::build(
             &*tree,
             &Recipe { path, ..recipe },
             &world.view(Duration::ZERO, DEADLINE, None),
+            &budget,
+            |manifest| pack(manifest, &budget),
         )
         .result?)
     }
@@ -153,23 +161,36 @@ impl Folder {
         Ok(Recipe { path: String::new(), settings, substitution })
     }
 
-    fn kustomize(&self) -> anyhow::Result<Vec<Value>> {
+    /// The output in parts, between which `---` belongs.
+    fn kustomize(&self) -> anyhow::Result<Vec<String>> {
         let here = std::env::current_dir().context("cannot find the working folder")?;
         let path = self.path.to_str().context("the path is not UTF-8")?;
-        Ok(kustomize::kustomize(
+        let (world, budget) = (self.world(), Budget::alone(self.build_memory));
+        let (outside, mut parts) = (world.view(Duration::ZERO, DEADLINE, None), Vec::new());
+        kustomize::kustomize(
             &Disk::new("/"),
-            text(&here)?,
-            path,
-            &self.world().view(Duration::ZERO, DEADLINE, None),
-        )?)
+            (text(&here)?, path),
+            &outside,
+            &budget,
+            |objects| {
+                let documents = print_all(objects, &budget)?;
+                parts.extend((!documents.is_empty()).then(|| documents.join("---\n")));
+                Ok(())
+            },
+        )?;
+        Ok(parts)
+    }
+
+    pub fn allowed(&self) -> Allowed {
+        Allowed {
+            remote_bases: !self.no_remote_bases,
+            helm: self.enable_helm,
+            memory_mib: self.build_memory,
+        }
     }
 
     fn world(&self) -> World {
-        World::new(Options {
-            cache_dir: std::env::temp_dir(),
-            remote_bases: !self.no_remote_bases,
-            helm: self.enable_helm,
-        })
+        World::new(std::env::temp_dir(), self.allowed())
     }
 }
 

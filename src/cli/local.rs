@@ -93,12 +93,11 @@ impl<'a> Local<'a> {
     }
 
     pub async fn delivery(&self) -> anyhow::Result<(Direct<'_>, Delivery)> {
-        let Folder { no_remote_bases, enable_helm, strict_substitutions, .. } = self.options.source;
-        let allowed = (!no_remote_bases, enable_helm);
+        let (source, allowed) = (&self.options.source, self.options.source.allowed());
         let mut env =
             Direct::new(self.client, Sources::WorkingCopy(self), allowed, terminal::warning)
                 .await?;
-        env.options.strict_substitutions = strict_substitutions;
+        env.options.strict_substitutions = source.strict_substitutions;
         let (key, object) = (self.owner.key.clone(), self.store.object());
         let mut delivery = Delivery::of_kustomization(key, &self.spec, object, &env.options)?;
         // A hook that fails is tried again by the next command, and not by this one.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::ArgAction;
 
 use super::http::parse_address;
+use crate::kustomize::DEFAULT_MEMORY_MIB;
 use crate::manifest::LabelSelector;
 
 /// The flags of `holdfast run`.
@@ -52,6 +53,9 @@ pub struct Options {
     /// Render helmCharts with the helm program
     #[arg(long)]
     pub enable_helm: bool,
+    /// The memory that all builds may take together, with the results that are kept
+    #[arg(long, value_name = "MIB", default_value_t = DEFAULT_MEMORY_MIB, value_parser = clap::value_parser!(u32).range(16..))]
+    pub build_memory: u32,
     #[command(flatten)]
     pub plans: super::plan::Options,
 }

@@ -71,18 +71,16 @@ pub trait Observer: Send + Sync {
 }
 
 impl<'a> Direct<'a> {
-    /// `allowed` says what builds may ask for beyond their files: remote bases, and Helm.
     pub async fn new(
         client: &Client,
         sources: Sources<'a>,
-        (remote_bases, helm): (bool, bool),
+        allowed: render::Allowed,
         warn: fn(&str),
     ) -> Result<Self, Error> {
         let folder = tempfile::TempDir::with_prefix("holdfast-");
         let folder =
             folder.map_err(|error| Error::Invalid(format!("no temporary folder: {error}")))?;
-        let world =
-            World::new(render::Options { cache_dir: folder.path().into(), remote_bases, helm });
+        let world = World::new(folder.path().into(), allowed);
         Ok(Self {
             options: Options {
                 actor: Actor::Command,

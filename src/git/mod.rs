@@ -6,9 +6,9 @@
 
 mod anonymous;
 mod github;
-mod pack;
+pub mod pack;
 mod protocol;
-mod range;
+pub mod range;
 mod reference;
 mod repository;
 mod submodule;

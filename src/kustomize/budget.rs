@@ -1,92 +1,180 @@
-//! Keeps a build within its memory, and parses files, which is where most of it goes.
+//! One limit on memory for all builds, those that run and those whose result is kept.
+//!
+//! Builds count what they allocate, by estimate, so a commit gets the same answer each time. An
+//! eighth of the limit is for small builds, which run side by side. Kept results and one large
+//! build at a time have the rest, so nothing that a large one does can stop a small one.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-use bytes::Bytes;
-use rayon::prelude::*;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::Result;
 use super::error::Problem;
-use crate::manifest::yaml::{self, Dialect, Node};
+use crate::manifest::yaml::{self, Node, Size};
 
-const MAX_MIB: usize = 1024;
-/// Less text than this is parsed before a thread has started.
-const PIECE: usize = 48 << 10;
+/// With what the rest of the controller takes, this fits a Pod of 1 GiB.
+pub const DEFAULT_MEMORY_MIB: u32 = 640;
+/// An object that is being converted is there as JSON, as a copy, and as text.
+const FORMS_OF_AN_OBJECT: usize = 3;
 
-#[derive(Default)]
+pub struct MemoryLimit {
+    mib: u32,
+    in_small_builds: AtomicUsize,
+    kept: AtomicUsize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Share {
+    Small,
+    /// The caller sees to it that only one such build runs.
+    Large,
+}
+
+/// What one build has taken of the limit.
 pub struct Budget {
+    limit: Arc<MemoryLimit>,
+    share: Share,
     spent: AtomicUsize,
+    /// The size as JSON of the largest object so far.
+    largest: AtomicUsize,
+    ended: AtomicBool,
+}
+
+/// The part of the limit that a result takes until this is dropped.
+pub struct Kept(Arc<MemoryLimit>, usize);
+
+impl MemoryLimit {
+    pub fn new(mib: u32) -> Arc<Self> {
+        Arc::new(Self { mib, in_small_builds: 0.into(), kept: 0.into() })
+    }
+
+    fn for_small_builds(&self) -> usize {
+        (self.mib as usize) << 17
+    }
+
+    fn for_the_rest(&self) -> usize {
+        7 * self.for_small_builds()
+    }
 }
 
 impl Budget {
-    /// Counts bytes of memory that the build has asked for.
-    pub fn spend(&self, bytes: usize) -> Result<()> {
-        if self.spent.fetch_add(bytes, Ordering::Relaxed).saturating_add(bytes) > MAX_MIB << 20 {
-            return Err(Problem::Limit(MAX_MIB, "MiB of data in one build").into());
+    pub fn new(limit: &Arc<MemoryLimit>, share: Share) -> Self {
+        Self {
+            limit: limit.clone(),
+            share,
+            spent: 0.into(),
+            largest: 0.into(),
+            ended: false.into(),
         }
-        Ok(())
+    }
+
+    /// For the only build of a process.
+    pub fn alone(mib: u32) -> Self {
+        Self::new(&MemoryLimit::new(mib), Share::Large)
+    }
+
+    /// Counts bytes that the build is about to allocate, or just has.
+    pub fn spend(&self, bytes: usize) -> Result<()> {
+        let add = |counter: &AtomicUsize| counter.fetch_add(bytes, Relaxed) + bytes;
+        let (limit, spent) = (&self.limit, add(&self.spent));
+        let fits = match self.share {
+            Share::Small => {
+                add(&limit.in_small_builds) <= limit.for_small_builds() && self.is_small()
+            }
+            Share::Large => spent + limit.kept.load(Relaxed) <= limit.for_the_rest(),
+        };
+        if !fits {
+            self.end();
+        }
+        self.check()
+    }
+
+    /// Whether all so far fits the share of a small build.
+    pub fn is_small(&self) -> bool {
+        self.spent.load(Relaxed) <= self.limit.for_small_builds() / 8
     }
 
     /// Counts a node that goes `level` collections down in its document, and checks its depth.
     pub fn admit(&self, level: usize, node: &Node) -> Result<()> {
-        let (depth, weight) = node.depth_and_weight();
-        if level + depth > yaml::MAX_DEPTH {
+        let size = node.size();
+        if level + size.depth > yaml::MAX_DEPTH {
             return Err(Problem::Yaml(yaml::Problem::TooDeep).into());
         }
-        self.spend(weight)
+        self.spend(size.bytes)
     }
 
-    /// Parses files of objects, side by side if there is much to do.
-    pub fn parse_all(&self, files: &[Bytes]) -> Vec<Result<Vec<Node>>> {
-        let parse = |file: &Bytes| self.parse(file, Dialect::Manifest);
-        if files.len() > 1 && files.iter().map(Bytes::len).sum::<usize>() > PIECE {
-            files.par_iter().map(parse).collect()
-        } else {
-            files.iter().map(parse).collect()
+    /// Makes room to turn a node into JSON. That is done to one at a time, so the largest counts.
+    pub fn make_room_for(&self, node: &Node) -> Result<Size> {
+        let size = node.size();
+        let before = self.largest.fetch_max(size.bytes_as_json, Relaxed);
+        self.spend(FORMS_OF_AN_OBJECT * size.bytes_as_json.saturating_sub(before))?;
+        Ok(size)
+    }
+
+    /// Counts a result for as long as it is kept.
+    pub fn keep(&self, bytes: usize) -> Result<Kept> {
+        let all = self.limit.kept.fetch_add(bytes, Relaxed) + bytes;
+        let kept = Kept(self.limit.clone(), bytes);
+        if all > self.limit.for_the_rest() {
+            self.end();
         }
+        self.check().map(|()| kept)
     }
 
-    pub fn parse(&self, bytes: &[u8], dialect: Dialect) -> Result<Vec<Node>> {
-        let text = yaml::decode(bytes)?;
-        let load = |&(lines_before, piece): &(u32, &str)| {
-            self.spend(0)?;
-            let documents = yaml::load_from(lines_before, piece, dialect)?;
-            documents.iter().try_for_each(|document| self.admit(0, document))?;
-            Ok(documents)
-        };
-        match pieces(&text).as_slice() {
-            [whole] => load(whole),
-            pieces => {
-                // All are gathered first, so that the error is always the earliest.
-                let loaded: Vec<Result<_>> = pieces.par_iter().map(load).collect();
-                Ok(loaded.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
-            }
+    /// Refuses all that the build asks for from now on.
+    pub fn end(&self) {
+        self.ended.store(true, Relaxed);
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.ended.load(Relaxed) { Err(Problem::Memory(self.limit.mib).into()) } else { Ok(()) }
+    }
+}
+
+impl Drop for Budget {
+    fn drop(&mut self) {
+        if self.share == Share::Small {
+            self.limit.in_small_builds.fetch_sub(*self.spent.get_mut(), Relaxed);
         }
     }
 }
 
-/// Cuts a long text between documents. Each piece comes with the number of lines before it.
-fn pieces(text: &str) -> Vec<(u32, &str)> {
-    let (mut pieces, mut rest, mut lines) = (Vec::new(), text, 0);
-    let next_marker = |rest: &str| memchr::memmem::find(rest.as_bytes().get(PIECE..)?, b"\n---\n");
-    while let Some(at) = next_marker(rest) {
-        let piece;
-        (piece, rest) = rest.split_at(PIECE + at + 1);
-        pieces.push((lines, piece));
-        lines += memchr::memchr_iter(b'\n', piece.as_bytes()).count() as u32;
+impl Drop for Kept {
+    fn drop(&mut self) {
+        self.0.kept.fetch_sub(self.1, Relaxed);
     }
-    pieces.push((lines, rest));
-    pieces
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const MIB: usize = 1 << 20;
+
     #[test]
-    fn an_error_far_into_a_long_file_has_its_true_line() {
-        let text = "a: 1\n---\n".repeat(20_000) + "a: 1\na: 2\n";
-        let error = Budget::default().parse(text.as_bytes(), Dialect::Manifest).err().unwrap();
-        assert_eq!(error.in_file("f").to_string(), "f:40002: key \"a\" appears twice");
+    fn small_builds_share_an_eighth_and_give_it_back() {
+        let limit = MemoryLimit::new(64);
+        let small = || Budget::new(&limit, Share::Small);
+        assert!(small().spend(MIB + 1).is_err());
+        let mut running: Vec<_> = (0..8).map(|_| small()).collect();
+        running.iter().for_each(|build| build.spend(MIB).unwrap());
+        assert!(small().spend(1).is_err());
+        running.pop();
+        small().spend(MIB).unwrap();
+    }
+
+    #[test]
+    fn large_build_has_what_results_leave_and_stops_no_small_one() {
+        let limit = MemoryLimit::new(64);
+        let large = || Budget::new(&limit, Share::Large);
+        let kept = large().keep(50 * MIB).unwrap();
+        let running = large();
+        running.spend(6 * MIB).unwrap();
+        assert!(running.spend(1).is_err());
+        let small = Budget::new(&limit, Share::Small);
+        small.spend(MIB).and_then(|()| small.keep(MIB)).unwrap();
+        assert!(large().keep(7 * MIB).is_err());
+        drop(kept);
+        large().spend(56 * MIB).unwrap();
     }
 }

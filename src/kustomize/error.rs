@@ -32,6 +32,10 @@ pub enum Problem {
     Yaml(yaml::Problem),
     #[error("the limit of {0} {1} is exceeded")]
     Limit(usize, &'static str),
+    #[error(
+        "the limit of {0} MiB of memory for all builds is exceeded: split the path, or raise --build-memory"
+    )]
+    Memory(u32),
     /// What a remote, Helm or a key had to say.
     #[error("{0}")]
     Outside(String),
@@ -51,6 +55,10 @@ impl Error {
     /// Whether the path that the build was to start from does not exist.
     pub fn is_missing_path(&self) -> bool {
         matches!(self.0.problem, Problem::MissingPath(_))
+    }
+
+    pub(super) fn is_out_of_memory(&self) -> bool {
+        matches!(self.0.problem, Problem::Memory(_))
     }
 
     pub(super) fn about(mut self, subject: impl fmt::Display) -> Self {

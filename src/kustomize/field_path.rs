@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::Result;
 use super::error::{Problem, invalid};
-use super::field_spec::Edit;
+use super::field_spec::{self, Edit};
 use super::pattern::Pattern;
+use super::{Budget, Result};
 use crate::manifest::yaml::{self, Node};
 
 /// Splits at each delimiter that has no backslash before it.
@@ -95,6 +95,7 @@ pub fn get<'n>(root: &'n Node, path: &[String]) -> Option<&'n Node> {
 
 /// Edits every value at a path. `[field=value]` looks for a regular expression.
 pub struct Editor<'a> {
+    pub budget: &'a Budget,
     /// What a missing value starts as, if it is to be created.
     pub blank: Option<&'a Node>,
     pub edit: Edit<'a>,
@@ -109,11 +110,12 @@ impl Editor<'_> {
         match (Step::read(step)?, node) {
             (_, node @ Node::Scalar(_)) => (self.enter)(node, path),
             (Step::Key(key), Node::Map(map)) => match self.new_value(rest) {
-                Some(new) => self.visit(map.get_or_insert_with(key, || new), rest),
+                Some(new) => self.visit(field_spec::entry(map, key, new, self.budget)?, rest),
                 None => map.get_mut(key).map_or(Ok(0), |child| self.visit(child, rest)),
             },
             (Step::Index(index), Node::List(list)) => {
                 if index == list.items.len() {
+                    self.budget.spend(4 * size_of::<Node>())?;
                     list.items.extend(self.new_value(rest));
                 }
                 list.items
@@ -158,6 +160,7 @@ impl Editor<'_> {
         if !field.is_empty() {
             item = Node::from_iter([(field, item)]);
         }
+        self.budget.admit(0, &item)?;
         let found = self.visit(&mut item, rest);
         items.push(item);
         found

@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use super::error::invalid;
 use super::resource::{Gvk, Resource};
-use super::{Result, field_path};
-use crate::manifest::yaml::{Node, Scalar, Tag};
+use super::{Budget, Result, field_path};
+use crate::manifest::yaml::{Map, Node, Scalar, Tag};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -38,29 +38,51 @@ impl FieldSpec {
     }
 
     /// Edits the field, if the object is of this spec's kind.
-    pub fn edit(&self, resource: &mut Resource, blank: Blank, edit: Edit<'_>) -> Result<()> {
+    pub fn edit(
+        &self,
+        resource: &mut Resource,
+        blank: Blank,
+        budget: &Budget,
+        edit: Edit<'_>,
+    ) -> Result<()> {
         if self.gvk().selects(resource.gvk()) {
-            self.edit_any(resource, blank, edit)
+            self.edit_any(resource, blank, budget, edit)
         } else {
             Ok(())
         }
     }
 
     /// Edits the field wherever it occurs: the path passes through every item of a list.
-    pub fn edit_any(&self, resource: &mut Resource, blank: Blank, edit: Edit<'_>) -> Result<()> {
+    pub fn edit_any(
+        &self,
+        resource: &mut Resource,
+        blank: Blank,
+        budget: &Budget,
+        edit: Edit<'_>,
+    ) -> Result<()> {
+        budget.check()?;
         let blank = if self.create { blank } else { Blank::Never };
         let visited = field_path::split(&self.path, '/')
-            .and_then(|path| visit(&mut resource.node, &path, blank, edit));
+            .and_then(|path| visit(&mut resource.node, &path, blank, budget, edit));
         visited.map_err(|error| resource.blame(error.about(&self.path)))
     }
 }
 
-fn visit(node: &mut Node, path: &[impl AsRef<str>], blank: Blank, edit: Edit<'_>) -> Result<()> {
+fn visit(
+    node: &mut Node,
+    path: &[impl AsRef<str>],
+    blank: Blank,
+    budget: &Budget,
+    edit: Edit<'_>,
+) -> Result<()> {
     let Some((step, rest)) = path.split_first() else { return edit(node) };
     let map = match node {
         Node::Map(map) => map,
         Node::List(list) => {
-            return list.items.iter_mut().try_for_each(|item| visit(item, path, blank, edit));
+            return list
+                .items
+                .iter_mut()
+                .try_for_each(|item| visit(item, path, blank, budget, edit));
         }
         _ if node.is_null() => return Ok(()),
         Node::Scalar(_) => {
@@ -71,7 +93,7 @@ fn visit(node: &mut Node, path: &[impl AsRef<str>], blank: Blank, edit: Edit<'_>
     let name = list_name.unwrap_or(step.as_ref());
     let child = match list_name {
         _ if name.is_empty() => return Err(invalid!("the path has an empty step")),
-        None if blank != Blank::Never => Some(map.get_or_insert_with(name, Node::null)),
+        None if blank != Blank::Never => Some(entry(map, name, Node::null(), budget)?),
         _ => map.get_mut(name),
     };
     let Some(child) = child else { return Ok(()) };
@@ -82,11 +104,28 @@ fn visit(node: &mut Node, path: &[impl AsRef<str>], blank: Blank, edit: Edit<'_>
         Blank::Scalar | Blank::Map => *child = Node::map(),
         Blank::Never => {}
     }
-    visit(child, rest, blank, edit)
+    visit(child, rest, blank, budget, edit)
+}
+
+/// The value under a key, which starts as `blank` if it is missing.
+pub fn entry<'m>(
+    map: &'m mut Map,
+    key: &str,
+    blank: Node,
+    budget: &Budget,
+) -> Result<&'m mut Node> {
+    if map.get(key).is_none() {
+        // A full list of entries doubles, and has room for four at least.
+        let is_full = map.entries.len() == map.entries.capacity();
+        let added = if is_full { map.entries.len().max(4) } else { 0 };
+        budget.spend(added * size_of::<(Scalar, Node)>() + key.len() + blank.text().len())?;
+    }
+    Ok(map.get_or_insert_with(key, || blank))
 }
 
 /// Gives a scalar a new value. It keeps its quotes.
-pub fn set_scalar(node: &mut Node, text: &str, tag: Tag) -> Result<()> {
+pub fn set_scalar(node: &mut Node, text: &str, tag: Tag, budget: &Budget) -> Result<()> {
+    budget.spend(text.len().saturating_sub(node.text().len()))?;
     let Node::Scalar(scalar) = node else { return Err(invalid!("the field must be a scalar")) };
     *scalar = Scalar { text: text.into(), tag, ..*scalar };
     Ok(())

@@ -18,6 +18,8 @@ use crate::tree::{EntryKind, Tree, path};
 
 const MAX_FILE_MIB: usize = 64;
 const MAX_SYMLINKS: usize = 40;
+/// The memory that a recorded probe takes, beside its path.
+const PROBE: usize = 128;
 
 #[derive(Clone, Copy)]
 pub enum Reach<'a> {
@@ -35,20 +37,25 @@ pub struct Session<'a> {
     reach: Reach<'a>,
     pub schema: RefCell<Schema>,
     recorder: RefCell<Recorder>,
-    pub budget: Budget,
+    pub budget: &'a Budget,
     /// What the build has made of secret values, in places where they no longer look secret.
     pub secrets: RefCell<Redactor>,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(tree: &'a dyn Tree, outside: &'a dyn Outside, reach: Reach<'a>) -> Self {
+    pub fn new(
+        tree: &'a dyn Tree,
+        outside: &'a dyn Outside,
+        budget: &'a Budget,
+        reach: Reach<'a>,
+    ) -> Self {
         Self {
             tree,
             outside,
             reach,
             schema: RefCell::default(),
             recorder: RefCell::default(),
-            budget: Budget::default(),
+            budget,
             secrets: RefCell::default(),
         }
     }
@@ -154,7 +161,8 @@ impl<'a> Place<'a> {
         ask: impl Fn(&dyn Tree) -> io::Result<T>,
     ) -> Result<T> {
         if self.remote.is_none() && self.session.is_confined() {
-            self.session.recorder.borrow_mut().probes.insert((path.to_owned(), probe));
+            let is_new = self.session.recorder.borrow_mut().probes.insert((path.to_owned(), probe));
+            self.session.budget.spend(if is_new { PROBE + 2 * path.len() } else { 0 })?;
         }
         let tree = self.remote.as_ref().map_or(self.session.tree, |remote| &*remote.1.tree);
         ask(tree).map_err(|error| match error.kind() {
@@ -254,7 +262,7 @@ impl<'a> Place<'a> {
         let content = self.read()?;
         let Some(decryptor) = self.session.outside.decryptor() else { return Ok(content) };
         let plain = decryptor
-            .file(name, &content)
+            .file(name, &content, self.session.budget)
             .map_err(|message| super::Error::from(Problem::Outside(message)).in_file(self))?;
         Ok(plain.map_or(content, Bytes::from))
     }

@@ -142,7 +142,9 @@ impl<'a> Visit<'a> {
         documents: Result<Vec<Node>>,
         into: &mut Gathered,
     ) -> Result<()> {
-        let resources = documents.and_then(|documents| Resource::all_in(documents, file));
+        let resources = documents.and_then(|documents| {
+            Resource::all_in(documents, file, self.layer.folder.session.budget)
+        });
         let origin = self.origin_of(location).map(Rc::new);
         for mut resource in resources.map_err(|error| error.in_file(file))? {
             if origin.is_some() {
@@ -233,7 +235,7 @@ fn web_document<'a>(folder: &Place<'a>, url: &str) -> Result<Place<'a>> {
     let file = folder.file(url)?;
     let documents = folder.session.budget.parse(&file.read()?, Dialect::Manifest);
     documents
-        .and_then(|documents| Resource::all_in(documents, ""))
+        .and_then(|documents| Resource::all_in(documents, "", folder.session.budget))
         .map_err(|error| error.in_file(&file))?;
     Ok(file)
 }

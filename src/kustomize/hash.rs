@@ -4,15 +4,15 @@ use serde_json::{Value, json};
 
 use crate::kustomize::Result;
 use crate::kustomize::error::invalid;
+use crate::kustomize::files::Session;
 use crate::kustomize::resource::Resource;
-use crate::kustomize::schema::Schema;
 use crate::manifest::Digest;
 use crate::manifest::yaml::go_json;
 
-pub fn add_hashes(resources: &mut [Resource], schema: &Schema) -> Result<()> {
+pub fn add_hashes(resources: &mut [Resource], session: &Session<'_>) -> Result<()> {
     for resource in resources.iter_mut().filter(|resource| resource.history.needs_hash) {
         let name = format!("{}-{}", resource.name(), hash(resource)?);
-        resource.remember_id(schema);
+        resource.remember_id(session)?;
         resource.set_meta("name", &name);
     }
     Ok(())

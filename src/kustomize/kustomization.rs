@@ -135,7 +135,8 @@ impl<'a> Layer<'a> {
     ) -> Result<()> {
         let mut entries = entries.iter().enumerate();
         entries.try_for_each(|(index, entry)| {
-            work(entry).map_err(|error| self.blame(field, index, error))
+            let done = self.folder.session.budget.check().and_then(|()| work(entry));
+            done.map_err(|error| self.blame(field, index, error))
         })
     }
 

@@ -21,6 +21,7 @@ mod inputs;
 mod kustomization;
 mod origin;
 mod outside;
+mod parse;
 mod pattern;
 mod plugins;
 mod recipe;
@@ -39,6 +40,7 @@ use crate::manifest::{Manifest, Redactor};
 use crate::tree::Tree;
 use files::{Reach, Session};
 
+pub use budget::{Budget, DEFAULT_MEMORY_MIB, Kept, MemoryLimit, Share};
 pub use error::Error;
 pub use hash::content_hash;
 pub use inputs::Inputs;
@@ -50,38 +52,64 @@ pub use substitute::{Substitution, expand};
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
-pub struct Outcome {
-    pub result: Result<Vec<Manifest>>,
+/// How much JSON [`kustomize`] hands over at once.
+const BATCH: usize = 8 << 20;
+
+pub struct Outcome<T> {
+    pub result: Result<Vec<T>>,
     /// What the result depends on, whether it is manifests or an error.
     pub inputs: Inputs,
     /// The secret values that the build has reworked or moved. An error may quote them too.
     pub secrets: Redactor,
 }
 
-/// Builds as the controller does. No path or symlink leads outside the tree.
-pub fn build(tree: &dyn Tree, recipe: &Recipe, outside: &dyn Outside) -> Outcome {
-    let session = Session::new(tree, outside, Reach::Source);
-    let result = recipe.run(&session);
+/// Builds as the controller does. No path or symlink leads outside the tree. A manifest takes
+/// ten times the memory of its text, so each goes to `pack` before the next is made.
+pub fn build<T>(
+    tree: &dyn Tree,
+    recipe: &Recipe,
+    outside: &dyn Outside,
+    budget: &Budget,
+    pack: impl FnMut(Manifest) -> Result<T>,
+) -> Outcome<T> {
+    let session = Session::new(tree, outside, budget, Reach::Source);
+    let result = within(budget, recipe.run(&session, pack));
     Outcome { result, secrets: session.secrets.take(), inputs: session.into_inputs() }
 }
 
-/// Builds as the `kustomize` program does. The tree is a whole file system, so absolute paths
-/// work, and messages show paths as seen from `working_folder`.
+/// Builds as the `kustomize` program does, and hands the objects to `take` in batches. The tree is
+/// a whole file system, so absolute paths work, and messages show paths as seen from `working_folder`.
 pub fn kustomize(
     tree: &dyn Tree,
-    working_folder: &str,
-    path: &str,
+    (working_folder, path): (&str, &str),
     outside: &dyn Outside,
-) -> Result<Vec<Value>> {
-    let session = Session::new(tree, outside, Reach::FileSystem { working_folder });
-    let layer = root::open(&session, path)?;
-    layer.require_content()?;
-    root::run(&layer)?.into_iter().map(resource::Resource::into_json).collect()
+    budget: &Budget,
+    mut take: impl FnMut(Vec<Value>) -> Result<()>,
+) -> Result<()> {
+    let session = Session::new(tree, outside, budget, Reach::FileSystem { working_folder });
+    let mut run = || {
+        let layer = root::open(&session, path)?;
+        layer.require_content()?;
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        for resource in root::run(&layer)? {
+            bytes += resource.make_room(budget)?.bytes_as_json;
+            batch.push(resource.into_json()?);
+            if bytes > BATCH {
+                take(std::mem::take(&mut batch))?;
+                bytes = 0;
+            }
+        }
+        take(batch)
+    };
+    within(budget, run())
 }
 
-/// Makes manifests of built objects, and refuses a Secret that is still encrypted.
-pub fn manifests(objects: Vec<Value>) -> Result<Vec<Manifest>> {
-    objects.into_iter().map(recipe::manifest).collect()
+/// A step that tries another way after an error may have passed over the lack of memory.
+fn within<T>(budget: &Budget, result: Result<T>) -> Result<T> {
+    match result {
+        Err(error) if error.is_out_of_memory() => Err(error),
+        result => budget.check().and(result),
+    }
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde_json::Value;
 
+use super::Budget;
 use crate::tree::Tree;
 
 pub trait Outside {
@@ -19,10 +20,10 @@ pub trait Outside {
 
 pub trait Decryptor {
     /// Decrypts an object that SOPS encrypted, and the SOPS files among a Secret's data.
-    fn object(&self, object: &mut Value) -> Result<(), String>;
+    fn object(&self, object: &mut Value, budget: &Budget) -> Result<(), String>;
 
     /// The plain form of a file, if SOPS encrypted it. The name tells the format.
-    fn file(&self, name: &str, content: &[u8]) -> Result<Option<Vec<u8>>, String>;
+    fn file(&self, name: &str, content: &[u8], budget: &Budget) -> Result<Option<Vec<u8>>, String>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -44,8 +44,9 @@ fn load(visit: &Visit<'_>, entry: &str) -> Result<Vec<Resource>> {
         visit.add_resources(&[entry.to_owned()], &mut gathered, &|_, error| error)?;
         return Ok(gathered.resources);
     }
-    let documents = visit.layer.folder.session.budget.parse(entry.as_bytes(), Dialect::Manifest);
-    let configs = documents.and_then(|documents| Resource::all_in(documents, ""));
+    let budget = visit.layer.folder.session.budget;
+    let documents = budget.parse(entry.as_bytes(), Dialect::Manifest);
+    let configs = documents.and_then(|documents| Resource::all_in(documents, "", budget));
     let mut configs = configs.map_err(|error| error.in_embedded("the inline plugin"))?;
     for config in &mut configs {
         config.history.origin = visit.origin_of(visit.layer.file_name).map(Rc::new);

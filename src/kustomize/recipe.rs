@@ -14,6 +14,9 @@ use super::transform::{Image, Patch};
 use super::{Result, Settings, Substitution, root};
 use crate::manifest::Manifest;
 
+/// Several objects are in memory while they are applied. No API server takes one near this size.
+const MAX_OBJECT_MIB: usize = 32;
+
 /// Everything about a Kustomization that decides what it builds.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Recipe {
@@ -24,12 +27,19 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    pub(super) fn run<'a>(&self, session: &'a Session<'a>) -> Result<Vec<Manifest>> {
+    pub(super) fn run<'a, T>(
+        &self,
+        session: &'a Session<'a>,
+        mut pack: impl FnMut(Manifest) -> Result<T>,
+    ) -> Result<Vec<T>> {
         self.substitution.as_ref().map(Substitution::validate).transpose()?;
         let path = self.path.trim_start_matches('/');
         let mut layer = root::open(session, path)?;
         edit(&mut layer, &self.settings)?;
-        root::run(&layer)?.into_iter().map(|resource| self.post_build(session, resource)).collect()
+        root::run(&layer)?
+            .into_iter()
+            .map(|resource| pack(self.post_build(session, resource)?))
+            .collect()
     }
 
     fn post_build(&self, session: &Session<'_>, mut resource: Resource) -> Result<Manifest> {
@@ -44,9 +54,16 @@ impl Recipe {
         let decryptor = session.outside.decryptor().filter(|_| !disabled("decrypt"));
         let substitution = self.substitution.as_ref().filter(|_| !disabled("substitute"));
         let (subject, stays_encrypted) = (resource.to_string(), disabled("decrypt"));
+        if resource.make_room(session.budget)?.bytes_as_json > MAX_OBJECT_MIB << 20 {
+            return Err(resource
+                .blame(Problem::Limit(MAX_OBJECT_MIB, "MiB of memory for one object").into()));
+        }
         let mut object = resource.take_json()?;
         let finish = || {
-            decryptor.map(|keys| keys.object(&mut object)).transpose().map_err(Problem::Outside)?;
+            decryptor
+                .map(|keys| keys.object(&mut object, session.budget))
+                .transpose()
+                .map_err(Problem::Outside)?;
             substitution.map(|variables| variables.apply(&mut object, session)).transpose()?;
             self.settings
                 .common_metadata
@@ -59,15 +76,6 @@ impl Recipe {
         };
         finish().map_err(|error| resource.place(error.about(subject)))
     }
-}
-
-pub fn manifest(object: Value) -> Result<Manifest> {
-    let subject = [&object["kind"], &object["metadata"]["name"]]
-        .map(|part| part.as_str().unwrap_or_default())
-        .join("/");
-    let checked = refuse_encrypted(&object)
-        .and_then(|()| Manifest::new(object).map_err(|error| invalid!("{error}")));
-    checked.map_err(|error| error.about(subject))
 }
 
 /// Applying it would put the ciphertext in the place of a working Secret.

@@ -8,14 +8,18 @@ use compact_str::CompactString;
 use serde_json::Value;
 
 use super::error::invalid;
+use super::files::Session;
 use super::origin::Origin;
 use super::schema::Schema;
-use super::{Error, Result};
+use super::{Budget, Error, Result};
 use crate::manifest::split_api_version;
-use crate::manifest::yaml::{self, Map, Node};
+use crate::manifest::yaml::{self, Map, Node, Size};
 
 /// Stands for the namespace of a cluster-scoped object. Selectors can match this very text.
 pub const NO_NAMESPACE: &str = "_non_namespaceable_";
+
+/// What a build keeps about an object beside its content, in lists and indexes.
+pub const OVERHEAD: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Gvk<'a> {
@@ -91,12 +95,13 @@ impl Resource {
     }
 
     /// The objects of a file. A `List` stands for its items.
-    pub fn all_in(documents: Vec<Node>, file: &str) -> Result<Vec<Self>> {
+    pub fn all_in(documents: Vec<Node>, file: &str, budget: &Budget) -> Result<Vec<Self>> {
         let file: Rc<str> = file.into();
         let alone = documents.len() == 1;
         let mut queue: VecDeque<_> = documents.into_iter().collect();
-        let mut resources = Vec::with_capacity(queue.len());
+        let mut resources = Vec::new();
         while let Some(node) = queue.pop_front() {
+            budget.spend(OVERHEAD)?;
             let mut resource = Self::new(node, file.clone());
             let (line, kind) = (resource.line, resource.kind());
             let as_written = alone && ["List", "ResourceList"].contains(&kind);
@@ -224,12 +229,17 @@ impl Resource {
     }
 
     /// Notes the current id, before a step that may change it.
-    pub fn remember_id(&mut self, schema: &Schema) {
-        let Id { gvk, name, namespace } = self.id(schema);
+    pub fn remember_id(&mut self, session: &Session<'_>) -> Result<()> {
+        let Id { gvk, name, namespace } = self.id(&session.schema.borrow());
+        // The history is copied once, and its lists have room to grow.
+        session
+            .budget
+            .spend(4 * size_of::<Former>() + 2 * (gvk.kind.len() + name.len() + namespace.len()))?;
         let former =
             Former { kind: gvk.kind.into(), name: name.into(), namespace: namespace.into() };
         self.history.former.push(former);
         self.ensure_annotations();
+        Ok(())
     }
 
     /// kustomize keeps its history in annotations, so patches can count on that field being there.
@@ -270,6 +280,11 @@ impl Resource {
             }
             _ => drop(metadata.remove(field)),
         }
+    }
+
+    /// Makes room for the object as JSON, now that transformers may have added to it.
+    pub fn make_room(&self, budget: &Budget) -> Result<Size> {
+        budget.make_room_for(&self.node).map_err(|error| self.blame(error))
     }
 
     /// Takes the object's content, as kustomize would print it.

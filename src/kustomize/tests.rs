@@ -25,8 +25,14 @@ fn tree(files: &[(&str, &str)]) -> Memory {
     Memory::new(files.iter().map(|(path, text)| (path, text.to_string())))
 }
 
-fn at(path: &str, tree: &Memory) -> Outcome {
-    build(tree, &Recipe { path: path.into(), ..Recipe::default() }, &Nothing)
+fn at(path: &str, tree: &Memory) -> Outcome<Manifest> {
+    build(
+        tree,
+        &Recipe { path: path.into(), ..Recipe::default() },
+        &Nothing,
+        &Budget::alone(DEFAULT_MEMORY_MIB),
+        Ok,
+    )
 }
 
 fn refusal(path: &str, tree: &Memory) -> String {
@@ -119,8 +125,11 @@ fn a_build_at_the_limits_fits_a_thread_of_two_mib() {
         ..Recipe::default()
     };
     let thread = std::thread::Builder::new().stack_size(2 << 20);
-    let built =
-        thread.spawn(move || build(&tree, &recipe, &Nothing).result).unwrap().join().unwrap();
+    let built = thread
+        .spawn(move || build(&tree, &recipe, &Nothing, &Budget::alone(64), Ok).result)
+        .unwrap()
+        .join()
+        .unwrap();
     assert_eq!(built.unwrap().len(), 1);
     assert!(refusal("1", &chain(65, 1, "resources: []")).contains("64 nested kustomizations"));
 }

@@ -44,6 +44,11 @@ impl Redactor {
         self.0.extend(other.0);
     }
 
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|value| value.len() + 2 * size_of_val(value)).sum()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -5,10 +5,11 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::task::JoinError;
 
 use super::World;
 use crate::changeset::Build;
-use crate::kustomize::{self, Inputs, Recipe};
+use crate::kustomize::{self, Budget, Inputs, MemoryLimit, Outside, Recipe, Share};
 use crate::manifest::{Digest, Redactor};
 
 use crate::sops;
@@ -41,6 +42,8 @@ pub struct Built {
     pub result: Result<Arc<Build>, BuildFailure>,
     /// The variables that came from Secrets, and what the build has made of secret values.
     pub secrets: Redactor,
+    /// What the build needed. The next of the same input starts with that.
+    share: Share,
     /// `None` if the build did not come to an end.
     inputs: Option<Inputs>,
 }
@@ -64,6 +67,9 @@ struct Cached {
 pub struct BuildCache {
     world: Arc<World>,
     slots: Mutex<Slots>,
+    memory: Arc<MemoryLimit>,
+    /// Held by the one large build that runs.
+    large: Arc<tokio::sync::Mutex<()>>,
 }
 
 struct Slots {
@@ -71,9 +77,27 @@ struct Slots {
     swept: Instant,
 }
 
+#[derive(Clone)]
+struct Job {
+    input: RenderInput,
+    tree: Arc<dyn Tree>,
+    max_age: Duration,
+}
+
+/// Stops a build that nobody waits for any more.
+struct EndOnDrop(Arc<Budget>);
+
+impl Drop for EndOnDrop {
+    fn drop(&mut self) {
+        self.0.end();
+    }
+}
+
 impl BuildCache {
     pub fn new(world: World) -> Self {
         Self {
+            memory: MemoryLimit::new(world.allowed().memory_mib),
+            large: Arc::default(),
             world: Arc::new(world),
             slots: Mutex::new(Slots { by_key: HashMap::new(), swept: Instant::now() }),
         }
@@ -110,16 +134,10 @@ impl BuildCache {
             return cached.built.clone();
         }
         let earlier = reusable.map(|cached| cached.built.clone());
-        let (world, job, files) = (self.world.clone(), input.clone(), tree.clone());
-        let work = tokio::task::spawn_blocking(move || {
-            let max_age = if let Freshness::Within(age) = freshness { age } else { Duration::MAX };
-            let outside = world.view(max_age, job.timeout, job.keys.clone());
-            earlier.filter(|built| built.holds_for(&*files, &outside)).unwrap_or_else(|| {
-                tracing::debug!(path = job.recipe.path, "building");
-                Arc::new(Built::new(kustomize::build(&*files, &job.recipe, &outside), job.secrets))
-            })
-        });
-        let built = match tokio::time::timeout(input.timeout, work).await {
+        let max_age = if let Freshness::Within(age) = freshness { age } else { Duration::MAX };
+        let job = Job { input: input.clone(), tree: tree.clone(), max_age };
+        let built = match tokio::time::timeout(input.timeout, self.reuse_or_run(job, earlier)).await
+        {
             Ok(Ok(built)) => built,
             Ok(Err(_)) => Built::unfinished("the build crashed".into()),
             Err(_) => Built::unfinished(format!(
@@ -129,6 +147,46 @@ impl BuildCache {
         };
         *cached = Some(Cached { built: built.clone(), tree: Arc::downgrade(tree) });
         built
+    }
+
+    /// Tries with the share of a small build, and waits for its turn only if that is too little.
+    async fn reuse_or_run(
+        &self,
+        job: Job,
+        earlier: Option<Arc<Built>>,
+    ) -> Result<Arc<Built>, JoinError> {
+        let was_large = earlier.as_ref().is_some_and(|built| built.share == Share::Large);
+        let first = self.attempt(&job, Share::Small, move |job, outside, budget| {
+            let reused = earlier.filter(|built| built.holds_for(&*job.tree, outside));
+            reused.or_else(|| {
+                let built = (!was_large).then(|| Built::new(job, outside, budget));
+                built.filter(|_| budget.check().is_ok())
+            })
+        });
+        if let Some(built) = first.await? {
+            return Ok(built);
+        }
+        let turn = self.large.clone().lock_owned().await;
+        let second = self.attempt(&job, Share::Large, move |job, outside, budget| {
+            let _turn = turn;
+            Built::new(job, outside, budget)
+        });
+        second.await
+    }
+
+    async fn attempt<T: Send + 'static>(
+        &self,
+        job: &Job,
+        share: Share,
+        work: impl FnOnce(&Job, &dyn Outside, &Budget) -> T + Send + 'static,
+    ) -> Result<T, JoinError> {
+        let (world, job) = (self.world.clone(), job.clone());
+        let budget = EndOnDrop(Arc::new(Budget::new(&self.memory, share)));
+        let shared = budget.0.clone();
+        tokio::task::spawn_blocking(move || {
+            work(&job, &world.view(job.max_age, job.input.timeout, job.input.keys.clone()), &shared)
+        })
+        .await
     }
 
     /// Whether `built` would come out the same from `tree`. It blocks on reading the tree.
@@ -158,22 +216,33 @@ impl Built {
         self.result.as_ref().is_err_and(|failure| failure.missing_path)
     }
 
-    fn new(outcome: kustomize::Outcome, mut secrets: Redactor) -> Self {
+    fn new(Job { input, tree, .. }: &Job, outside: &dyn Outside, budget: &Budget) -> Arc<Self> {
+        tracing::debug!(path = input.recipe.path, "building");
+        let (mut secrets, mut of_objects) = (input.secrets.clone(), Redactor::default());
+        let outcome = kustomize::build(&**tree, &input.recipe, outside, budget, |manifest| {
+            let packed = Build::pack(manifest, &mut of_objects);
+            // A Secret's values are in the redactor too.
+            let copies = if packed.id.is_secret() { 3 } else { 1 };
+            budget.spend(copies * packed.bytes()).map(|()| packed)
+        });
         secrets.extend(outcome.secrets);
-        let result = match outcome.result {
-            Ok(manifests) => Ok(Arc::new(Build::new(manifests, secrets.clone()))),
-            Err(error) => Err(BuildFailure {
-                message: secrets.redact(&error.to_string()),
-                missing_path: error.is_missing_path(),
-            }),
-        };
-        Self { result, secrets, inputs: Some(outcome.inputs) }
+        of_objects.extend(secrets.clone());
+        let result = outcome.result.and_then(|all| Build::new(all, of_objects).kept_in(budget));
+        let result = result.map(Arc::new).map_err(|error| BuildFailure {
+            message: secrets.redact(&error.to_string()),
+            missing_path: error.is_missing_path(),
+        });
+        // Memory may be free next time.
+        let inputs = budget.check().is_ok().then_some(outcome.inputs);
+        let share = if budget.is_small() { Share::Small } else { Share::Large };
+        Arc::new(Self { result, secrets, share, inputs })
     }
 
     fn unfinished(message: String) -> Arc<Self> {
         Arc::new(Self {
             result: Err(BuildFailure { message, missing_path: false }),
             secrets: Redactor::default(),
+            share: Share::Small,
             inputs: None,
         })
     }
@@ -182,7 +251,7 @@ impl Built {
         self.inputs.as_ref().is_some_and(Inputs::has_remote)
     }
 
-    fn holds_for(&self, tree: &dyn Tree, outside: &dyn kustomize::Outside) -> bool {
+    fn holds_for(&self, tree: &dyn Tree, outside: &dyn Outside) -> bool {
         self.inputs.as_ref().is_some_and(|inputs| inputs.still_hold(tree, outside))
     }
 }

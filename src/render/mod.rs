@@ -12,7 +12,7 @@ use std::time::Duration;
 pub use cache::{BuildCache, BuildFailure, Built, Freshness, Slot};
 use futures::future::BoxFuture;
 pub use kustomize::Kustomize;
-pub use outside::{Options, World};
+pub use outside::{Allowed, World};
 pub use references::{Error, Reader, Reading};
 
 use crate::manifest::ObjectId;

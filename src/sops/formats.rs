@@ -3,26 +3,43 @@
 use serde_json::Value;
 
 use super::{Cipher, Error, Keys, VALUE_PREFIX, comments};
+use crate::kustomize::Budget;
 use crate::manifest::yaml::{self, Dialect, Node};
 
+/// The memory that a line takes while its file is decrypted, beside its text.
+const LINE: usize = 128;
+/// A key of a flat file's `sops` section can stand for several lists.
+const MAX_METADATA_KEYS: usize = 1024;
+
 /// The plain form of a file, or `None` if SOPS did not encrypt it.
-pub fn decrypt(keys: &Keys, name: &str, content: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+pub fn decrypt(
+    keys: &Keys,
+    name: &str,
+    content: &[u8],
+    budget: &Budget,
+) -> Result<Option<Vec<u8>>, Error> {
     let Some(text) = yaml::decode(content).ok().filter(|text| text.contains(VALUE_PREFIX)) else {
         return Ok(None);
     };
+    budget.spend(3 * text.len() + text.lines().count() * LINE).or(Err(Error::Malformed))?;
     let has_line = |start: &str| text.lines().any(|line| line.starts_with(start));
     if has_line("sops_mac=ENC[") {
         dotenv(keys, &text).map(|plain| Some(plain.into()))
     } else if has_line("[sops]") {
         ini(keys, &text).map(|plain| Some(plain.into()))
     } else {
-        structured(keys, name, &text)
+        structured(keys, name, &text, budget)
     }
 }
 
-fn structured(keys: &Keys, name: &str, text: &str) -> Result<Option<Vec<u8>>, Error> {
+fn structured(
+    keys: &Keys,
+    name: &str,
+    text: &str,
+    budget: &Budget,
+) -> Result<Option<Vec<u8>>, Error> {
     let text = &comments::uncover(text);
-    let mut documents = yaml::load(text, Dialect::Patch).unwrap_or_default();
+    let mut documents = budget.parse(text.as_bytes(), Dialect::Patch).unwrap_or_default();
     let is_encrypted =
         |first: &&mut Node| first.get("sops").and_then(|sops| sops.get("mac")).is_some();
     let Some(first) = documents.first_mut().filter(is_encrypted) else { return Ok(None) };
@@ -40,11 +57,20 @@ fn structured(keys: &Keys, name: &str, text: &str) -> Result<Option<Vec<u8>>, Er
                 .map_or_else(|| data.text().into(), |(plain, _)| plain),
         ));
     }
+    // As in Flux, the name says which of the two comes out.
+    let as_json = match name.rsplit_once('.') {
+        Some((_, "json")) => true,
+        Some((_, "yaml" | "yml")) => false,
+        _ => is_json,
+    };
     let mut printed = Vec::new();
     for mut document in documents {
         document.as_map_mut().and_then(|map| map.remove("sops"));
         cipher.decrypt_tree(&mut document, "")?;
-        printed.push(match is_json {
+        if is_json && !as_json {
+            drop_json_style(&mut document);
+        }
+        printed.push(match as_json {
             true => yaml::go_json(&json(document, 0)?) + "\n",
             false => {
                 yaml::print_as_sops_does(&document, &comments::decrypt(&cipher, text, &document))
@@ -52,6 +78,27 @@ fn structured(keys: &Keys, name: &str, text: &str) -> Result<Option<Vec<u8>>, Er
         });
     }
     Ok(Some(printed.join("---\n").into()))
+}
+
+/// Leaves no brackets, and only the quotes that YAML needs.
+fn drop_json_style(node: &mut Node) {
+    match node {
+        Node::Map(map) => {
+            map.flow = false;
+            for (key, value) in &mut map.entries {
+                *key = yaml::Scalar::text_value(key.text.as_str());
+                drop_json_style(value);
+            }
+        }
+        Node::List(list) => {
+            list.flow = false;
+            list.items.iter_mut().for_each(drop_json_style);
+        }
+        Node::Scalar(scalar) if scalar.effective_tag() == yaml::Tag::String => {
+            *scalar = yaml::Scalar::text_value(scalar.text.as_str());
+        }
+        Node::Scalar(_) => {}
+    }
 }
 
 /// In the order of the file, and indented with tabs.
@@ -83,7 +130,7 @@ fn json(node: Node, depth: usize) -> Result<String, Error> {
 /// The `sops` section of a flat file, whose keys are such as `age__list_0__map_enc`.
 fn unflatten<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> Value {
     let mut metadata = Value::Null;
-    for (key, text) in pairs {
+    for (key, text) in pairs.take(MAX_METADATA_KEYS) {
         let slot = key.split("__").take(8).fold(&mut metadata, |slot, step| {
             match step.strip_prefix("list_").and_then(|index| index.parse::<u8>().ok()) {
                 Some(index) => {

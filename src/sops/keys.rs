@@ -21,11 +21,14 @@ const SERVICES: [(&str, &str); 5] = [
 
 /// Longer than any data key or share of one.
 const MAX_KEY_SIZE: u64 = 64;
+const MAX_KEYS_IN_ENTRY: usize = 10_000;
 
 #[derive(Default)]
 pub struct Keys {
     age: Vec<Box<dyn age::Identity + Send + Sync>>,
     pgp: Vec<SignedSecretKey>,
+    /// The first entry with something else than a private key, and what it should have been.
+    unusable: Option<(String, &'static str)>,
 }
 
 impl Keys {
@@ -39,19 +42,23 @@ impl Keys {
                     .lines()
                     .map(str::trim)
                     .filter(|line| !line.is_empty() && !line.starts_with('#'));
-                keys.age.extend(
-                    all(lines.map(age_identity))
-                        .ok_or_else(|| Error::BadKey(name.clone(), "age"))?,
-                );
+                keys.unusable =
+                    keys.unusable.or(add(&mut keys.age, lines.map(age_identity), name, "age"));
             } else if name.ends_with(".asc") {
-                let found = SignedSecretKey::from_string_many(&text)
-                    .ok()
-                    .and_then(|(found, _)| all(found.map(Result::ok)));
-                keys.pgp
-                    .extend(found.ok_or_else(|| Error::BadKey(name.clone(), "armored OpenPGP"))?);
+                let found = SignedSecretKey::from_string_many(&text).into_iter();
+                let found = found.flat_map(|(found, _)| found.map(Result::ok));
+                keys.unusable =
+                    keys.unusable.or(add(&mut keys.pgp, found, name, "armored OpenPGP"));
             }
         }
-        Ok(keys)
+        match keys.bad_key().filter(|_| keys.age.is_empty() && keys.pgp.is_empty()) {
+            Some(error) => Err(error),
+            None => Ok(keys),
+        }
+    }
+
+    fn bad_key(&self) -> Option<Error> {
+        self.unusable.clone().map(|(entry, kind)| Error::BadKey(entry, kind))
     }
 
     /// The key that a file's values are encrypted with, from the file's `sops` section.
@@ -71,7 +78,7 @@ impl Keys {
             }
             _ => None,
         };
-        key.ok_or_else(|| why_locked(groups))
+        key.ok_or_else(|| self.bad_key().unwrap_or_else(|| why_locked(groups)))
     }
 
     fn unlock(&self, group: &Value) -> Option<Vec<u8>> {
@@ -100,9 +107,17 @@ fn age_identity(line: &str) -> Option<Box<dyn age::Identity + Send + Sync>> {
     }
 }
 
-/// Every item, if there are some and none is missing.
-fn all<T>(items: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {
-    items.collect::<Option<Vec<_>>>().filter(|items| !items.is_empty())
+/// Adds the keys of one entry. Returns the entry if it has none, or anything else.
+fn add<K>(
+    keys: &mut Vec<K>,
+    found: impl Iterator<Item = Option<K>>,
+    entry: &str,
+    kind: &'static str,
+) -> Option<(String, &'static str)> {
+    let found: Vec<_> = found.take(MAX_KEYS_IN_ENTRY).collect();
+    let is_sound = !found.is_empty() && found.iter().all(Option::is_some);
+    keys.extend(found.into_iter().flatten());
+    (!is_sound).then(|| (entry.into(), kind))
 }
 
 fn read_key(plain: impl std::io::Read) -> Option<Vec<u8>> {

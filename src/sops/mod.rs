@@ -15,7 +15,7 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use crate::kustomize::Decryptor;
+use crate::kustomize::{Budget, Decryptor};
 use crate::manifest::yaml::{Node, Scalar, Tag};
 
 pub use keys::Keys;
@@ -39,16 +39,16 @@ pub enum Error {
 }
 
 impl Decryptor for Keys {
-    fn object(&self, object: &mut Value) -> Result<(), String> {
-        decrypt_object(self, object).map_err(|error| error.to_string())
+    fn object(&self, object: &mut Value, budget: &Budget) -> Result<(), String> {
+        decrypt_object(self, object, budget).map_err(|error| error.to_string())
     }
 
-    fn file(&self, name: &str, content: &[u8]) -> Result<Option<Vec<u8>>, String> {
-        formats::decrypt(self, name, content).map_err(|error| error.to_string())
+    fn file(&self, name: &str, content: &[u8], budget: &Budget) -> Result<Option<Vec<u8>>, String> {
+        formats::decrypt(self, name, content, budget).map_err(|error| error.to_string())
     }
 }
 
-fn decrypt_object(keys: &Keys, object: &mut Value) -> Result<(), Error> {
+fn decrypt_object(keys: &Keys, object: &mut Value, budget: &Budget) -> Result<(), Error> {
     if !object["sops"]["mac"].is_null() {
         let mut node = Node::from(object.take());
         Cipher::of_document(keys, &mut node)?.decrypt_tree(&mut node, "")?;
@@ -59,7 +59,7 @@ fn decrypt_object(keys: &Keys, object: &mut Value) -> Result<(), Error> {
         for (name, value) in data {
             let packed: String = value.as_str().unwrap_or_default().split_whitespace().collect();
             let content = BASE64_STANDARD.decode(packed).unwrap_or_default();
-            let plain = formats::decrypt(keys, name, &content)
+            let plain = formats::decrypt(keys, name, &content, budget)
                 .map_err(|error| Error::Within(name.clone(), error.into()))?;
             if let Some(plain) = plain {
                 *value = BASE64_STANDARD.encode(plain).into();

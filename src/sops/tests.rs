@@ -62,6 +62,12 @@ impl Fixture {
     }
 }
 
+impl Keys {
+    fn plain(&self, name: &str, content: &[u8]) -> Result<Option<Vec<u8>>, String> {
+        self.file(name, content, &Budget::alone(64))
+    }
+}
+
 #[test]
 fn every_format_decrypts_to_what_sops_itself_gives() {
     let workshop = Fixture::new();
@@ -80,11 +86,11 @@ fn every_format_decrypts_to_what_sops_itself_gives() {
     ] {
         let encrypted = workshop.encrypt(name, content);
         let (ours, theirs) = (
-            keys.file(name, &encrypted).unwrap().unwrap(),
+            keys.plain(name, &encrypted).unwrap().unwrap(),
             workshop.run(&format!("sops decrypt {name}")),
         );
         assert_eq!(ours.escape_ascii().to_string(), theirs.escape_ascii().to_string(), "{name}");
-        assert_eq!(keys.file(name, content), Ok(None), "{name}");
+        assert_eq!(keys.plain(name, content), Ok(None), "{name}");
     }
 }
 
@@ -95,15 +101,40 @@ fn a_post_quantum_age_key_decrypts() {
     let flags = format!("--age {} ", workshop.recipient("pq.agekey"));
     let encrypted = workshop.encrypt_with(&flags, "a.env", b"A=b\n");
     let keys = workshop.keys(&["one.agekey", "pq.agekey"]);
-    assert_eq!(keys.file("a.env", &encrypted), Ok(Some(b"A=b\n".into())));
+    assert_eq!(keys.plain("a.env", &encrypted), Ok(Some(b"A=b\n".into())));
 }
 
 #[test]
 fn json_whose_only_key_is_data_is_not_taken_for_a_wrapped_file() {
     let workshop = Fixture::new();
     let encrypted = workshop.encrypt("a.json", r#"{"data": {"user": "me"}}"#);
-    let plain = workshop.keys(&["one.agekey"]).file("config.enc", &encrypted).unwrap();
+    let plain = workshop.keys(&["one.agekey"]).plain("config.enc", &encrypted).unwrap();
     assert_eq!(plain, Some(workshop.run("sops decrypt a.json")));
+}
+
+#[test]
+fn the_name_of_the_key_chooses_between_yaml_and_json() {
+    let workshop = Fixture::new();
+    let keys = workshop.keys(&["one.agekey"]);
+    for (file, wanted) in [("a.json", "yaml"), ("a.yaml", "json")] {
+        let encrypted =
+            workshop.encrypt(file, r#"{"user": "me", "ports": [1, "2"], "on": {"a": "yes"}}"#);
+        let ours = keys.plain(&format!("config.{wanted}"), &encrypted).unwrap().unwrap();
+        let theirs = workshop.run(&format!("sops decrypt --output-type {wanted} {file}"));
+        assert_eq!(String::from_utf8(ours), String::from_utf8(theirs));
+    }
+}
+
+#[test]
+fn an_unusable_key_is_named_only_if_no_other_fits() {
+    let workshop = Fixture::new();
+    let encrypted = workshop.encrypt("a.env", "A=b\n");
+    workshop.write("public.asc", "hunter2");
+    let keys = workshop.keys(&["public.asc", "one.agekey"]);
+    assert_eq!(keys.plain("a.env", &encrypted), Ok(Some(b"A=b\n".into())));
+    let refusal =
+        workshop.keys(&["public.asc", "two.agekey"]).plain("a.env", &encrypted).unwrap_err();
+    assert!(refusal.starts_with("public.asc holds no valid"), "{refusal}");
 }
 
 #[test]
@@ -124,7 +155,7 @@ fn openpgp_keys_decrypt() {
         let encrypted = workshop.encrypt_with(&format!("--pgp {fingerprint} "), "a.env", b"A=b\n");
         workshop.run("gpgconf --kill all");
         assert_eq!(
-            workshop.keys(&["key.asc"]).file("a.env", &encrypted),
+            workshop.keys(&["key.asc"]).plain("a.env", &encrypted),
             Ok(Some(b"A=b\n".into()))
         );
     }
@@ -140,10 +171,10 @@ fn a_key_split_among_groups_needs_enough_of_them() {
     );
     let encrypted = workshop.encrypt_with("", "a.env", b"A=b\n");
     assert_eq!(
-        workshop.keys(&["one.agekey", "two.agekey"]).file("a.env", &encrypted),
+        workshop.keys(&["one.agekey", "two.agekey"]).plain("a.env", &encrypted),
         Ok(Some(b"A=b\n".into()))
     );
-    assert!(workshop.keys(&["one.agekey"]).file("a.env", &encrypted).unwrap_err().contains(&two));
+    assert!(workshop.keys(&["one.agekey"]).plain("a.env", &encrypted).unwrap_err().contains(&two));
 }
 
 #[test]
@@ -151,7 +182,7 @@ fn what_cannot_be_decrypted_says_why() {
     let workshop = Fixture::new();
     let encrypted = String::from_utf8(workshop.encrypt("a.yaml", "password: hunter2\n")).unwrap();
     let refusal =
-        |key, text: &str| workshop.keys(&[key]).file("a.yaml", text.as_bytes()).unwrap_err();
+        |key, text: &str| workshop.keys(&[key]).plain("a.yaml", text.as_bytes()).unwrap_err();
     assert!(
         refusal("two.agekey", &encrypted)
             .ends_with(&format!("encrypted for {}", workshop.recipient("one.agekey")))

@@ -60,8 +60,11 @@ fn build(source: &Folder) -> anyhow::Result<Build> {
         }
         Manifest::new(value)
     };
-    let manifests = source.build(source.recipe(&spec)?)?.into_iter().map(unmark);
-    Ok(Build::new(manifests.collect::<Result<_, _>>()?, Redactor::default()))
+    let mut secrets = Redactor::default();
+    let packed = source.build(source.recipe(&spec)?, |manifest, _| {
+        Ok(unmark(manifest).map(|manifest| Build::pack(manifest, &mut secrets)))
+    })?;
+    Ok(Build::new(packed.into_iter().collect::<Result<_, _>>()?, secrets))
 }
 
 /// Leaves the repository's own index and files alone.

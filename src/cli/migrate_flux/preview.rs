@@ -14,6 +14,7 @@ use crate::cluster::Client;
 use crate::delivery::{
     self, Delivered, Direct, InventoryStore, Mode, OwnerObject, Session, Sources, Writer,
 };
+use crate::render::Allowed;
 
 /// For the dry runs of one Kustomization.
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -23,7 +24,7 @@ pub async fn preview_all(
     objects: &[Arc<Object<Kustomization>>],
     installation: &Installation,
 ) -> anyhow::Result<Vec<Finding>> {
-    let mut env = Direct::new(client, Sources::Announced, (true, true), terminal::warning).await?;
+    let mut env = Direct::new(client, Sources::Announced, Allowed::ALL, terminal::warning).await?;
     env.options.default_service_account = installation.default_account().map(String::from);
     let mut findings = Vec::new();
     for object in objects {

@@ -62,11 +62,14 @@ struct State {
 impl Controller {
     pub fn new(context: Arc<Context>, caches: Arc<Caches>, sources: Arc<Sources>) -> Arc<Self> {
         let (flags, queue) = (&context.options, Arc::<Queue<_>>::default());
-        let world = World::new(render::Options {
-            cache_dir: context.cache_dir.join("remote"),
-            remote_bases: !flags.no_remote_bases,
-            helm: flags.enable_helm,
-        });
+        let world = World::new(
+            context.cache_dir.join("remote"),
+            render::Allowed {
+                remote_bases: !flags.no_remote_bases,
+                helm: flags.enable_helm,
+                memory_mib: flags.build_memory,
+            },
+        );
         Arc::new(Self {
             options: Options {
                 actor: Actor::Controller,

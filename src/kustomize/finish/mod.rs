@@ -47,8 +47,8 @@ pub fn run(root: &Layer<'_>, gathered: Gathered) -> Result<Vec<Resource>> {
     let schema = &session.schema.borrow();
     let wants = |option: &str| root.spec.build_metadata.iter().any(|given| given == option);
 
-    add_hashes(&mut resources, schema)?;
-    references::follow(&mut resources, &config.name_reference, schema)?;
+    add_hashes(&mut resources, session)?;
+    references::follow(&mut resources, &config.name_reference, session)?;
     vars::expand(&mut resources, vars.values(), &config.var_reference, session)?;
     resources
         .iter()
@@ -74,7 +74,9 @@ pub fn run(root: &Layer<'_>, gathered: Gathered) -> Result<Vec<Resource>> {
             .filter(|_| transformers)
             .map(|it| it.to_yaml_item())
             .collect();
-        annotate(resource, [(ORIGIN, origin), (TRANSFORMATIONS, transformers)]);
+        let added: [(_, String); 2] = [(ORIGIN, origin), (TRANSFORMATIONS, transformers)];
+        session.budget.spend(added.iter().map(|(_, text)| text.len()).sum())?;
+        annotate(resource, added);
     }
     Ok(resources)
 }

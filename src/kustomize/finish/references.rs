@@ -4,12 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use compact_str::CompactString;
 
-use crate::kustomize::Result;
 use crate::kustomize::config::Referrers;
 use crate::kustomize::error::invalid;
-use crate::kustomize::field_spec::{Blank, FieldSpec, set_scalar};
+use crate::kustomize::field_spec::{Blank, FieldSpec, entry, set_scalar};
+use crate::kustomize::files::Session;
 use crate::kustomize::resource::{Gvk, NO_NAMESPACE, Resource};
 use crate::kustomize::schema::Schema;
+use crate::kustomize::{Budget, Result};
 use crate::manifest::yaml::{Node, Tag};
 
 /// An object without its content, so that it can be consulted while objects are edited.
@@ -37,7 +38,12 @@ struct Search<'a> {
     role: Option<(String, String)>,
 }
 
-pub fn follow(resources: &mut [Resource], references: &[Referrers], schema: &Schema) -> Result<()> {
+pub fn follow(
+    resources: &mut [Resource],
+    references: &[Referrers],
+    session: &Session<'_>,
+) -> Result<()> {
+    let (schema, budget) = (&session.schema.borrow(), session.budget);
     if resources.iter().all(|resource| resource.former_ids().next().is_none()) {
         return Ok(());
     }
@@ -55,11 +61,11 @@ pub fn follow(resources: &mut [Resource], references: &[Referrers], schema: &Sch
             let role = search.role.as_ref().filter(|_| spec.path.ends_with("roleRef/name"));
             let wanted =
                 [*target, role.map_or(*target, |(group, kind)| Gvk { group, version: "", kind })];
-            spec.edit_any(resource, Blank::Never, &mut |field| match field {
+            spec.edit_any(resource, Blank::Never, budget, &mut |field| match field {
                 Node::List(list) => {
-                    list.items.iter_mut().try_for_each(|item| search.update(item, wanted))
+                    list.items.iter_mut().try_for_each(|item| search.update(item, wanted, budget))
                 }
-                _ => search.update(field, wanted),
+                _ => search.update(field, wanted, budget),
             })?;
         }
     }
@@ -150,11 +156,11 @@ impl<'a> Search<'a> {
     }
 
     /// Updates a name, or a mapping with a name and perhaps a namespace.
-    fn update(&self, field: &mut Node, wanted: [Gvk<'_>; 2]) -> Result<()> {
+    fn update(&self, field: &mut Node, wanted: [Gvk<'_>; 2], budget: &Budget) -> Result<()> {
         let Node::Map(map) = field else {
             return match self.find(field.text(), wanted, |_| true, |a, b| a.name() == b.name())? {
                 Some(found) if found.name() != field.text() => {
-                    set_scalar(field, found.name(), Tag::Implied)
+                    set_scalar(field, found.name(), Tag::Implied, budget)
                 }
                 _ => Ok(()),
             };
@@ -175,7 +181,7 @@ impl<'a> Search<'a> {
             .into_iter()
             .filter(|(_, value)| !value.is_empty());
         parts.try_for_each(|(key, value)| {
-            set_scalar(map.get_or_insert_with(key, Node::null), value, Tag::Implied)
+            set_scalar(entry(map, key, Node::null(), budget)?, value, Tag::Implied, budget)
         })
     }
 

@@ -120,7 +120,7 @@ pub fn expand<'a>(
                 .and_then(|rest| rest.strip_suffix(')'))
                 .and_then(value_of)
             {
-                Some(whole) => whole.clone(),
+                Some(whole) => session.budget.spend(whole.text.len()).map(|()| whole.clone())?,
                 None => Scalar::new(interpolate(&scalar.text, value_of, session)?, Tag::String),
             };
             *scalar = Scalar { link: scalar.link, ..value };
@@ -131,7 +131,9 @@ pub fn expand<'a>(
         expand_scalar(node).and_then(|()| node.children_mut().try_for_each(expand_scalar))
     };
     for resource in resources {
-        specs.iter().try_for_each(|spec| spec.edit(resource, Blank::Never, &mut edit))?;
+        specs
+            .iter()
+            .try_for_each(|spec| spec.edit(resource, Blank::Never, session.budget, &mut edit))?;
         links::settle(resource);
     }
     Ok(())

@@ -10,11 +10,13 @@ use serde_json::json;
 use crate::kustomize::error::invalid;
 use crate::kustomize::files::Place;
 use crate::kustomize::kustomization::Pairs;
-use crate::kustomize::resource::Resource;
+use crate::kustomize::resource::{OVERHEAD, Resource};
 use crate::kustomize::{Error, Result};
 use crate::manifest::{Redactor, yaml};
 
 const BASE64_LINE: usize = 70;
+/// The memory that a key takes on its way into an object, beside its text.
+const PAIR: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Holder {
@@ -97,6 +99,9 @@ impl Data {
             }
         }
         let mut resource = Resource::new(object.into(), "".into());
+        folder.session.budget.spend(OVERHEAD)?;
+        folder.session.budget.admit(0, &resource.node)?;
+        resource.make_room(folder.session.budget)?;
         resource.set_meta("namespace", &self.namespace);
         resource.history.needs_hash =
             !shared.disable_name_suffix_hash && !self.options.disable_name_suffix_hash;
@@ -109,15 +114,19 @@ impl Data {
             if holder == Holder::Secret { file.read_plain_as(name) } else { file.read() }
         };
         let mut pairs = BTreeMap::new();
-        let mut add = |key: &str, value: Bytes| match pairs.insert(key.to_owned(), value) {
-            None => Ok(()),
-            Some(_) => Err(invalid!("the key {key:?} appears twice")),
+        let mut add = |key: &str, value: Bytes| {
+            folder.session.budget.spend(PAIR + key.len() + 2 * value.len())?;
+            match pairs.insert(key.to_owned(), value) {
+                None => Ok(()),
+                Some(_) => Err(invalid!("the key {key:?} appears twice")),
+            }
         };
         for path in self.envs.iter().chain(Some(&self.env).filter(|path| !path.is_empty())) {
             let file = folder.file(path)?;
             let content = read(&file, path)?;
             let text = yaml::decode(&content).map_err(|error| Error::from(error).in_file(&file))?;
             if holder == Holder::Secret {
+                file.session.budget.spend(text.lines().count() * PAIR / 2)?;
                 mark_continued_values(&text, &mut file.session.secrets.borrow_mut());
             }
             read_env(&text, &mut add).map_err(|error| error.in_file(&file))?;

@@ -131,10 +131,11 @@ impl Chart {
                 .outside
                 .render(&request)
                 .map_err(|message| session.outside_failed(message))?;
+            session.budget.spend(output.len())?;
             let objects = session
                 .budget
                 .parse(&output, Dialect::Manifest)
-                .and_then(|documents| Resource::all_in(documents, ""));
+                .and_then(|documents| Resource::all_in(documents, "", session.budget));
             let mut objects = objects.map_err(|error| error.in_embedded("Helm's output"))?;
             resource::require_unique(&objects, &session.schema.borrow())?;
             objects.iter_mut().for_each(|object| object.history.from_chart = true);

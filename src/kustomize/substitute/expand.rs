@@ -96,7 +96,10 @@ impl Expander<'_> {
             return Err(invalid!("the variable {name} is not set"));
         }
         self.depth -= 1;
-        self.secrets.extend(is_secret.then(|| result.clone()));
+        if is_secret && !self.secrets.contains(&result) {
+            self.secrets.push(result.clone());
+            require_size(self.secrets.iter().map(String::len).sum())?;
+        }
         Ok(result)
     }
 

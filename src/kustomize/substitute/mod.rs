@@ -107,6 +107,7 @@ impl Walk<'_> {
     fn expand(&self, template: &str) -> Result<(String, bool)> {
         let (text, secrets) = expand::with_secrets(template, self.substitution)?;
         self.session.budget.spend(text.len())?;
+        self.session.budget.spend(secrets.iter().map(String::len).sum())?;
         secrets.iter().for_each(|value| self.session.secrets.borrow_mut().add_within(value, &text));
         Ok((text, !secrets.is_empty()))
     }
@@ -126,13 +127,17 @@ impl Walk<'_> {
     /// Flux substitutes in the printed YAML and reads that again, so what needed no quotes can
     /// become a number, a boolean or a whole collection.
     fn reread(&self, text: &str) -> Result<Value> {
-        let reread = yaml::load(&format!("value: {text}"), Dialect::Config).ok().and_then(
-            |mut documents| {
-                let root = documents.pop().filter(|_| documents.is_empty())?;
-                Some(root.get("value").filter(|_| root.entries().len() == 1)?.clone())
-            },
-        );
-        reread.iter().try_for_each(|node| self.session.budget.admit(self.path.len(), node))?;
+        let budget = self.session.budget;
+        let documents = budget.parse(format!("value: {text}").as_bytes(), Dialect::Config);
+        let reread = documents.ok().and_then(|mut documents| {
+            let mut root = documents.pop().filter(|_| documents.is_empty())?;
+            root.as_map_mut().filter(|map| map.entries.len() == 1)?.remove("value")
+        });
+        if let Some(node) = &reread {
+            budget.admit(self.path.len(), node)?;
+            // It joins an object that is JSON already.
+            budget.spend(node.size().bytes_as_json)?;
+        }
         match reread.and_then(|node| node.into_json().ok()) {
             Some(value @ Value::String(_)) => Ok(value),
             _ if takes_only_text(&self.kind, &self.path) => Ok(text.into()),

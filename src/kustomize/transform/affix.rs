@@ -2,8 +2,8 @@
 
 use crate::kustomize::Result;
 use crate::kustomize::field_spec::{Blank, FieldSpec, set_scalar};
+use crate::kustomize::files::Session;
 use crate::kustomize::resource::{Gvk, Resource};
-use crate::kustomize::schema::Schema;
 use crate::manifest::yaml::Tag;
 
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ impl Affix {
         text: &str,
         specs: &[FieldSpec],
         resources: &mut [Resource],
-        schema: &Schema,
+        session: &Session<'_>,
     ) -> Result<()> {
         for resource in resources {
             for spec in specs {
@@ -35,18 +35,19 @@ impl Affix {
                     continue;
                 }
                 if spec.path == "metadata/name" && !text.is_empty() {
-                    resource.remember_id(schema);
+                    resource.remember_id(session)?;
+                    session.budget.spend(2 * text.len())?;
                     match self {
                         Self::Prefix => resource.history.prefixes.push(text.into()),
                         Self::Suffix => resource.history.suffixes.push(text.into()),
                     }
                 }
-                spec.edit(resource, Blank::Scalar, &mut |node| {
+                spec.edit(resource, Blank::Scalar, session.budget, &mut |node| {
                     let joined = match self {
                         Self::Prefix => [text, node.text()].concat(),
                         Self::Suffix => [node.text(), text].concat(),
                     };
-                    set_scalar(node, &joined, Tag::Implied)
+                    set_scalar(node, &joined, Tag::Implied, session.budget)
                 })?;
             }
         }

@@ -33,6 +33,7 @@ pub fn edit(
     let (found, rewritten) =
         rewrite().map_err(|error: Error| error.in_embedded("the embedded text"))?;
     if found > 0 {
+        session.budget.spend(rewritten.len())?;
         scalar.text = rewritten.into();
     }
     Ok(found)

@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 
-use crate::kustomize::Result;
 use crate::kustomize::error::invalid;
 use crate::kustomize::field_spec::{Blank, Edit, FieldSpec, set_scalar};
 use crate::kustomize::pattern::Pattern;
 use crate::kustomize::resource::Resource;
+use crate::kustomize::{Budget, Result};
 use crate::manifest::yaml::{Node, Tag};
 
 #[derive(Default, Deserialize)]
@@ -20,11 +20,16 @@ pub struct Image {
 }
 
 impl Image {
-    pub fn apply(&self, specs: &[FieldSpec], resources: &mut [Resource]) -> Result<()> {
+    pub fn apply(
+        &self,
+        specs: &[FieldSpec],
+        resources: &mut [Resource],
+        budget: &Budget,
+    ) -> Result<()> {
         let name = Pattern::whole(&self.name)?;
         let mut update = |node: &mut Node| match node {
             Node::Scalar(scalar) if !names(&name, &scalar.text) => Ok(()),
-            Node::Scalar(_) => set_scalar(node, &self.rewrite(node.text()), Tag::Implied),
+            Node::Scalar(_) => set_scalar(node, &self.rewrite(node.text()), Tag::Implied, budget),
             _ => Err(invalid!("an image must be a string")),
         };
         for resource in
@@ -32,7 +37,9 @@ impl Image {
         {
             in_containers(&mut resource.node, &mut update)
                 .map_err(|error| resource.blame(error))?;
-            specs.iter().try_for_each(|spec| spec.edit(resource, Blank::Never, &mut update))?;
+            specs
+                .iter()
+                .try_for_each(|spec| spec.edit(resource, Blank::Never, budget, &mut update))?;
         }
         Ok(())
     }

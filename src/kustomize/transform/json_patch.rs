@@ -45,7 +45,12 @@ impl Operation {
             Verb::Move => remove(object, from()?)?,
             Verb::Copy => get(object, from()?)?,
         };
-        session.budget.admit(self.path.matches('/').count(), &Node::from(value.clone()))?;
+        let added = Node::from(value.clone());
+        session.budget.admit(self.path.matches('/').count(), &added)?;
+        if matches!(self.op, Verb::Copy) {
+            // Copies can double the object, which is JSON until the patch ends.
+            session.budget.spend(3 * added.size().bytes_as_json)?;
+        }
         if self.path.is_empty() && matches!(self.op, Verb::Replace) {
             *object = value;
             return Ok(());

@@ -3,6 +3,7 @@
 
 use compact_str::CompactString;
 
+use super::items::Items;
 use crate::kustomize::Result;
 use crate::kustomize::error::invalid;
 use crate::kustomize::schema::{Schema, Shape};
@@ -126,16 +127,17 @@ impl<'a> Merger<'a> {
         }
         if let Some(patch) = patch {
             map.flow = if map.entries.is_empty() { patch.flow } else { map.flow };
-            let added = patch
-                .entries
-                .iter()
-                .filter(|(key, _)| key.text != DIRECTIVE && map.get(&key.text).is_none());
-            map.entries
-                .extend(added.map(|(key, _)| (key.clone(), Node::null())).collect::<Vec<_>>());
+            let own = map.index();
+            let keys = patch.entries.iter().map(|(key, _)| key);
+            let added = keys.filter(|key| key.text != DIRECTIVE && own.get(&key.text).is_none());
+            let added: Vec<_> = added.map(|key| (key.clone(), Node::null())).collect();
+            map.entries.extend(added);
         }
+        let patch = patch.map(Map::index);
         let mut kept = Vec::with_capacity(map.entries.len());
         for (key, mut value) in std::mem::take(&mut map.entries) {
             let change = patch
+                .as_ref()
                 .map_or(change, |patch| patch.get(&key.text).map_or(Change::Nothing, Change::With));
             let outcome = self.merge(
                 Some(&mut value),
@@ -212,8 +214,8 @@ type Identity = Vec<CompactString>;
 /// Merges two lists whose items are told apart by keys. Patched items come first; with several
 /// keys, only new ones do.
 struct KeyedMerge<'a> {
-    own: Vec<Node>,
-    patch: Vec<Node>,
+    own: Items,
+    patch: Items,
     /// The keys that some item has.
     keys: Vec<&'a str>,
     identities: Vec<Identity>,
@@ -231,10 +233,11 @@ impl<'a> KeyedMerge<'a> {
             items().map(|item| keys.iter().map(|key| item.text_of(key).into()).collect());
         let mut identities: Vec<Identity> =
             identities.collect::<indexmap::IndexSet<_>>().into_iter().collect();
-        if keys.len() > 1 {
+        if keys.len() > 1 && identities.iter().flatten().any(|value| value.is_empty()) {
             complete(&mut identities);
         }
-        Self { own, patch: patch.iter().copied().cloned().collect(), keys, identities }
+        let patch = Items::new(&keys, patch.iter().copied().cloned());
+        Self { own: Items::new(&keys, own), patch, keys, identities }
     }
 
     fn run(
@@ -243,17 +246,17 @@ impl<'a> KeyedMerge<'a> {
         change: Change<'_>,
         shape: Option<Shape<'a>>,
     ) -> Result<Vec<Node>> {
-        let mut merged = Vec::new();
+        let mut merged = Items::new(&self.keys, []);
         for identity in std::mem::take(&mut self.identities) {
             let wanted: Vec<_> =
                 self.keys.iter().copied().zip(identity.iter().map(CompactString::as_str)).collect();
             match self.merge_item(&wanted, merger, change, shape)? {
-                Some(item) if !item.is_empty() => put(&mut merged, item, &wanted),
-                _ => self.own.retain(|item| !has(item, &wanted)),
+                Some(item) if !item.is_empty() => merged.put(item, &wanted),
+                _ => self.own.remove(&wanted),
             }
         }
         // The list's own items, as the merge has left them, take the places found above.
-        for item in self.own.into_iter().filter(|item| !item.is_empty()) {
+        for item in self.own.into_nodes().filter(|item| !item.is_empty()) {
             if !matches!(item, Node::Map(_)) {
                 return Err(invalid!("the items of this list must be mappings"));
             }
@@ -262,11 +265,11 @@ impl<'a> KeyedMerge<'a> {
             let wanted: Vec<_> =
                 self.keys.iter().copied().zip(values.iter().map(CompactString::as_str)).collect();
             if self.keys.len() > 1 || wanted.is_empty() {
-                merged.retain(|other| !has(other, &wanted));
+                merged.remove(&wanted);
             }
-            put(&mut merged, item, &wanted);
+            merged.put(item, &wanted);
         }
-        Ok(merged)
+        Ok(merged.into_nodes().collect())
     }
 
     fn merge_item(
@@ -281,12 +284,12 @@ impl<'a> KeyedMerge<'a> {
             let mut known = wanted.iter().filter(|(_, value)| anonymous || !value.is_empty());
             known.all(|(key, value)| item.get(key).is_some_and(|found| found.text() == *value))
         };
-        let patch = self.patch.iter_mut().find(|item| is_wanted(item));
+        let patch = self.patch.find(wanted, is_wanted);
         let change = match change {
             Change::With(_) => patch.as_deref().map_or(Change::Nothing, Change::With),
             other => other,
         };
-        let mut own = self.own.iter_mut().find(|item| is_wanted(item));
+        let mut own = self.own.find(wanted, is_wanted);
         let outcome = merger.merge(own.as_deref_mut(), change, shape)?;
         // A directive acts once, though two identities may lead to its item.
         patch.and_then(|item| item.as_map_mut()?.remove(DIRECTIVE));
@@ -312,22 +315,5 @@ fn complete(identities: &mut [Identity]) {
                 identities[second] = both;
             }
         }
-    }
-}
-
-/// An empty value asks only that the key be there.
-fn has(item: &Node, wanted: &[(&str, &str)]) -> bool {
-    wanted.iter().all(|(key, value)| {
-        item.get(key).is_some_and(|found| value.is_empty() || found.text() == *value)
-    })
-}
-
-/// Puts the item in the place of each that it matches, or else at the end.
-fn put(items: &mut Vec<Node>, item: Node, wanted: &[(&str, &str)]) {
-    let places: Vec<_> = items.iter_mut().filter(|other| has(other, wanted)).collect();
-    if places.is_empty() {
-        items.push(item);
-    } else {
-        places.into_iter().for_each(|place| place.clone_from(&item));
     }
 }

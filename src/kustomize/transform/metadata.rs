@@ -47,6 +47,7 @@ pub fn set_pairs(
         return Ok(());
     }
     for resource in resources {
+        session.budget.spend(pairs.values().map(|text| size_of::<Node>() + text.len()).sum())?;
         let values: Vec<_> =
             pairs.iter().map(|(key, text)| (key, links::shared(resource, text))).collect();
         let mut replaced = false;
@@ -55,19 +56,24 @@ pub fn set_pairs(
             let Node::Map(map) = node else {
                 return if is_null { Ok(()) } else { Err(invalid!("the field must be a mapping")) };
             };
-            for (key, value) in &values {
+            let own = map.index();
+            let places: Vec<_> = values.iter().map(|(key, _)| own.position(key)).collect();
+            for ((key, value), place) in values.iter().zip(places) {
                 session.budget.spend(2 * size_of::<Node>() + key.len() + value.text().len())?;
-                match map.get_mut(key) {
+                match place.map(|at| &mut map.entries[at].1) {
                     Some(old @ Node::Scalar(_)) => {
                         replaced |= old.text() != value.text();
-                        set_scalar(old, value.text(), Tag::String)?;
+                        set_scalar(old, value.text(), Tag::String, session.budget)?;
                     }
-                    _ => map.insert(key, value.clone()),
+                    Some(old) => old.clone_from(value),
+                    None => map.push(key, value.clone()),
                 }
             }
             Ok(())
         };
-        specs.iter().try_for_each(|spec| spec.edit(resource, Blank::Map, &mut set))?;
+        specs
+            .iter()
+            .try_for_each(|spec| spec.edit(resource, Blank::Map, session.budget, &mut set))?;
         if replaced {
             links::settle(resource);
         }

@@ -3,6 +3,7 @@
 mod affix;
 mod embedded;
 mod images;
+mod items;
 mod json_patch;
 pub mod links;
 mod merge;
@@ -26,7 +27,8 @@ use super::gather::Visit;
 use super::kustomization::{Layer, Pairs};
 use super::origin::Origin;
 use super::resource::Resource;
-use super::{Result, hash, plugins};
+use super::{Budget, Result, hash, plugins};
+use crate::manifest::Digest;
 use affix::Affix;
 use namespace::Namespace;
 
@@ -36,6 +38,9 @@ pub use metadata::{Labels, set_pairs};
 pub use patch::Patch;
 pub use replacements::Replacement;
 pub use replicas::Replicas;
+
+/// The memory that the note of one transformer takes.
+const ORIGIN: usize = 1024;
 
 /// Runs the transformers of one kustomization over what it has gathered.
 struct Runner<'a> {
@@ -51,8 +56,7 @@ pub fn run(visit: &Visit<'_>, config: &Config, resources: &mut Vec<Resource>) ->
     runner.values(config)?;
     plugins::each(visit, "transformers", &spec.transformers, &mut |plugin| {
         run_plugin(plugin, folder, resources)?;
-        record(Origin::of_plugin(plugin), resources);
-        Ok(())
+        record(Origin::of_plugin(plugin), resources, folder.session.budget)
     })?;
     plugins::each(visit, "validators", &spec.validators, &mut |plugin| {
         validate(plugin, folder, resources)
@@ -74,8 +78,11 @@ impl Runner<'_> {
     ) -> Result<()> {
         self.visit.layer.each(field, entries, |entry| {
             transform(entry, self.resources)?;
-            record(self.visit.origin_of_builtin(kind), self.resources);
-            Ok(())
+            record(
+                self.visit.origin_of_builtin(kind),
+                self.resources,
+                self.visit.layer.folder.session.budget,
+            )
         })
     }
 
@@ -88,13 +95,13 @@ impl Runner<'_> {
         transform: impl Fn(&T, &mut Vec<Resource>) -> Result<()>,
     ) -> Result<()> {
         self.visit.layer.each(field, entries, |entry| transform(entry, self.resources))?;
-        record(self.visit.origin_of_builtin(kind).filter(|_| !entries.is_empty()), self.resources);
-        Ok(())
+        let transformer = self.visit.origin_of_builtin(kind).filter(|_| !entries.is_empty());
+        record(transformer, self.resources, self.visit.layer.folder.session.budget)
     }
 
     fn patches_and_names(&mut self, config: &Config) -> Result<()> {
         let Layer { spec, folder, .. } = self.visit.layer;
-        let schema = &folder.session.schema.borrow();
+
         self.all(
             "patchesStrategicMerge",
             "PatchStrategicMergeTransformer",
@@ -105,13 +112,13 @@ impl Runner<'_> {
             patch.apply(folder, all)
         })?;
         self.each("namespace", "NamespaceTransformer", given(&spec.namespace), |name, all| {
-            Namespace::named(name).apply(&config.namespace, all, schema)
+            Namespace::named(name).apply(&config.namespace, all, folder.session)
         })?;
         self.each("namePrefix", "PrefixTransformer", given(&spec.name_prefix), |text, all| {
-            Affix::Prefix.apply(text, &config.name_prefix, all, schema)
+            Affix::Prefix.apply(text, &config.name_prefix, all, folder.session)
         })?;
         self.each("nameSuffix", "SuffixTransformer", given(&spec.name_suffix), |text, all| {
-            Affix::Suffix.apply(text, &config.name_suffix, all, schema)
+            Affix::Suffix.apply(text, &config.name_suffix, all, folder.session)
         })
     }
 
@@ -148,11 +155,11 @@ impl Runner<'_> {
             |patch, all| patch.apply_legacy_json(folder, all),
         )?;
         self.each("replicas", "ReplicaCountTransformer", &spec.replicas, |replicas, all| {
-            replicas.apply(&config.replicas, all)
+            replicas.apply(&config.replicas, all, folder.session.budget)
         })?;
         for (field, images) in [("images", &spec.images), ("imageTags", &spec.image_tags)] {
             self.each(field, "ImageTagTransformer", images, |image, all| {
-                image.apply(&config.images, all)
+                image.apply(&config.images, all, folder.session.budget)
             })?;
         }
         self.all(
@@ -164,8 +171,9 @@ impl Runner<'_> {
     }
 }
 
-fn record(transformer: Option<Origin>, resources: &mut [Resource]) {
-    let Some(transformer) = transformer.map(Rc::new) else { return };
+fn record(transformer: Option<Origin>, resources: &mut [Resource], budget: &Budget) -> Result<()> {
+    let Some(transformer) = transformer.map(Rc::new) else { return Ok(()) };
+    budget.spend(ORIGIN + resources.len() * 4 * size_of::<Rc<Origin>>())?;
     for resource in resources {
         // kustomize notes the transformer by writing all the annotations anew.
         resource.stringify("annotations");
@@ -176,6 +184,7 @@ fn record(transformer: Option<Origin>, resources: &mut [Resource]) {
             Some(_) => history.transformers.push(transformer.clone()),
         }
     }
+    Ok(())
 }
 
 /// The settings of the plugins that have no type of their own.
@@ -196,21 +205,23 @@ struct Settings {
 }
 
 fn run_plugin(plugin: &Resource, folder: &Place<'_>, all: &mut Vec<Resource>) -> Result<()> {
-    let schema = &folder.session.schema.borrow();
     let settings: Settings = plugins::settings(plugin)?;
     let specs = settings.field_specs.as_deref().unwrap_or_default();
     let affix = |affix: Affix, text, all: &mut Vec<Resource>| match settings.field_specs {
         None => Err(invalid!("fieldSpecs is required")),
-        Some(_) => affix.apply(text, specs, all, schema),
+        Some(_) => affix.apply(text, specs, all, folder.session),
     };
     match plugin.kind() {
         "AnnotationsTransformer" => set_pairs(&settings.annotations, specs, all, folder.session),
         "LabelTransformer" => set_pairs(&settings.labels, specs, all, folder.session),
-        "HashTransformer" => hash::add_hashes(all, schema),
-        "ImageTagTransformer" => settings.image_tag.apply(specs, all),
+        "HashTransformer" => hash::add_hashes(all, folder.session),
+        "ImageTagTransformer" => settings.image_tag.apply(specs, all, folder.session.budget),
         "NamespaceTransformer" => {
-            Namespace { name: plugin.namespace().to_owned(), ..plugins::settings(plugin)? }
-                .apply(specs, all, schema)
+            Namespace { name: plugin.namespace().to_owned(), ..plugins::settings(plugin)? }.apply(
+                specs,
+                all,
+                folder.session,
+            )
         }
         "PatchTransformer" => plugins::settings::<Patch>(plugin)?.apply(folder, all),
         "PatchJson6902Transformer" => {
@@ -234,7 +245,7 @@ fn run_plugin(plugin: &Resource, folder: &Place<'_>, all: &mut Vec<Resource>) ->
         "ReplacementTransformer" => {
             settings.replacements.iter().try_for_each(|it| it.apply(folder, all))
         }
-        "ReplicaCountTransformer" => settings.replica.apply(specs, all),
+        "ReplicaCountTransformer" => settings.replica.apply(specs, all, folder.session.budget),
         "ValueAddTransformer" => {
             plugins::settings::<value_add::ValueAdd>(plugin)?.apply(folder, all)
         }
@@ -249,7 +260,8 @@ fn validate(plugin: &Resource, folder: &Place<'_>, resources: &mut Vec<Resource>
         copy.metadata_mut()
             .and_then(|metadata| metadata.get_mut("labels")?.as_map_mut()?.remove("validated-by"));
         copy.stringify("labels");
-        copy.into_json()
+        resource.make_room(folder.session.budget)?;
+        Ok(Digest::of(copy.into_json()?.to_string()))
     };
     let before = resources.iter().map(content).collect::<Result<Vec<_>>>()?;
     run_plugin(plugin, folder, resources)?;

@@ -36,7 +36,7 @@ impl Content {
     fn parse(text: &[u8], file: &str, session: &Session<'_>) -> Result<Self> {
         let documents = session.budget.parse(text, Dialect::Patch)?;
         if documents.first().is_none_or(|first| first.items().is_empty()) {
-            return Resource::all_in(documents, file).map(Self::Merges);
+            return Resource::all_in(documents, file, session.budget).map(Self::Merges);
         }
         let documents = session.budget.parse(text, Dialect::Config)?;
         let items = documents.first().map_or(&[][..], Node::items);
@@ -74,7 +74,7 @@ impl Patch {
                 for resource in
                     resources.iter_mut().filter(|resource| target.selects(resource, schema))
                 {
-                    resource.remember_id(schema);
+                    resource.remember_id(session)?;
                     run_operations(&operations, resource, session)?;
                 }
             }
@@ -192,7 +192,7 @@ fn merge_into(
         [resource.kind(), resource.name(), resource.namespace()].map(str::to_owned);
     let shape = schema.shape_of(&resource.node).or_else(|| schema.shape_of(&patch.node));
     if options.allow_name_change || options.allow_kind_change {
-        resource.remember_id(schema);
+        resource.remember_id(session)?;
     }
     session.budget.admit(0, &patch.node)?;
     let merged = merge::merge_object(&mut resource.node, &patch.node, shape, schema);
@@ -215,6 +215,7 @@ fn run_operations(
     session: &Session<'_>,
 ) -> Result<()> {
     let subject = format!("patching {resource}");
+    resource.make_room(session.budget)?;
     let mut object = resource.take_json()?;
     let patched = operations.iter().try_for_each(|operation| operation.apply(&mut object, session));
     patched.map_err(|error| error.about(subject))?;

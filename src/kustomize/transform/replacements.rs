@@ -3,13 +3,14 @@
 use serde::Deserialize;
 
 use super::{embedded, links};
-use crate::kustomize::error::invalid;
+use crate::kustomize::error::{Problem, invalid};
 use crate::kustomize::field_path::{self, Editor};
 use crate::kustomize::files::{Place, Session};
 use crate::kustomize::resource::{Gvk, Id, Resource, or_default};
 use crate::kustomize::{Matcher, Result, Selector, de};
 use crate::manifest::yaml::{Node, Scalar};
 
+const MAX_PARTS: usize = 100_000;
 const DEFAULT_PATH: &str = "metadata.name";
 
 #[derive(Default, Deserialize)]
@@ -130,6 +131,11 @@ impl Options {
     fn split<'n>(&self, node: &'n mut Node) -> Result<Option<(Vec<String>, &'n mut Scalar)>> {
         match node {
             _ if self.delimiter.is_empty() => Ok(None),
+            Node::Scalar(scalar)
+                if scalar.text.matches(&self.delimiter).nth(MAX_PARTS).is_some() =>
+            {
+                Err(Problem::Limit(MAX_PARTS, "delimiters in one value").into())
+            }
             Node::Scalar(scalar) => {
                 Ok(Some((scalar.text.split(&self.delimiter).map(str::to_owned).collect(), scalar)))
             }
@@ -212,12 +218,22 @@ impl Target {
                     overwrite(field, value);
                     session.budget.admit(rest.len(), field)
                 };
-                Editor { blank: blank.as_ref(), edit: &mut set, enter: &mut |_, _| Ok(0) }
-                    .visit(document, rest)
+                Editor {
+                    budget: session.budget,
+                    blank: blank.as_ref(),
+                    edit: &mut set,
+                    enter: &mut |_, _| Ok(0),
+                }
+                .visit(document, rest)
             })
         };
-        match (Editor { blank: blank.as_ref(), edit: &mut set, enter: &mut enter })
-            .visit(object, path)?
+        match (Editor {
+            budget: session.budget,
+            blank: blank.as_ref(),
+            edit: &mut set,
+            enter: &mut enter,
+        })
+        .visit(object, path)?
         {
             0 => Err(invalid!("there is no such field")),
             _ => Ok(()),

@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 
-use crate::kustomize::Result;
 use crate::kustomize::error::invalid;
 use crate::kustomize::field_spec::{Blank, FieldSpec, set_scalar};
 use crate::kustomize::resource::Resource;
+use crate::kustomize::{Budget, Result};
 use crate::manifest::yaml::Tag;
 
 #[derive(Default, Deserialize)]
@@ -16,7 +16,12 @@ pub struct Replicas {
 }
 
 impl Replicas {
-    pub fn apply(&self, specs: &[FieldSpec], resources: &mut [Resource]) -> Result<()> {
+    pub fn apply(
+        &self,
+        specs: &[FieldSpec],
+        resources: &mut [Resource],
+        budget: &Budget,
+    ) -> Result<()> {
         let mut found = false;
         for resource in
             resources.iter_mut().filter(|resource| resource.names().any(|name| name == self.name))
@@ -27,8 +32,8 @@ impl Replicas {
                     .any(|id| id.name == self.name && spec.gvk().selects(id.gvk))
                 {
                     found = true;
-                    spec.edit(resource, Blank::Scalar, &mut |node| {
-                        set_scalar(node, &self.count.to_string(), Tag::Int)
+                    spec.edit(resource, Blank::Scalar, budget, &mut |node| {
+                        set_scalar(node, &self.count.to_string(), Tag::Int, budget)
                     })?;
                 }
             }

@@ -8,7 +8,7 @@ use crate::kustomize::field_path::{self, Editor};
 use crate::kustomize::field_spec::set_scalar;
 use crate::kustomize::files::Place;
 use crate::kustomize::resource::Resource;
-use crate::kustomize::{Result, Selector, de};
+use crate::kustomize::{Budget, Result, Selector, de};
 use crate::manifest::yaml::{Node, Tag};
 
 #[derive(Default, Deserialize)]
@@ -48,10 +48,10 @@ impl ValueAdd {
             {
                 match target.field_path.as_str() {
                     "metadata/namespace" => {
-                        Namespace::named(value).apply_to(resource, &[], schema)?
+                        Namespace::named(value).apply_to(resource, &[], folder.session)?
                     }
                     _ => target
-                        .write(value, &mut resource.node)
+                        .write(value, &mut resource.node, folder.session.budget)
                         .map_err(|error| resource.blame(error))?,
                 }
             }
@@ -61,15 +61,16 @@ impl ValueAdd {
 }
 
 impl Target {
-    fn write(&self, value: &str, object: &mut Node) -> Result<()> {
+    fn write(&self, value: &str, object: &mut Node, budget: &Budget) -> Result<()> {
         let path: Vec<String> =
             field_path::split(&self.field_path, '/')?.into_iter().map(String::from).collect();
-        let mut edit =
-            |node: &mut Node| set_scalar(node, &self.combine(node.text(), value), Tag::Implied);
+        let mut edit = |node: &mut Node| {
+            set_scalar(node, &self.combine(node.text(), value), Tag::Implied, budget)
+        };
         let mut enter = |_: &mut Node, _: &[String]| {
             Err(invalid!("{} leads through a scalar", self.field_path))
         };
-        Editor { blank: Some(&Node::implied("")), edit: &mut edit, enter: &mut enter }
+        Editor { budget, blank: Some(&Node::implied("")), edit: &mut edit, enter: &mut enter }
             .visit(object, &path)
             .map(drop)
     }

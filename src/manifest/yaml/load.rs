@@ -7,10 +7,16 @@ use base64::Engine as _;
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, StructureStyle};
 
 use super::libyaml_compat::rewrite;
-use super::{Error, List, Map, Node, Problem, Scalar, Style, Tag, resolve};
+use super::{Error, List, Map, Node, Problem, Scalar, Size, Style, Tag, resolve};
 
 pub const MAX_DEPTH: usize = 200;
 pub const MAX_ALIAS_WEIGHT: usize = 64 << 20;
+/// For a text that is no part of a build.
+pub const MAX_BYTES: usize = 128 << 20;
+/// What the parser and the loader keep for an anchor, beside its value.
+const ANCHOR: usize = 256;
+/// Memory is asked for in steps of this size.
+const STEP: usize = 64 << 10;
 /// Each rewritten fault costs another pass over the text.
 const MAX_REREAD: usize = 16 << 20;
 
@@ -35,6 +41,8 @@ struct Open {
 
 #[derive(Default)]
 struct Loader {
+    /// Of memory, taken by the nodes so far.
+    bytes: usize,
     documents: Vec<Node>,
     lines_before: u32,
     dialect: Dialect,
@@ -47,15 +55,26 @@ struct Loader {
 
 /// The documents of a text, bar the empty ones.
 pub fn load(text: &str, dialect: Dialect) -> Result<Vec<Node>, Error> {
-    load_from(0, text, dialect)
+    let mut taken = 0;
+    load_within(0, text, dialect, &mut |bytes| {
+        taken += bytes;
+        taken <= MAX_BYTES
+    })
 }
 
-/// The same for a text that is the later part of a file.
-pub fn load_from(lines_before: u32, text: &str, dialect: Dialect) -> Result<Vec<Node>, Error> {
+/// The same for a text that may be the later part of a file. `grant` is asked for memory as the
+/// nodes grow, and ends the work by refusing.
+pub fn load_within(
+    lines_before: u32,
+    text: &str,
+    dialect: Dialect,
+    grant: &mut dyn FnMut(usize) -> bool,
+) -> Result<Vec<Node>, Error> {
     let (mut text, mut reread) = (Cow::Borrowed(text), 0);
+    let mut allowance = Allowance { granted: 0, grant };
     loop {
         let mut loader = Loader { dialect, lines_before, ..Loader::default() };
-        let Some(fault) = loader.read(&text)? else { return Ok(loader.documents) };
+        let Some(fault) = loader.read(&text, &mut allowance)? else { return Ok(loader.documents) };
         reread += text.len();
         let in_flow = loader.open.last().is_some_and(|open| open.flow);
         let rewritten = rewrite(&text, &fault, in_flow).filter(|_| reread < MAX_REREAD);
@@ -65,9 +84,31 @@ pub fn load_from(lines_before: u32, text: &str, dialect: Dialect) -> Result<Vec<
     }
 }
 
+/// What one pass over a text was granted serves the next too.
+struct Allowance<'a> {
+    granted: usize,
+    grant: &'a mut dyn FnMut(usize) -> bool,
+}
+
+impl Allowance<'_> {
+    /// Lets a debt of less than `step` stand.
+    fn cover(&mut self, bytes: usize, step: usize) -> Result<(), Problem> {
+        let debt = bytes.saturating_sub(self.granted);
+        if debt >= step {
+            (self.grant)(debt).then_some(()).ok_or(Problem::TooLarge)?;
+            self.granted += debt;
+        }
+        Ok(())
+    }
+}
+
 impl Loader {
     /// Returns the fault of syntax at which it stopped, if any.
-    fn read(&mut self, text: &str) -> Result<Option<ScanError>, Error> {
+    fn read(
+        &mut self,
+        text: &str,
+        allowance: &mut Allowance<'_>,
+    ) -> Result<Option<ScanError>, Error> {
         let options = granit_parser::options! {
             block_scalar_eof_without_line_feed: true,
             block_scalar_indent_at_least_one: true,
@@ -79,8 +120,14 @@ impl Loader {
                 Err(fault) => return Ok(Some(fault)),
             };
             self.line = self.lines_before + span.start.line() as u32;
-            self.accept(event).map_err(|problem| Error { line: self.line, problem })?;
+            let accepted = self.accept(event).and_then(|()| {
+                // A long collection is in memory twice more while it is being gathered.
+                let gathering = 2 * self.pending.len() * size_of::<Node>();
+                allowance.cover(self.bytes + gathering, STEP)
+            });
+            accepted.map_err(|problem| Error { line: self.line, problem })?;
         }
+        allowance.cover(self.bytes, 1).map_err(|problem| Error { line: self.line, problem })?;
         Ok(None)
     }
 
@@ -94,6 +141,7 @@ impl Loader {
                 if let Some(tag) = tag {
                     apply_tag(&mut scalar, tag.core_suffix().unwrap_or(tag.suffix()))?;
                 }
+                self.bytes += scalar.text.len();
                 self.finish(Node::Scalar(scalar), anchor_id)
             }
             Event::SequenceStart { style, anchor_id, .. }
@@ -148,15 +196,18 @@ impl Loader {
     fn finish(&mut self, node: Node, anchor: usize) -> Result<(), Problem> {
         if anchor != 0 {
             self.charge(&node)?;
+            self.bytes += ANCHOR;
             self.anchors.insert(anchor, node.clone());
         }
+        self.bytes += size_of::<Node>();
         self.pending.push(node);
         Ok(())
     }
 
     fn charge(&mut self, copy: &Node) -> Result<(), Problem> {
-        let (depth, weight) = copy.depth_and_weight();
-        self.alias_weight += weight;
+        let Size { depth, bytes, .. } = copy.size();
+        self.alias_weight += bytes;
+        self.bytes += bytes;
         if self.alias_weight > MAX_ALIAS_WEIGHT {
             Err(Problem::AliasExpansion)
         } else if self.open.len() + depth > MAX_DEPTH {
@@ -233,7 +284,7 @@ fn apply_tag(scalar: &mut Scalar, name: &str) -> Result<(), Problem> {
 
 fn repeated_key(entries: &[(Scalar, Node)]) -> Option<&Scalar> {
     let mut keys = entries.iter().map(|(key, _)| key);
-    if entries.len() > 24 {
+    if entries.len() > Map::FEW {
         let mut seen = HashSet::with_capacity(entries.len());
         return keys.find(|key| !seen.insert(key.text.as_str()));
     }

@@ -8,15 +8,18 @@ mod node;
 mod print;
 mod resolve;
 mod restyle;
+mod size;
 mod write;
 
 use serde_json::Value;
 
 pub use encoding::decode;
-pub use load::{Dialect, MAX_DEPTH, load, load_from};
+pub use load::{Dialect, MAX_DEPTH, load, load_within};
 pub use node::{List, Map, Node, Scalar, Style, Tag};
 pub use print::{print, prints_plain};
 pub use restyle::{go_json, print_as_sops_does, print_as_written, rewrite_as_go_does};
+
+pub use size::Size;
 
 /// A fault in a YAML text. It never quotes a value, which could be a secret.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -42,6 +45,8 @@ pub enum Problem {
     AliasCycle,
     #[error("aliases expand to more than {} MiB", load::MAX_ALIAS_WEIGHT >> 20)]
     AliasExpansion,
+    #[error("the values take more than {} MiB of memory", load::MAX_BYTES >> 20)]
+    TooLarge,
     #[error("values are nested more than {MAX_DEPTH} deep")]
     TooDeep,
     #[error("the value is not {0}")]

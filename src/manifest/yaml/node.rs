@@ -1,6 +1,8 @@
 //! A document as it was written. Unlike a JSON value, a scalar keeps its text and its quotes,
 //! which decide what an edit turns it into.
 
+use std::collections::HashMap;
+
 use compact_str::{CompactString, ToCompactString};
 use serde_json::Value;
 
@@ -107,7 +109,29 @@ impl Scalar {
     }
 }
 
+/// Finds the keys of a map, in constant time however many there are.
+pub struct Index<'a>(&'a Map, HashMap<&'a str, usize>);
+
+impl<'a> Index<'a> {
+    pub fn position(&self, key: &str) -> Option<usize> {
+        if self.1.is_empty() { self.0.position(key) } else { self.1.get(key).copied() }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&'a Node> {
+        Some(&self.0.entries.get(self.position(key)?)?.1)
+    }
+}
+
 impl Map {
+    /// Up to this many keys are searched sooner than they are hashed.
+    pub const FEW: usize = 24;
+
+    pub fn index(&self) -> Index<'_> {
+        let many = if self.entries.len() > Self::FEW { &self.entries[..] } else { &[] };
+        let keys = many.iter().enumerate().rev().map(|(at, (key, _))| (key.text.as_str(), at));
+        Index(self, keys.collect())
+    }
+
     pub fn position(&self, key: &str) -> Option<usize> {
         self.entries.iter().position(|(name, _)| name.text == key)
     }
@@ -230,18 +254,6 @@ impl Node {
             Self::List(list) => list.items.first().map_or(0, Self::line),
             Self::Map(map) => map.entries.first().map_or(0, |(key, _)| key.line),
         }
-    }
-
-    /// How many collections deep the node is, and about how many bytes of memory it takes.
-    pub fn depth_and_weight(&self) -> (usize, usize) {
-        let own = size_of::<Self>() + self.text().len();
-        let items = self.items().iter().map(|item| (0, item));
-        let values =
-            self.entries().iter().map(|(key, value)| (size_of::<Scalar>() + key.text.len(), value));
-        items.chain(values).fold((0, own), |(deepest, total), (key, child)| {
-            let (depth, weight) = child.depth_and_weight();
-            (deepest.max(depth + 1), total + key + weight)
-        })
     }
 
     pub fn into_json(self) -> Result<Value, Error> {

@@ -94,19 +94,27 @@ pub fn number(number: &Number) -> String {
     }
 }
 
-/// By insertion, because the order is not a total one and `sort_by` may panic on such. The keys
-/// arrive almost sorted.
 fn sorted(object: &Map<String, Value>) -> Vec<(&String, &Value)> {
-    let mut entries: Vec<(&String, &Value)> = Vec::with_capacity(object.len());
-    for entry in object {
-        let precedes = |other: &(&String, &Value)| !comes_before(entry.0, other.0);
-        if entries.last().is_none_or(precedes) {
-            entries.push(entry);
-        } else {
-            entries.insert(entries.partition_point(precedes), entry);
-        }
-    }
+    let mut entries: Vec<_> = object.iter().collect();
+    merge_sort(&mut entries);
     entries
+}
+
+/// The order is not a total one, and `sort_by` may panic on such.
+fn merge_sort(entries: &mut [(&String, &Value)]) {
+    if entries.is_sorted_by(|a, b| !comes_before(b.0, a.0)) {
+        return;
+    }
+    let (left, right) = entries.split_at_mut(entries.len() / 2);
+    merge_sort(left);
+    merge_sort(right);
+    let (mut merged, mut right) = (Vec::new(), right.iter().copied().peekable());
+    for entry in left {
+        merged.extend(std::iter::from_fn(|| right.next_if(|other| comes_before(other.0, entry.0))));
+        merged.push(*entry);
+    }
+    merged.extend(right);
+    entries.copy_from_slice(&merged);
 }
 
 /// Letters sort after other characters, and runs of digits by their value.

@@ -12,22 +12,29 @@ use parking_lot::Mutex;
 
 use crate::git::{self, Submodules};
 use crate::helm::render::Helm;
-use crate::kustomize::{Decryptor, Outside, Remote, Render, Snapshot};
+use crate::kustomize::{DEFAULT_MEMORY_MIB, Decryptor, Outside, Remote, Render, Snapshot};
 use crate::manifest::Digest;
 use crate::sops::Keys;
 use crate::tree::Memory;
 
 const MOST_REMOTES: usize = 256;
 
-pub struct Options {
-    pub cache_dir: PathBuf,
+/// What builds may ask for beyond their files.
+#[derive(Clone, Copy)]
+pub struct Allowed {
     pub remote_bases: bool,
     pub helm: bool,
+    pub memory_mib: u32,
+}
+
+impl Allowed {
+    pub const ALL: Self = Self { remote_bases: true, helm: true, memory_mib: DEFAULT_MEMORY_MIB };
 }
 
 /// Shared by all builds, so that a remote which many use is resolved once.
 pub struct World {
-    options: Options,
+    cache_dir: PathBuf,
+    allowed: Allowed,
     repositories: git::Anonymous,
     /// The least recently used comes first.
     remotes: Mutex<IndexMap<Remote, Slot>>,
@@ -36,9 +43,13 @@ pub struct World {
 type Slot = Arc<Mutex<Option<(Instant, Snapshot)>>>;
 
 impl World {
-    pub fn new(options: Options) -> Self {
-        let repositories = git::Anonymous::new(options.cache_dir.clone());
-        Self { options, repositories, remotes: Mutex::default() }
+    pub fn new(cache_dir: PathBuf, allowed: Allowed) -> Self {
+        let repositories = git::Anonymous::new(cache_dir.clone());
+        Self { cache_dir, allowed, repositories, remotes: Mutex::default() }
+    }
+
+    pub fn allowed(&self) -> Allowed {
+        self.allowed
     }
 
     /// The world for one build. A remote that was resolved more than `max_age` ago is resolved
@@ -77,11 +88,10 @@ impl View<'_> {
     }
 
     fn helm(&self) -> Result<Helm, String> {
-        if !self.world.options.helm {
+        if !self.world.allowed.helm {
             return Err("Helm charts need --enable-helm".to_owned());
         }
-        Helm::new(&self.world.options.cache_dir, self.time_left())
-            .map_err(|error| error.to_string())
+        Helm::new(&self.world.cache_dir, self.time_left()).map_err(|error| error.to_string())
     }
 
     fn resolve(&self, remote: &Remote) -> Result<Snapshot, String> {
@@ -89,7 +99,7 @@ impl View<'_> {
             Remote::Repository { url, reference, submodules } => {
                 let submodules = if *submodules { Submodules::Recurse } else { Submodules::Skip };
                 let reference = Some(reference.as_str()).filter(|name| !name.is_empty());
-                std::fs::create_dir_all(&self.world.options.cache_dir)
+                std::fs::create_dir_all(&self.world.cache_dir)
                     .map_err(|error: io::Error| error.to_string())?;
                 let checkout =
                     self.world.repositories.checkout(url, reference, submodules, self.time_left());
@@ -118,7 +128,7 @@ impl View<'_> {
 
 impl Outside for View<'_> {
     fn fetch(&self, remote: &Remote) -> Result<Snapshot, String> {
-        if !self.world.options.remote_bases {
+        if !self.world.allowed.remote_bases {
             return Err("remote content is turned off by --no-remote-bases".to_owned());
         }
         let slot = self.world.slot(remote);

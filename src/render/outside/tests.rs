@@ -5,13 +5,18 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::json;
 
 use super::*;
-use crate::kustomize::{Recipe, Substitution, build};
+use crate::kustomize::{Budget, Outcome, Recipe, Substitution};
+use crate::manifest::Manifest;
 use crate::sops::tests::Fixture;
 
 const LONG: Duration = Duration::from_secs(600);
 
 fn world() -> World {
-    World::new(Options { cache_dir: std::env::temp_dir(), remote_bases: true, helm: false })
+    World::new(std::env::temp_dir(), Allowed { helm: false, ..Allowed::ALL })
+}
+
+fn build(tree: &Memory, recipe: &Recipe, outside: &dyn Outside) -> Outcome<Manifest> {
+    crate::kustomize::build(tree, recipe, outside, &Budget::alone(64), Ok)
 }
 
 fn including(url: &str) -> Memory {
