@@ -136,7 +136,7 @@ impl Planner<'_> {
             Kustomization::KIND => KUSTOMIZE_CONTROLLER,
             _ => return false,
         };
-        OtherController::observe(self.client, lease).await.is_active()
+        OtherController::observe_flux(self.client, lease, None).await.is_active()
     }
 
     /// An upgrade may be running on such a node, so it is not for us to put it back into service.

@@ -8,8 +8,8 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 use flate2::Crc;
 use gix::ObjectId as Id;
@@ -125,6 +125,8 @@ enum Place {
 pub struct Store {
     place: Place,
     backing: Arc<Backing>,
+    /// Earlier files, which take room for as long as one of their objects is held.
+    replaced: Vec<Weak<Backing>>,
     objects: HashMap<Id, Object>,
     end: u64,
 }
@@ -158,7 +160,8 @@ impl Store {
         let mut magic = [0; MAGIC.len()];
         let is_ours = file.read_exact_at(&mut magic, 0).is_ok() && magic == MAGIC;
         let backing = Arc::new(Backing { file, damaged: AtomicBool::new(false) });
-        let mut store = Self { place, backing, objects: HashMap::new(), end: MAGIC.len() as u64 };
+        let end = MAGIC.len() as u64;
+        let mut store = Self { place, backing, replaced: Vec::new(), objects: HashMap::new(), end };
         while let Some(object) = store.sound_record_at_end().filter(|_| is_ours) {
             store.end = object.start + object.size;
             store.objects.insert(object.id, object);
@@ -267,16 +270,40 @@ impl Store {
         }
     }
 
-    /// Moves to a new file that holds only the objects `kept`.
+    /// Forgets what was written since the store had this size. None of it may be held.
+    pub fn roll_back(&mut self, size: u64) {
+        self.objects.retain(|_, object| object.start <= size);
+        self.end = size;
+    }
+
+    /// Frees all its room at once. Whoever still holds an object finds it damaged.
+    pub fn empty(self) {
+        for backing in self.replaced.iter().filter_map(Weak::upgrade).chain([self.backing]) {
+            backing.damaged.store(true, Ordering::Relaxed);
+            backing.file.set_len(0).ok();
+        }
+    }
+
+    /// Moves to a new file that holds only the objects `kept`. If that fails, nothing has changed.
     pub fn keep_only(&mut self, kept: impl IntoIterator<Item = Id>) -> Result<(), Error> {
         let mut next = match &self.place {
-            Place::Unnamed(folder) => Self::temporary(folder)?,
+            Place::Unnamed(folder) => self.copy(kept, Self::temporary(folder)?)?,
             Place::Named(path) => {
-                fs::remove_file(path).ok();
-                Self::open(path)?
+                let folder = path.parent().unwrap_or(path);
+                let new = tempfile::Builder::new().suffix(".objects").tempfile_in(folder)?;
+                let next = self.copy(kept, Self::open(new.path())?)?;
+                new.persist(path).map_err(io::Error::from)?;
+                Self { place: Place::Named(path.clone()), ..next }
             }
         };
-        for id in kept {
+        next.replaced = self.replaced.drain(..).filter(|it| it.strong_count() > 0).collect();
+        next.replaced.push(Arc::downgrade(&self.backing));
+        *self = next;
+        Ok(())
+    }
+
+    fn copy(&self, ids: impl IntoIterator<Item = Id>, mut next: Self) -> Result<Self, Error> {
+        for id in ids {
             let object = self.get(id)?;
             let start = next.end + HEADER as u64;
             let mut file = &next.backing.file;
@@ -284,7 +311,6 @@ impl Store {
             io::copy(&mut object.open(), &mut file)?;
             next.seal(Object { start, backing: next.backing.clone(), ..*object })?;
         }
-        *self = next;
-        Ok(())
+        Ok(next)
     }
 }

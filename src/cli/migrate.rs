@@ -251,7 +251,7 @@ impl<'a> Session<'a> {
         let mut state = store.load().await?;
         // Without it, the controller would take the inventory for one of its own cluster.
         if let Some(remote) = &self.remote {
-            state.record.target = Some(remote.cluster.id().await?.clone());
+            state.record.target = Some(remote.cluster_id().await?.clone());
         }
         let mut destination = Destination { build, delivery, state: &mut state, store: &store };
         let is_optional = self.args.all && stored.is_none();

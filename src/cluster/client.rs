@@ -37,6 +37,9 @@ pub struct Client {
     http: kube::Client,
     server: Arc<str>,
     impersonated: Option<Arc<str>>,
+    /// Where its credentials are from, to name when they are refused.
+    origin: Option<Arc<str>>,
+    pub(super) ignores_skip_verify: bool,
     fenced: bool,
     pub(super) discovery: Arc<Discovery>,
 }
@@ -157,6 +160,8 @@ impl Client {
             http,
             server: server.into(),
             impersonated: None,
+            origin: None,
+            ignores_skip_verify: false,
             fenced: true,
             discovery: Arc::default(),
         }
@@ -166,6 +171,10 @@ impl Client {
     pub fn as_service_account(&self, namespace: &str, name: &str) -> Self {
         let user = format!("system:serviceaccount:{namespace}:{name}");
         Self { impersonated: Some(user.into()), ..self.clone() }
+    }
+
+    pub fn with_origin(&self, origin: Option<String>) -> Self {
+        Self { origin: origin.map(Arc::from), ..self.clone() }
     }
 
     /// For the election itself, which writes when this process does not lead.
@@ -347,6 +356,21 @@ impl Client {
             .map_err(|_| Error::Timeout(REQUEST_TIMEOUT))?
     }
 
+    fn explain(&self, mut error: Error) -> Error {
+        match (&mut error, &self.origin) {
+            (Error::Refused(refusal), Some(origin)) if refusal.code == 401 => {
+                refusal.message += &format!(": renew the credentials in {origin}");
+            }
+            (Error::Unreachable(why), _)
+                if self.ignores_skip_verify && why.contains("certificate") =>
+            {
+                *why += "; insecure-skip-tls-verify counts only with --insecure-kubeconfig-tls";
+            }
+            _ => {}
+        }
+        error
+    }
+
     /// Sends until the answer is no 429, which is safe to repeat because the server did nothing.
     /// The caller sets the deadline.
     pub(super) async fn open(&self, call: &Call) -> Result<Response<Body>, Error> {
@@ -357,13 +381,13 @@ impl Client {
             }
             let response = self.http.send(self.request(call)?).await;
             super::traffic::count(&call.method, response.as_ref().ok().map(Response::status));
-            let response = response.map_err(|error| Error::unreachable(&error))?;
+            let response = response.map_err(|error| self.explain(Error::unreachable(&error)))?;
             let status = response.status();
             if status.is_success() {
                 return Ok(response);
             }
             if status != http::StatusCode::TOO_MANY_REQUESTS || retries == THROTTLED_RETRIES {
-                return Err(Error::refused(status, &collect(response).await?));
+                return Err(self.explain(Error::refused(status, &collect(response).await?)));
             }
             let asked = response
                 .headers()

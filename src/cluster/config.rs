@@ -31,6 +31,13 @@ pub enum ConnectError {
     Forbidden(&'static str),
 }
 
+/// Whether the certificate of a server is verified.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verification {
+    Always,
+    UnlessKubeconfigSkips,
+}
+
 impl Client {
     /// Finds the cluster as kubectl does, and falls back to the Pod's own account.
     pub async fn connect(
@@ -41,6 +48,7 @@ impl Client {
             Some(path) => Kubeconfig::read_from(path).map_err(unusable)?,
             None => match (read_default(), Config::incluster()) {
                 (Ok(file), _) => file,
+                (Err(error), _) if !is_absent(&error) => return Err(unusable(error)),
                 (Err(_), Ok(config)) if context.is_none() => return Self::from_config(config),
                 (Err(error), _) => return Err(ConnectError::NoConfig(error.to_string())),
             },
@@ -51,16 +59,29 @@ impl Client {
     }
 
     /// A tenant can write this kubeconfig, so it may run no program and read no file.
-    pub async fn from_untrusted(kubeconfig: &[u8]) -> Result<Self, ConnectError> {
+    pub async fn from_untrusted(
+        kubeconfig: &[u8],
+        tls: Verification,
+    ) -> Result<Self, ConnectError> {
         // The parser's own message can quote a token.
         let malformed = || ConnectError::Unusable("it is not a kubeconfig in YAML".into());
         let text = std::str::from_utf8(kubeconfig).map_err(|_| malformed())?;
-        let file =
+        let mut file =
             Kubeconfig::from_yaml(text.trim_start_matches('\u{feff}')).map_err(|_| malformed())?;
         if let Some(field) = local_access(&file) {
             return Err(ConnectError::Forbidden(field));
         }
-        Self::from_config(configure(file, &KubeConfigOptions::default()).await?)
+        // As in Flux, only serviceAccountName impersonates.
+        for user in file.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
+            (user.impersonate, user.impersonate_uid) = (None, None);
+            (user.impersonate_groups, user.impersonate_user_extra) = (None, None);
+        }
+        let mut config = configure(file, &KubeConfigOptions::default()).await?;
+        let insists =
+            tls == Verification::Always && std::mem::take(&mut config.accept_invalid_certs);
+        let mut client = Self::from_config(config)?;
+        client.ignores_skip_verify = insists;
+        Ok(client)
     }
 
     fn from_config(mut config: Config) -> Result<Self, ConnectError> {
@@ -82,7 +103,17 @@ fn read_default() -> Result<Kubeconfig, KubeconfigError> {
     let mut files =
         std::env::split_paths(&listed).filter(|it| it.exists()).map(Kubeconfig::read_from);
     let first = files.next().unwrap_or_else(Kubeconfig::read)?;
-    files.try_fold(first, |all, next| all.merge(next?))
+    files.try_fold(first, |mut all, next| {
+        all.current_context.take_if(|name| name.is_empty());
+        all.merge(next?)
+    })
+}
+
+fn is_absent(error: &KubeconfigError) -> bool {
+    match error {
+        KubeconfigError::ReadConfig(_, path) => !path.exists(),
+        other => matches!(other, KubeconfigError::FindPath),
+    }
 }
 
 /// As in kubectl, the environment's proxy is not for a server on this machine.

@@ -1,5 +1,6 @@
 //! Whether another controller is at work, judged by its leader-election Lease.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
@@ -7,16 +8,51 @@ use serde::Deserialize;
 use tokio::sync::{Notify, watch};
 
 use super::{Cache, Client, Filter, Resource, Task};
-use crate::manifest::NamespacedName;
+use crate::manifest::{Digest, NamespacedName};
 
 pub const LEASE: Resource = Resource::namespaced("coordination.k8s.io", "v1", "Lease", "leases");
 
-pub const SOURCE_CONTROLLER: &str = "source-controller-leader-election";
-pub const KUSTOMIZE_CONTROLLER: &str = "kustomize-controller-leader-election";
+pub const SOURCE_CONTROLLER: FluxLease = FluxLease("source-controller-leader-election");
+pub const KUSTOMIZE_CONTROLLER: FluxLease = FluxLease("kustomize-controller-leader-election");
 
 pub const UPGRADE_CONTROLLER: &str = "system-upgrade-controller";
 /// Begins the identity of every Lease that holdfast holds.
 pub const HOLDER_PREFIX: &str = "holdfast_";
+
+/// Keeps a field selector within the length of a URL.
+const MOST_EXCLUDED: usize = 100;
+
+/// The name of a Flux controller's Lease. With `--watch-label-selector`, it gets a suffix.
+#[derive(Clone, Copy)]
+pub struct FluxLease(pub &'static str);
+
+impl FluxLease {
+    /// The suffix is a digest of the selector as it was written.
+    pub fn of_shard(self, selector: &str) -> String {
+        format!("{}-{:.8}", self.0, Digest::of(selector).hex())
+    }
+
+    /// With or without a shard.
+    pub fn is_named(self, name: &str) -> bool {
+        let is_digest = |it: &str| it.len() == 8 && it.bytes().all(|it| it.is_ascii_hexdigit());
+        name.strip_prefix(self.0)
+            .is_some_and(|rest| rest.is_empty() || rest.strip_prefix('-').is_some_and(is_digest))
+    }
+
+    /// Admits those of any shard. The server cannot select by the start of a name, so this names
+    /// the other Leases that there are now, whose renewals would else all be sent.
+    pub async fn filter(self, client: &Client) -> Filter {
+        let mut filter = Filter::default();
+        filter.fields = "metadata.namespace!=kube-node-lease".into();
+        let all = client.list(&LEASE, &filter.clone().metadata()).await.unwrap_or_default();
+        let names = all.iter().filter_map(|lease| lease["metadata"]["name"].as_str());
+        let others: BTreeSet<_> = names.filter(|name| !self.is_named(name)).collect();
+        for name in others.into_iter().take(MOST_EXCLUDED) {
+            filter.fields += &format!(",metadata.name!={name}");
+        }
+        filter
+    }
+}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -40,7 +76,7 @@ impl LeaseSpec {
     }
 }
 
-/// Follows the Leases of one name, in whichever namespace.
+/// Follows the Leases of one controller, in whichever namespace.
 pub struct OtherController {
     active: watch::Receiver<bool>,
     _task: Task,
@@ -49,21 +85,37 @@ pub struct OtherController {
 impl OtherController {
     /// Returns once it is known whether the other controller is active.
     pub async fn observe(client: &Client, lease_name: &str) -> Self {
-        Self::follow(client, Filter::named(lease_name), LeaseSpec::held_by_other_until).await
+        Self::follow(client, Filter::named(lease_name), |_| true, LeaseSpec::held_by_other_until)
+            .await
+    }
+
+    /// The same for a Flux controller. With a `shard`, one that has another shard does not count.
+    pub async fn observe_flux(client: &Client, lease: FluxLease, shard: Option<&str>) -> Self {
+        let of_shard = shard.map(|selector| lease.of_shard(selector));
+        let counts = move |name: &str| match &of_shard {
+            Some(of_shard) => name == lease.0 || name == of_shard,
+            None => lease.is_named(name),
+        };
+        Self::follow(client, lease.filter(client).await, counts, LeaseSpec::held_by_other_until)
+            .await
     }
 
     /// The same for whoever holds one Lease, be it another holdfast.
     pub async fn holder_of(client: &Client, lease: &NamespacedName) -> Self {
         let filter = Filter::named(&lease.name).within(&lease.namespace);
-        Self::follow(client, filter, LeaseSpec::held_until).await
+        Self::follow(client, filter, |_| true, LeaseSpec::held_until).await
     }
 
     async fn follow(
         client: &Client,
         filter: Filter,
+        counts: impl Fn(&str) -> bool + Send + Sync + 'static,
         held_until: fn(&LeaseSpec) -> Option<DateTime<Utc>>,
     ) -> Self {
-        let decode = |lease: &serde_json::Value| LeaseSpec::deserialize(&lease["spec"]).ok();
+        let decode = move |lease: &serde_json::Value| {
+            counts(lease["metadata"]["name"].as_str()?).then_some(())?;
+            LeaseSpec::deserialize(&lease["spec"]).ok()
+        };
         let leases = Cache::start(client, &LEASE, filter, decode);
         let changed = Arc::new(Notify::new());
         let wake = changed.clone();
@@ -101,5 +153,18 @@ impl OtherController {
 
     pub fn subscribe(&self) -> watch::Receiver<bool> {
         self.active.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shard_adds_a_digest_of_its_selector() {
+        let name = SOURCE_CONTROLLER.of_shard("!sharding.fluxcd.io/key");
+        assert_eq!(name, "source-controller-leader-election-42da7484");
+        assert!(SOURCE_CONTROLLER.is_named(&name) && !KUSTOMIZE_CONTROLLER.is_named(&name));
+        assert!(!SOURCE_CONTROLLER.is_named("source-controller-leader-election-old"));
     }
 }

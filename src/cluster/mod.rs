@@ -22,7 +22,7 @@ mod watch;
 pub use backoff::Backoff;
 pub use cache::Cache;
 pub use client::{Client, Deleted, Filter, Mode, OWN_MANAGER};
-pub use config::ConnectError;
+pub use config::{ConnectError, Verification};
 pub use discovery::Catalog;
 pub use error::{Error, Refusal, retrying};
 pub use resource::{Address, Resource};

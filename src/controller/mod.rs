@@ -50,10 +50,7 @@ struct Context {
 impl Context {
     /// Whether this process, and not another shard, reconciles the object.
     fn is_mine(&self, meta: &Meta) -> bool {
-        self.options
-            .watch_label_selector
-            .as_ref()
-            .is_none_or(|selector| selector.matches(|key| meta.label(key)))
+        self.options.shard().is_none_or(|shard| shard.selector.matches(|key| meta.label(key)))
     }
 
     /// The object, if this process reconciles it.

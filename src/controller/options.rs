@@ -1,10 +1,12 @@
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use clap::ArgAction;
 
 use super::http::parse_address;
+use crate::cluster::Verification;
 use crate::kustomize::DEFAULT_MEMORY_MIB;
 use crate::manifest::LabelSelector;
 
@@ -25,13 +27,16 @@ pub struct Options {
     pub leader_elect: bool,
     /// Reconcile only the sources and Kustomizations with these labels
     #[arg(long, value_name = "SELECTOR")]
-    pub watch_label_selector: Option<LabelSelector>,
+    pub watch_label_selector: Option<Shard>,
     /// Refuse a Kustomization that refers to another namespace
     #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub no_cross_namespace_refs: bool,
     /// Refuse bases and files from outside the source
     #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub no_remote_bases: bool,
+    /// Obey insecure-skip-tls-verify in the kubeconfig of a Kustomization
+    #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub insecure_kubeconfig_tls: bool,
     /// The ServiceAccount of a Kustomization that names none
     #[arg(long, value_name = "NAME")]
     pub default_service_account: Option<String>,
@@ -60,7 +65,34 @@ pub struct Options {
     pub plans: super::plan::Options,
 }
 
+#[derive(Clone)]
+pub struct Shard {
+    pub selector: LabelSelector,
+    /// As it was written, which is what Flux names its Lease after.
+    pub text: String,
+}
+
+impl FromStr for Shard {
+    type Err = <LabelSelector as FromStr>::Err;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(Self { selector: text.parse()?, text: text.into() })
+    }
+}
+
 impl Options {
+    /// `None` if every object is this process's.
+    pub(super) fn shard(&self) -> Option<&Shard> {
+        self.watch_label_selector.as_ref().filter(|shard| !shard.selector.is_empty())
+    }
+
+    pub(super) fn kubeconfig_verification(&self) -> Verification {
+        match self.insecure_kubeconfig_tls {
+            true => Verification::UnlessKubeconfigSkips,
+            false => Verification::Always,
+        }
+    }
+
     /// Each address to listen on, with its flag.
     pub(super) fn addresses(&self) -> Vec<(&'static str, SocketAddr)> {
         let all = [

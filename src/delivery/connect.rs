@@ -14,7 +14,7 @@ pub async fn connect(
 ) -> Result<Connection, Problem> {
     let account = cluster.account.clone();
     let Some(secret) = &cluster.kubeconfig else {
-        return Ok(Connection::new(env.home().clone(), false, account));
+        return Ok(Connection::new(env.home().clone(), None, account));
     };
     let key = NamespacedName::new(&owner.key.namespace, &secret.name);
     let unusable = |why: &str| Problem::failed(format!("spec.kubeConfig: Secret {key}: {why}"));
@@ -25,5 +25,5 @@ pub async fn connect(
     let text = keys.iter().find_map(|key| data.get(*key));
     let text = text.ok_or_else(|| unusable(&format!("it has no key {}", keys.join(" or "))))?;
     let remote = env.remote(text).await.map_err(|why| unusable(&why))?;
-    Ok(Connection::new(remote, true, account))
+    Ok(Connection::new(remote, Some(&key), account))
 }

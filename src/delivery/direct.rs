@@ -15,7 +15,7 @@ use tokio::sync::OnceCell;
 use super::sync_policy::Policy;
 use super::{Actor, Age, Environment, Newest, Options, OwnerObject, Owners, SourceState};
 use crate::changeset::Owner;
-use crate::cluster::{Client, Error, Filter, Resource, store};
+use crate::cluster::{Client, Error, Filter, Resource, Verification, store};
 use crate::manifest::Digest;
 use crate::render::{self, BuildCache, Reader, World};
 use crate::source::once::{Once, Revision};
@@ -204,8 +204,9 @@ impl Environment for Direct<'_> {
 
     fn remote<'a>(&'a self, kubeconfig: &'a [u8]) -> BoxFuture<'a, Result<Arc<Cluster>, String>> {
         let connect = async move {
-            let client =
-                Client::from_untrusted(kubeconfig).await.map_err(|error| error.to_string())?;
+            let client = Client::from_untrusted(kubeconfig, Verification::UnlessKubeconfigSkips)
+                .await
+                .map_err(|error| error.to_string())?;
             Ok(Cluster::new(client, None))
         };
         async move { remembered(&self.remotes, &Digest::of(kubeconfig), connect).await }.boxed()

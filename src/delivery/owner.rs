@@ -97,7 +97,7 @@ impl OwnerObject {
     /// It is known even where the rest of the spec is refused.
     pub fn cluster(&self, options: &Options) -> Option<Result<ClusterRef, Problem>> {
         let Self::Kustomization(object) = self;
-        Some(ClusterRef::of(object.spec.as_ref().ok()?, &object.meta.namespace, options))
+        Some(ClusterRef::of(object.spec.as_ref().ok()?, &object.meta.key(), options))
     }
 
     /// The folder of its source that it builds.

@@ -35,7 +35,7 @@ impl Run<'_> {
             }
             (false, None) => {}
         }
-        let (now, recorded) = (connection.cluster.id().await?, state.record.target.take());
+        let (now, recorded) = (connection.cluster_id().await?, state.record.target.take());
         // A command may reach the cluster by another address than the controller does.
         let target = recorded.filter(|_| !self.is_controller()).unwrap_or_else(|| now.clone());
         state.record.target = connection.is_remote.then_some(target);
@@ -51,7 +51,7 @@ impl Run<'_> {
         state: &State,
         connection: &Connection,
     ) -> Result<bool, Error> {
-        let cluster = connection.cluster.id().await?;
+        let cluster = connection.cluster_id().await?;
         if let Some(recorded) = &state.record.target {
             return Ok(recorded.is_same(cluster));
         }

@@ -85,7 +85,7 @@ impl Delivery {
         let is_requested = object.as_ref().is_some_and(|it| it.status().is_requested);
         Ok(Self {
             renderer: Box::new(Kustomize::new(&key.namespace, &source, spec)),
-            cluster: ClusterRef::of(spec, &key.namespace, options)?,
+            cluster: ClusterRef::of(spec, &key, options)?,
             prune: spec.prune,
             force: spec.force,
             deletion_policy: spec.deletion_policy.unwrap_or(DeletionPolicy::MirrorPrune),
@@ -150,15 +150,18 @@ impl Delivery {
 }
 
 impl ClusterRef {
-    pub fn of(spec: &Spec, namespace: &str, options: &Options) -> Result<Self, Problem> {
+    pub fn of(spec: &Spec, key: &NamespacedName, options: &Options) -> Result<Self, Problem> {
         let missing = || Problem::invalid("spec.kubeConfig needs a secretRef".into());
         let kubeconfig =
             spec.kube_config.as_ref().map(|it| it.secret_ref.clone().ok_or_else(missing));
-        let names = [&spec.service_account_name, &options.default_service_account];
+        // The flag comes from this Kustomization, so it must not be able to lock that out.
+        let is_own = *key == NamespacedName::new(&options.home_namespace, crate::install::NAME);
+        let default = options.default_service_account.as_ref().filter(|_| !is_own);
+        let names = [spec.service_account_name.as_ref(), default];
         let account = names.into_iter().flatten().find(|name| !name.is_empty());
         Ok(Self {
             kubeconfig: kubeconfig.transpose()?,
-            account: account.map(|name| NamespacedName::new(namespace, name)),
+            account: account.map(|name| NamespacedName::new(&key.namespace, name)),
         })
     }
 }

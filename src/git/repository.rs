@@ -50,6 +50,11 @@ impl Repository {
         self.store.is_intact()
     }
 
+    /// Frees its room at once, even while files of it are held.
+    pub fn empty(self) {
+        self.store.empty();
+    }
+
     /// The files of a commit. What is not here yet is fetched, or without a session is an error.
     pub fn files(
         &mut self,
@@ -128,7 +133,11 @@ impl Repository {
             None => (vec![root], History::Latest { have }),
         };
         let pack = session.fetch(&wants, history)?;
+        let before = self.store.size();
         let unpacked = pack::unpack(pack, &mut self.store, session.deadline);
+        if unpacked.is_err() {
+            self.store.roll_back(before);
+        }
         self.store.trim()?;
         match unpacked {
             Ok(()) if self.is_whole(root) => Ok(()),

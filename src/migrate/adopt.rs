@@ -31,7 +31,7 @@ impl Migration<'_> {
             ids.iter().filter_map(|id| Some(&destination.build.find(id)?.id)).collect();
         delivery::Adoption {
             delivery: destination.delivery,
-            connection: Connection::new(Cluster::new(self.target.clone(), None), false, None),
+            connection: Connection::new(Cluster::new(self.target.clone(), None), None, None),
             build: destination.build.only(|rendered| written.contains(&rendered.id)),
         }
     }

@@ -10,7 +10,7 @@ use super::{Error, Subject, retrying};
 use crate::changeset::deletion::Protected;
 use crate::changeset::{Live, Permit};
 use crate::cluster::secret::secret_data;
-use crate::cluster::{self, Address, Client, Filter, Mode, Resource};
+use crate::cluster::{self, Address, Client, Filter, Mode, Resource, Verification};
 use crate::manifest::{NamespacedName, ObjectId};
 
 const GROUP: &str = "application.giantswarm.io";
@@ -153,7 +153,10 @@ impl App {
         let data = secret_data(&secret.ok_or_else(|| refuse("it does not exist".into()))?);
         let text = ["kubeConfig", "value"].iter().find_map(|key| data.get(*key));
         let text = text.ok_or_else(|| refuse("it has no key kubeConfig or value".into()))?;
-        Client::from_untrusted(text).await.map(Some).map_err(|error| refuse(error.to_string()))
+        Client::from_untrusted(text, Verification::UnlessKubeconfigSkips)
+            .await
+            .map(Some)
+            .map_err(|error| refuse(error.to_string()))
     }
 }
 

@@ -40,7 +40,8 @@ impl Error {
     pub fn within(self, place: &str) -> Self {
         let message = format!("{place}: {self}");
         match self {
-            Self::Cancelled => self,
+            Self::Cancelled | Self::Cache(_) => self,
+            Self::TooLarge(_) => Self::TooLarge(message),
             Self::Authentication(_) => Self::Authentication(message),
             Self::Unverified(_) => Self::Unverified(message),
             _ => Self::Server(message),

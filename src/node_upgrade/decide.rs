@@ -246,7 +246,7 @@ impl Rules {
         })
     }
 
-    pub(super) fn label<'a>(&self, node: &'a Node) -> Option<&'a str> {
+    pub fn label<'a>(&self, node: &'a Node) -> Option<&'a str> {
         node.label(&plan_label(&self.plan.name))
     }
 

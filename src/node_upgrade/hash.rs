@@ -44,10 +44,26 @@ pub fn plan_hash(version: &str, plan: &Value, fields: &str, secret_hashes: &[Str
     hex::encode(hasher.finalize())
 }
 
-/// The suffix that `kubectl create secret --append-hash` gives.
-pub fn secret_hash(secret: &Value) -> String {
+#[derive(Clone, PartialEq)]
+pub struct SecretHash {
+    /// The suffix that `kubectl create secret --append-hash` gives.
+    pub current: String,
+    /// What holdfast 0.1.0 made of it, and so may have labelled nodes with.
+    pub without_immutable: String,
+}
+
+pub fn secret_hash(secret: &Value) -> SecretHash {
     let (name, kind, data) = (&secret["metadata"]["name"], &secret["type"], &secret["data"]);
-    content_hash(&json!({"data": data, "kind": "Secret", "name": name, "type": kind}))
+    let immutable = &secret["immutable"];
+    let without_immutable =
+        content_hash(&json!({"data": data, "kind": "Secret", "name": name, "type": kind}));
+    let current = match immutable {
+        Value::Null => without_immutable.clone(),
+        _ => content_hash(
+            &json!({"data": data, "immutable": immutable, "kind": "Secret", "name": name, "type": kind}),
+        ),
+    };
+    SecretHash { current, without_immutable }
 }
 
 fn as_go_encodes(value: &Value) -> Value {
@@ -115,6 +131,16 @@ mod tests {
         ] {
             let expected = hex::encode(Sha224::digest(format!("v1sa{text}secret")));
             assert_eq!(plan_hash("v1", &plan, fields, &["secret".into()]), expected, "{fields}");
+        }
+    }
+
+    #[test]
+    fn immutable_counts_whenever_it_is_set() {
+        for (immutable, hash) in
+            [(json!(true), "m2827fdcf5"), (json!(false), "94g69hhbhm"), (Value::Null, "hft88d9fbb")]
+        {
+            let secret = json!({"metadata": {"name": "s"}, "type": "Opaque", "data": {"a": "Yg=="}, "immutable": immutable});
+            assert_eq!(secret_hash(&secret).current, hash);
         }
     }
 }

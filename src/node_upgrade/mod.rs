@@ -14,7 +14,7 @@ mod version;
 mod window;
 
 pub use decide::{Decision, DesiredVersion, Hold, Rules, decide};
-pub use hash::{plan_hash, secret_hash};
+pub use hash::{SecretHash, plan_hash, secret_hash};
 pub use job::{Job, NODE_LABEL, PLAN_LABEL, Pod, VERSION_LABEL, jobs_with_pods};
 pub use node::{Mark, Node, plan_label};
 pub use turn::{Action, Stage};

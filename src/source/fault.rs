@@ -1,3 +1,5 @@
+use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+
 use crate::net;
 
 /// Why a source has no new revision.
@@ -13,11 +15,14 @@ pub enum Cause {
     Spec,
     Authentication,
     Git,
+    /// The revision is past a limit, and would be again.
+    TooLarge,
     Keys,
     CommitSignature,
     TagSignature,
     Include,
     Storage,
+    NoSpace,
     /// No fault, and nothing to report: an included source is not known yet, or the poll was
     /// overtaken by an edit. A wake-up follows.
     Postponed,
@@ -33,12 +38,12 @@ impl Cause {
         match self {
             Self::Spec => "InvalidSpec",
             Self::Authentication => "AuthenticationFailed",
-            Self::Git => "GitOperationFailed",
+            Self::Git | Self::TooLarge => "GitOperationFailed",
             Self::Keys => "VerificationError",
             Self::CommitSignature => "InvalidCommitSignature",
             Self::TagSignature => "InvalidTagSignature",
             Self::Include => "IncludeUnavailable",
-            Self::Storage => "StorageOperationFailed",
+            Self::Storage | Self::NoSpace => "StorageOperationFailed",
             Self::Postponed => "Progressing",
         }
     }
@@ -46,9 +51,13 @@ impl Cause {
 
 impl From<net::Error> for Fault {
     fn from(error: net::Error) -> Self {
-        let cause = match error {
+        let cause = match &error {
             net::Error::Authentication(_) => Cause::Authentication,
+            net::Error::Cache(why) if matches!(why.kind(), StorageFull | QuotaExceeded) => {
+                Cause::NoSpace
+            }
             net::Error::Cache(_) => Cause::Storage,
+            net::Error::TooLarge(_) => Cause::TooLarge,
             net::Error::Cancelled => Cause::Postponed,
             _ => Cause::Git,
         };

@@ -44,6 +44,8 @@ pub struct GitCache {
     repository: Option<Repository>,
     token: Option<(GitHubApp, Token)>,
     fetched: Option<Arc<Fetched>>,
+    /// What the last poll tried, if that failed.
+    refused: Option<(ResolvedRef, FetchInput, Fault)>,
 }
 
 /// One GitRepository, for whoever keeps no cache of it.
@@ -80,7 +82,16 @@ impl GitCache {
         cache_dir: PathBuf,
         storage: Arc<ArtifactStorage>,
     ) -> Self {
-        Self { name, cache_dir, uid, storage, repository: None, token: None, fetched: None }
+        Self {
+            name,
+            cache_dir,
+            uid,
+            storage,
+            repository: None,
+            token: None,
+            fetched: None,
+            refused: None,
+        }
     }
 
     /// The revision that `reference` names now. If nothing changed, that costs one look at it.
@@ -97,7 +108,7 @@ impl GitCache {
         let mut seen = None;
         let fetched = reference.resolve(&mut session).map_err(Fault::from).and_then(|target| {
             seen = Some(target.root());
-            self.produce(target, input, previous, Some(&mut session), deadline)
+            self.attempt(target, input, previous, &mut session, deadline)
         });
         // The commit in the status stays too, for a restart while the new one is refused.
         let previous = previous.and_then(|artifact| ResolvedRef::from_revision(&artifact.revision));
@@ -108,6 +119,38 @@ impl GitCache {
             tracing::warn!(source = %self.name, %error, "the cache was not tidied");
         }
         fetched.map_err(|fault| self.blame(fault, &remote))
+    }
+
+    /// A revision that is too large is tried once. So is emptying the cache to make room for one.
+    fn attempt(
+        &mut self,
+        target: ResolvedRef,
+        input: FetchInput,
+        previous: Option<&ArtifactStatus>,
+        session: &mut Session,
+        deadline: &Deadline,
+    ) -> Result<Arc<Fetched>, Fault> {
+        let same = self.refused.take().filter(|it| it.0 == target && it.1 == input);
+        let earlier = same.map(|(_, _, fault)| fault);
+        let mut produce = |cache: &mut Self| {
+            cache.produce(target.clone(), input.clone(), previous, Some(session), deadline)
+        };
+        let lacks_space = |fault: &Fault| fault.cause == Cause::NoSpace;
+        let result = match earlier {
+            Some(fault) if fault.cause == Cause::TooLarge => Err(fault),
+            Some(fault) if lacks_space(&fault) => produce(self),
+            _ => match produce(self) {
+                Err(fault) if lacks_space(&fault) => {
+                    self.fetched = None;
+                    self.repository.take().into_iter().for_each(Repository::empty);
+                    discard(&self.cache_dir, &self.uid);
+                    produce(self)
+                }
+                result => result,
+            },
+        };
+        self.refused = result.as_ref().err().map(|fault| (target, input, fault.clone()));
+        result
     }
 
     /// The revision of `artifact` once more. Without a login, only the cache is tried.
@@ -147,7 +190,7 @@ impl GitCache {
             self.token = None;
         }
         match fault.cause {
-            Cause::Authentication | Cause::Git => {
+            Cause::Authentication | Cause::Git | Cause::TooLarge => {
                 fault.cause.because(format!("{remote}: {}", fault.message))
             }
             _ => fault,

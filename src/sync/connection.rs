@@ -22,6 +22,8 @@ pub struct Connection {
     pub cluster: Arc<Cluster>,
     /// The cluster's client, as `account` if there is one.
     pub client: Client,
+    /// The same as no account.
+    own: Client,
     /// It is reached through a kubeconfig Secret.
     pub is_remote: bool,
     /// The ServiceAccount that is impersonated.
@@ -39,12 +41,21 @@ impl Cluster {
 }
 
 impl Connection {
-    pub fn new(cluster: Arc<Cluster>, is_remote: bool, account: Option<NamespacedName>) -> Self {
+    pub fn new(
+        cluster: Arc<Cluster>,
+        kubeconfig: Option<&NamespacedName>,
+        account: Option<NamespacedName>,
+    ) -> Self {
+        let own = cluster.client.with_origin(kubeconfig.map(|key| format!("Secret {key}")));
         let client = match &account {
-            Some(account) => cluster.client.as_service_account(&account.namespace, &account.name),
-            None => cluster.client.clone(),
+            Some(account) => own.as_service_account(&account.namespace, &account.name),
+            None => own.clone(),
         };
-        Self { cluster, client, is_remote, account }
+        Self { cluster, client, own, is_remote: kubeconfig.is_some(), account }
+    }
+
+    pub async fn cluster_id(&self) -> Result<&ClusterId, Error> {
+        self.cluster.id.get_or_try_init(|| ClusterId::read(&self.own)).await
     }
 
     pub fn tracker(&self) -> Option<&Tracker> {

@@ -307,3 +307,33 @@ fn terminal_escapes_in_a_refusal_are_not_stored() {
     app.wait_error(&[r"no\u{1b}[2Jway"]);
     app.wait_event("Warning", &[r"no\u{1b}[2Jway"]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn builds_that_outgrow_the_memory_limit_together_are_refused_and_others_go_on() {
+    let t = Scenario::sharded();
+    let holdfast = t.start(&["--build-memory=128"]);
+    t.repo.put("small/a.yaml", [t.config_map("a", "1")]);
+    let small = t.sync("small", json!({}));
+    let before = holdfast.peak_memory();
+
+    // Each file is within the limit on aliases.
+    let level =
+        |n: usize| format!("  l{n}: &l{n} [{}]\n", vec![format!("*l{}", n - 1); 10].join(","));
+    let aliases = format!("spec:\n  l0: &l0 x\n{}", (1..=5).map(level).collect::<String>());
+    for n in 0..40 {
+        let head = format!("apiVersion: a.test/v1\nkind: A\nmetadata: {{name: a{n}}}\n");
+        t.repo.write(&format!("large/{n}.yaml"), head + &aliases);
+    }
+    t.push();
+    let large =
+        |n| t.create(&format!("l{n}"), json!({"path": "large", "namePrefix": format!("p{n}")}));
+    let large: Vec<_> = (0..6).map(large).collect();
+    t.repo.put("small/a.yaml", [t.config_map("a", "2")]);
+    small.wait_applied(&t.push());
+    for one in large {
+        assert_contains(&one.wait_failed("BuildFailed"), &["128 MiB", "--build-memory"]);
+    }
+    let growth = holdfast.peak_memory().saturating_sub(before) >> 20;
+    assert!(growth < 192, "it grew by {growth} MiB");
+}

@@ -2,12 +2,17 @@
 
 use serde_json::Value;
 
+use crate::git::range::version_of;
+
 pub const ACCOUNT: &str = "--default-service-account";
+pub const STRICT: &str = "--strict-substitutions";
+const SELECTOR: &str = "--watch-label-selector";
 const GATES: &str = "--feature-gates";
 const STRICT_GATE: &str = "StrictPostBuildSubstitutions";
-const SWITCHES: [&str; 2] = ["--no-cross-namespace-refs", "--no-remote-bases"];
+const SWITCHES: [&str; 3] =
+    ["--no-cross-namespace-refs", "--no-remote-bases", "--insecure-kubeconfig-tls"];
 /// Without these, holdfast would do more than Flux does, or tell nobody.
-const VALUED: [&str; 3] = [ACCOUNT, "--watch-label-selector", "--events-addr"];
+const VALUED: [&str; 2] = [ACCOUNT, "--events-addr"];
 /// Those that take a value and that holdfast lacks, with what it does instead.
 const LACKING: [(&str, &str); 3] = [
     ("--override-manager", "holdfast undoes the edits of kubectl, and of no other field manager"),
@@ -22,6 +27,7 @@ const LACKING: [(&str, &str); 3] = [
 pub struct Flags {
     /// For `holdfast run`, as `--name=value`.
     pub shared: Vec<String>,
+    pub selector: Option<String>,
     /// Why holdfast would act otherwise, a line for each flag.
     pub lacking: Vec<String>,
     /// The feature gates whose effect has not been compared.
@@ -32,8 +38,11 @@ impl Flags {
     pub fn of(deployment: &Value) -> Self {
         let arguments = arguments(deployment);
         let (mut flags, mut rest) = (Self::default(), arguments.iter().map(String::as_str));
-        let takes_value =
-            |name| VALUED.contains(&name) || name == GATES || LACKING.iter().any(|it| it.0 == name);
+        let takes_value = |name| {
+            VALUED.contains(&name)
+                || [GATES, SELECTOR].contains(&name)
+                || LACKING.iter().any(|it| it.0 == name)
+        };
         while let Some(argument) = rest.next() {
             match argument.split_once('=') {
                 Some((name, value)) => flags.read(name, value),
@@ -42,6 +51,13 @@ impl Flags {
                 }
                 None => flags.read(argument, "true"),
             }
+        }
+        // Flux 2.9 made an unset variable an error.
+        let version = version_of(image_of(deployment).1);
+        if version.is_some_and(|it| (it.major, it.minor) < (1, 9))
+            && !flags.shared.iter().any(|flag| flag.starts_with(STRICT))
+        {
+            flags.shared.push(format!("{STRICT}=false"));
         }
         flags
     }
@@ -57,10 +73,11 @@ impl Flags {
             "--watch-all-namespaces" if is_off(value) => self.lacking.push(format!(
                 "{name}={value}: holdfast serves every namespace, unless --watch-label-selector narrows that"
             )),
+            SELECTOR => self.selector = Some(value.to_owned()).filter(|it| !it.is_empty()),
             GATES => {
                 for gate in value.split(',').map(str::trim).filter(|gate| !gate.is_empty()) {
                     match gate.split_once('=') {
-                        Some((STRICT_GATE, value)) => self.shared.push(format!("--strict-substitutions={}", !is_off(value))),
+                        Some((STRICT_GATE, value)) => self.shared.push(format!("{STRICT}={}", !is_off(value))),
                         _ => self.gates.push(gate.into()),
                     }
                 }
@@ -68,6 +85,13 @@ impl Flags {
             _ => {}
         }
     }
+}
+
+/// The last part of the image's name, and its tag.
+pub fn image_of(deployment: &Value) -> (&str, &str) {
+    let image = deployment["spec"]["template"]["spec"]["containers"][0]["image"].as_str();
+    let last = image.and_then(|it| it.split('@').next()?.rsplit('/').next()).unwrap_or_default();
+    last.split_once(':').unwrap_or((last, ""))
 }
 
 /// With each `$(NAME)` filled in as the kubelet does, since holdfast's Pod has other variables.
@@ -128,5 +152,18 @@ mod tests {
             assert!(flags(flag).lacking.concat().starts_with(flag), "{flag}");
         }
         assert_eq!(flags("--feature-gates=A=true,B=false").gates, ["A=true", "B=false"]);
+    }
+
+    #[test]
+    fn a_release_that_lets_unset_variables_pass_needs_a_flag() {
+        for (tag, gate, expected) in [
+            ("v1.8.5@sha256:0", "", "--strict-substitutions=false"),
+            ("v1.8.5", "StrictPostBuildSubstitutions=true", "--strict-substitutions=true"),
+            ("v1.9.0", "", ""),
+        ] {
+            let container = json!({"image": format!("a.test:1/b:{tag}"), "args": [GATES, gate]});
+            let deployment = json!({"spec": {"template": {"spec": {"containers": [container]}}}});
+            assert_eq!(Flags::of(&deployment).shared.concat(), expected, "{tag}");
+        }
     }
 }

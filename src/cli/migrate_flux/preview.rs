@@ -26,6 +26,7 @@ pub async fn preview_all(
 ) -> anyhow::Result<Vec<Finding>> {
     let mut env = Direct::new(client, Sources::Announced, Allowed::ALL, terminal::warning).await?;
     env.options.default_service_account = installation.default_account().map(String::from);
+    env.options.strict_substitutions = installation.substitutes_strictly();
     let mut findings = Vec::new();
     for object in objects {
         let found = preview(&env, client, &object.clone().into()).await;

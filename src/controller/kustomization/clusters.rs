@@ -6,13 +6,14 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::migration_watch::MigrationWatch;
-use crate::cluster::Client;
+use crate::cluster::{Client, Verification};
 use crate::controller::runtime::{Priority, Queue};
 use crate::manifest::{Digest, NamespacedName};
 use crate::sync::{Cluster, Tracker};
 
 pub struct Clusters {
     queue: Arc<Queue<NamespacedName>>,
+    tls: Verification,
     pub home: Arc<Cluster>,
     pub home_migrations: Arc<MigrationWatch>,
     /// By the digest of their kubeconfig. One lives while a Kustomization uses it.
@@ -26,11 +27,12 @@ struct Remote {
 }
 
 impl Clusters {
-    pub fn new(client: &Client, queue: Arc<Queue<NamespacedName>>) -> Self {
+    pub fn new(client: &Client, queue: Arc<Queue<NamespacedName>>, tls: Verification) -> Self {
         Self {
             home: Cluster::new(client.clone(), Some(tracker(client, &queue))),
             home_migrations: Arc::new(MigrationWatch::start(client, queue.clone())),
             queue,
+            tls,
             remote: Mutex::default(),
         }
     }
@@ -40,7 +42,9 @@ impl Clusters {
         if let Some(cluster) = self.remote.lock().get(&key).and_then(|it| it.cluster.upgrade()) {
             return Ok(cluster);
         }
-        let client = Client::from_untrusted(kubeconfig).await.map_err(|error| error.to_string())?;
+        let client = Client::from_untrusted(kubeconfig, self.tls)
+            .await
+            .map_err(|error| error.to_string())?;
         let mut all = self.remote.lock();
         all.retain(|_, remote| remote.cluster.strong_count() > 0);
         let remote = all.entry(key).or_default();

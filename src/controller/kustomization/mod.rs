@@ -79,7 +79,11 @@ impl Controller {
                 strict_substitutions: flags.strict_substitutions,
             },
             builds: BuildCache::new(world),
-            clusters: Clusters::new(&context.client, queue.clone()),
+            clusters: Clusters::new(
+                &context.client,
+                queue.clone(),
+                flags.kubeconfig_verification(),
+            ),
             standby: OnceCell::new(),
             states: Mutex::default(),
             waiting_on: Arc::default(),

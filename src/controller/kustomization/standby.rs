@@ -24,8 +24,8 @@ const AFTER_FAILURE: Duration = Duration::from_secs(5);
 
 pub struct Standby {
     client: Client,
-    /// `None` with a shard: then Flux has the other Kustomizations, and needs its Lease.
-    leases: Option<Arc<Cache<Lease>>>,
+    /// With a shard, only that of the same shard: Flux needs its others for the other Kustomizations.
+    leases: Arc<Cache<Lease>>,
 }
 
 struct Lease {
@@ -38,15 +38,19 @@ impl Standby {
     /// Returns once the Leases are known.
     pub async fn observe(context: &Context) -> Self {
         let client = context.client.clone();
-        if context.options.watch_label_selector.as_ref().is_some_and(|shard| !shard.is_empty()) {
-            return Self { client, leases: None };
-        }
-        let leases = Cache::start(&client, &LEASE, Filter::named(KUSTOMIZE_CONTROLLER), decode);
-        if let Err(error) = leases.health().await {
+        let filter = match context.options.shard() {
+            Some(shard) => Filter::named(&KUSTOMIZE_CONTROLLER.of_shard(&shard.text)),
+            None => KUSTOMIZE_CONTROLLER.filter(&client).await,
+        };
+        let leases = Cache::start(&client, &LEASE, filter, decode);
+        // A shard may have rights to its own Lease only.
+        if let Err(error) = leases.health().await
+            && !(error.is_forbidden() && context.options.shard().is_some())
+        {
             tracing::warn!(%error, "waiting until Leases can be listed, to see whether Flux runs");
             leases.synced().await;
         }
-        Self { client, leases: Some(Arc::new(leases)) }
+        Self { client, leases: Arc::new(leases) }
     }
 
     pub fn may_work(&self) -> bool {
@@ -55,7 +59,7 @@ impl Standby {
 
     /// Takes each Lease when it is free, and calls `resume` whenever work may begin again.
     pub async fn run(&self, resume: impl Fn()) {
-        let Some(leases) = &self.leases else { return };
+        let leases = &self.leases;
         let changed = Arc::new(Notify::new());
         let wake = changed.clone();
         leases.on_change(move |_, _, _| wake.notify_one());
@@ -72,7 +76,7 @@ impl Standby {
                     lease = %lease.key,
                     holder = lease.spec.holder_identity,
                     "leaving every Kustomization to kustomize-controller until its Lease is free: \
-                     stop it, or give holdfast a shard with --watch-label-selector"
+                     stop it, or give holdfast a shard of its own with --watch-label-selector"
                 ),
                 None if stood_by => {
                     tracing::info!("taking the Kustomizations over from kustomize-controller");
@@ -86,7 +90,7 @@ impl Standby {
     }
 
     fn obstacle(&self) -> Option<Arc<Lease>> {
-        let mut leases = self.leases.as_ref()?.all().into_iter();
+        let mut leases = self.leases.all().into_iter();
         leases.find(|lease| !lease.spec.holder_identity.starts_with(HOLDER_PREFIX))
     }
 }
@@ -113,8 +117,10 @@ async fn hold(client: Client, leases: Arc<Cache<Lease>>, key: NamespacedName) {
 }
 
 fn decode(object: &Value) -> Option<Lease> {
+    let name =
+        object["metadata"]["name"].as_str().filter(|it| KUSTOMIZE_CONTROLLER.is_named(it))?;
     Some(Lease {
-        key: NamespacedName::new(object["metadata"]["namespace"].as_str()?, KUSTOMIZE_CONTROLLER),
+        key: NamespacedName::new(object["metadata"]["namespace"].as_str()?, name),
         spec: LeaseSpec::deserialize(&object["spec"]).unwrap_or_default(),
         object: object.clone(),
     })

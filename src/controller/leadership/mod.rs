@@ -58,7 +58,7 @@ enum End {
 
 impl Replica {
     pub fn new(client: &Client, options: &Options, home: Option<&str>) -> Arc<Self> {
-        let shard = options.watch_label_selector.as_ref();
+        let shard = options.watch_label_selector.as_ref().map(|shard| &shard.selector);
         Arc::new(Self {
             client: client.unfenced(),
             given_home: home.map(String::from),

@@ -21,7 +21,7 @@ use crate::cluster::lease::{OtherController, UPGRADE_CONTROLLER};
 use crate::cluster::store::Store;
 use crate::cluster::{Cache, Filter, Resource};
 use crate::manifest::NamespacedName;
-use crate::node_upgrade::{Job, Node, PLAN_LABEL, Pod, secret_hash};
+use crate::node_upgrade::{Job, Node, PLAN_LABEL, Pod, SecretHash, secret_hash};
 
 const WORKERS: usize = 4;
 
@@ -48,7 +48,7 @@ struct Controller {
     jobs: Cache<Job>,
     pods: Cache<Pod>,
     /// The hash of each Secret in the namespace.
-    secrets: Cache<String>,
+    secrets: Cache<SecretHash>,
     upgrade_controller: OtherController,
     channels: Channels,
     queue: Arc<Queue<NamespacedName>>,

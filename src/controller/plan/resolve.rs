@@ -7,7 +7,7 @@ use crate::api::plan::rules::{self, is_label_value, is_pinned};
 use crate::api::plan::{AFTER, ALLOW_DOWNGRADE, Spec};
 use crate::api::{Object, Plan};
 use crate::manifest::NamespacedName;
-use crate::node_upgrade::{DesiredVersion, Distribution, Node, Rules, Version, as_tag};
+use crate::node_upgrade::{DesiredVersion, Distribution, Node, Rules, SecretHash, Version, as_tag};
 
 /// Why a Plan has no target.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -46,18 +46,27 @@ impl Controller {
             }
         };
         let target = self.secret_hashes(plan, spec).and_then(|secrets| {
-            let target = rules::target(plan, spec, version.map_err(Fault::Unresolved)?, &secrets);
-            self.with_nodes(|nodes| refuse_downgrade(plan, spec, rules, &target, nodes))?;
-            Ok(target)
+            let version = version.map_err(Fault::Unresolved)?;
+            let (current, earlier): (Vec<_>, Vec<_>) =
+                secrets.into_iter().map(|it| (it.current, it.without_immutable)).unzip();
+            let [current, earlier] = [current, earlier]
+                .map(|hashes| rules::target(plan, spec, version.clone(), &hashes));
+            self.with_nodes(|nodes| {
+                // Nodes that have the earlier hash are upgraded, and the rest follow them.
+                let is_in_use = plan.status.latest_hash.as_ref() == Some(&earlier.hash)
+                    || nodes.iter().any(|node| rules.label(node) == Some(&earlier.hash));
+                let target = if is_in_use { earlier } else { current };
+                refuse_downgrade(plan, spec, rules, &target, nodes).map(|()| target)
+            })
         });
         Resolution { target, expires }
     }
 
-    fn secret_hashes(&self, plan: &Object<Plan>, spec: &Spec) -> Result<Vec<String>, Fault> {
+    fn secret_hashes(&self, plan: &Object<Plan>, spec: &Spec) -> Result<Vec<SecretHash>, Fault> {
         let hashed = spec.secrets.iter().filter(|secret| !secret.ignore_updates);
         let keys = hashed.map(|secret| NamespacedName::new(&plan.meta.namespace, &secret.name));
         keys.map(|key| match self.secrets.get(&key) {
-            Some(hash) => Ok(hash.to_string()),
+            Some(hash) => Ok(SecretHash::clone(&hash)),
             None => Err(Fault::Invalid(format!("spec.secrets: there is no Secret {key}"))),
         })
         .collect()

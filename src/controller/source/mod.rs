@@ -99,9 +99,12 @@ impl Sources {
         }
         let _artifacts = server::serve(&self.storage, &self.context.options).await?;
         let _webhook = self.take_webhooks().await?;
+        let shard = self.context.options.shard().map(|shard| shard.text.as_str());
         let source_controller = self
             .source_controller
-            .get_or_init(|| OtherController::observe(&self.context.client, SOURCE_CONTROLLER))
+            .get_or_init(|| {
+                OtherController::observe_flux(&self.context.client, SOURCE_CONTROLLER, shard)
+            })
             .await;
         self.repositories.synced().await;
         git::sweep(&self.context.cache_dir, self.repositories.all().iter().map(|it| &*it.meta.uid));

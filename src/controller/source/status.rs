@@ -52,10 +52,10 @@ pub fn record_success(status: &mut Status, fetched: &Fetched, generation: i64) {
 pub fn record_fault(status: &mut Status, Fault { cause, message }: &Fault, generation: i64) {
     let (kind, value) = match cause {
         Cause::Spec => (Conditions::STALLED, True),
-        Cause::Authentication | Cause::Git => (FETCH_FAILED, True),
+        Cause::Authentication | Cause::Git | Cause::TooLarge => (FETCH_FAILED, True),
         Cause::Keys | Cause::CommitSignature | Cause::TagSignature => (VERIFIED, False),
         Cause::Include => (INCLUDE_UNAVAILABLE, True),
-        Cause::Storage => (STORAGE_FAILED, True),
+        Cause::Storage | Cause::NoSpace => (STORAGE_FAILED, True),
         Cause::Postponed => return,
     };
     status.observed_generation = generation;

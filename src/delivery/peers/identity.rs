@@ -52,8 +52,8 @@ impl Peers<'_> {
             return self.is_our_cluster(record.target.as_ref()).await;
         }
         let Some(theirs) = self.connect_as(peer).await? else { return Ok(false) };
-        let ours = self.prepared.connection.cluster.id().await?;
-        Ok(match tokio::time::timeout(IDENTIFY_TIMEOUT, theirs.cluster.id()).await {
+        let ours = self.prepared.connection.cluster_id().await?;
+        Ok(match tokio::time::timeout(IDENTIFY_TIMEOUT, theirs.cluster_id()).await {
             Ok(Ok(id)) => id.is_same(ours),
             _ => theirs.client.server() == ours.server,
         })
@@ -67,7 +67,7 @@ impl Peers<'_> {
             None if ours.is_remote => self.env().home().id().await?,
             None => return Ok(true),
         };
-        Ok(other.is_same(ours.cluster.id().await?))
+        Ok(other.is_same(ours.cluster_id().await?))
     }
 
     pub(super) async fn may_apply(

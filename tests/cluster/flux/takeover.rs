@@ -10,10 +10,14 @@ const STANDING_BY: &str = "leaving every Kustomization to kustomize-controller";
 
 /// Takes or renews the Lease as client-go does.
 pub fn hold_lease(t: &Scenario, seconds: u32) -> Object {
+    hold(t, LEASE, seconds)
+}
+
+fn hold(t: &Scenario, lease: &str, seconds: u32) -> Object {
     let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
     let spec =
         json!({"holderIdentity": "flux-0_1", "leaseDurationSeconds": seconds, "renewTime": now});
-    t.api.apply(&t.manifest("coordination.k8s.io/v1", "Lease", LEASE, json!({"spec": spec})))
+    t.api.apply(&t.manifest("coordination.k8s.io/v1", "Lease", lease, json!({"spec": spec})))
 }
 
 fn wait_held_by_holdfast(lease: &Object) -> Value {
@@ -140,4 +144,28 @@ fn with_a_shard_holdfast_works_beside_flux_and_leaves_it_its_lease() {
     app.reconcile();
     assert_eq!(lease.get(), released);
     lease.delete();
+}
+
+#[test]
+fn a_flux_with_a_shard_is_waited_for_by_a_holdfast_with_none_or_the_same() {
+    const SHARD: &str = "--watch-label-selector=!sharding.fluxcd.io/key";
+    let name = format!("{LEASE}-42da7484");
+    let cluster = Cluster::start();
+    for flag in ["--leader-elect=false", SHARD] {
+        let t = Scenario::on(&cluster);
+        t.repo.put("app/a.yaml", [t.config_map("a", "1")]);
+        let (revision, lease) = (t.push(), hold(&t, &name, 3600));
+        let app = t.create("app", json!({}));
+        [&app, t.source()].iter().for_each(|it| it.set_shard(Value::Null));
+        let holdfast = Holdfast::start(&t.cluster, &t.cluster.server, &[flag]);
+        eventually("holdfast to say why it waits", || {
+            holdfast.log().contains(STANDING_BY).then_some(()).ok_or(holdfast.log())
+        });
+        t.source().reconcile();
+        assert!(!t.object("ConfigMap", "a").exists());
+        assert_contains(&t.cli(&["migrate", "flux"]).ok(), &[&name]);
+        hold(&t, &name, 1);
+        app.wait_applied(&revision);
+        wait_held_by_holdfast(&lease);
+    }
 }

@@ -148,7 +148,10 @@ fn kubeconfig_gives_the_identity_and_may_run_no_program_and_read_no_file() {
     for (bad, cause) in [
         (with_user(json!({"exec": exec})).to_string(), "sets exec"),
         (with_user(json!({"tokenFile": "token"})).to_string(), "sets tokenFile"),
-        (with_user(json!({"token": "wrong"})).to_string(), "Unauthorized"),
+        (
+            with_user(json!({"token": "wrong"})).to_string(),
+            &*format!("renew the credentials in Secret {}/cluster", t.ns),
+        ),
         (format!("users: {token}"), "not a kubeconfig"),
     ] {
         store(&bad);
@@ -189,4 +192,37 @@ fn objects_go_to_the_other_cluster_and_stay_behind_when_the_target_changes() {
     assert_eq!(app.inventory(), t.ids(&["a"]));
     namesake.assert_survives();
     there.assert_survives();
+}
+
+#[test]
+fn kubeconfig_skips_verification_only_with_the_flag_and_never_impersonates() {
+    let t = Scenario::sharded();
+    t.account("remote", &["configmaps"]);
+    let config = t.cluster.kubeconfig_for(&t.ns, "remote", &t.cluster.server);
+    let mut config: Value = serde_json::from_str(&config).unwrap();
+    config["clusters"][0]["cluster"] =
+        json!({"server": t.cluster.server, "insecure-skip-tls-verify": true});
+    config["users"][0]["user"]["as"] = "someone-else".into();
+    t.api.apply(&t.secret("cluster", json!({"value": config.to_string()})));
+    t.repo.put("app/a.yaml", [t.config_map("a", "1")]);
+    let revision = t.push();
+    let holdfast = t.start(&[]);
+    let app = t.create("app", json!({"kubeConfig": {"secretRef": {"name": "cluster"}}}));
+    app.wait_error(&["certificate", "--insecure-kubeconfig-tls"]);
+    drop(holdfast);
+    let _holdfast = t.start(&["--insecure-kubeconfig-tls"]);
+    app.wait_applied(&revision);
+}
+
+#[test]
+fn default_account_is_not_for_holdfasts_own_kustomization() {
+    let t = Scenario::on(&Cluster::start());
+    let _holdfast = t.start(&["--default-service-account=tenant"]);
+    t.repo.put("holdfast/a.yaml", [t.config_map("a", "1")]);
+    let revision = t.push();
+    t.create("holdfast", json!({})).wait_error(&["forbidden", ":tenant"]);
+    t.object("Kustomization", "holdfast").patch(json!({"spec": {"suspend": true}}));
+    let own = t.kustomization("holdfast", json!({"sourceRef": {"namespace": t.ns}}));
+    let own = t.api.apply(&merged(own, json!({"metadata": {"namespace": "holdfast-system"}})));
+    own.wait_applied(&revision);
 }

@@ -134,3 +134,20 @@ fn plans_wait_while_upstreams_controller_holds_its_lease() {
     lease.delete();
     plan.wait_field("/status/applying/0", fleet.node_name("a"));
 }
+
+#[test]
+fn an_immutable_secret_upgrades_no_node_again_whichever_controller_labelled_it() {
+    let fleet = Fleet::new(&["a"]);
+    let content = json!({"type": "Opaque", "data": {"a": "Yg=="}, "immutable": true});
+    fleet.api.apply(&fleet.manifest("v1", "Secret", "s", content));
+    let _holdfast = fleet.holdfast();
+    for (name, secret_hash) in [("upstream", "m2827fdcf5"), ("released", "hft88d9fbb")] {
+        let hash = hex::encode(Sha224::digest(format!("v1.34.3-k3s1system-upgrade{secret_hash}")));
+        let label = format!("plan.upgrade.cattle.io/{name}");
+        fleet.node("a").patch(json!({"metadata": {"labels": {label: hash}}}));
+        let plan = fleet.plan(name, json!({"secrets": [{"name": "s", "path": ""}]}));
+        plan.wait_condition("Complete", "True");
+        assert_eq!(plan.get()["status"]["latestHash"], hash);
+    }
+    assert_eq!(fleet.jobs().len(), 0);
+}

@@ -4,7 +4,7 @@ mod beside_flux;
 mod content;
 mod credentials;
 mod polling;
-mod servers;
+pub mod servers;
 mod signatures;
 mod webhook;
 

@@ -186,18 +186,54 @@ fn memory_does_not_grow_with_large_blobs() {
     const SIZE: usize = 48 << 20;
     let t = Scenario::sharded();
     let holdfast = t.start(&[]);
-    let peak = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", holdfast.pid())).unwrap();
-        let kib = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
-        kib.parse::<usize>().unwrap() << 10
-    };
     wait_ready_at(t.source(), &t.push());
-    let (before, mut blob) = (peak(), vec![b'x'; SIZE]);
+    let (before, mut blob) = (holdfast.peak_memory(), vec![b'x'; SIZE]);
     t.repo.write("media/film", &blob);
     blob[SIZE / 2] = b'y';
     t.repo.write("media/recut", &blob);
     wait_ready_at(t.source(), &t.push());
-    // The kernel's count is approximate, so the peak can even seem to fall.
-    let growth = peak().saturating_sub(before);
+    let growth = holdfast.peak_memory().saturating_sub(before);
     assert!(growth < SIZE / 2, "it grew by {growth} bytes");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_cache_folder_makes_room_and_a_commit_that_cannot_fit_leaves_the_last_in_force() {
+    let t = Scenario::sharded();
+    let plain = t.run_command(&t.cluster.server, &[]);
+    let cache = plain.get_args().skip_while(|it| *it != "--cache-dir").nth(1).unwrap();
+    let mut command = tool("unshare");
+    let script = r#"mkdir -p "$0" && mount -t tmpfs -o size=4m cache "$0" && exec "$@""#;
+    command.args(["-rm", "sh", "-c", script]).arg(cache).arg(plain.get_program());
+    command.args(plain.get_args()).envs(plain.get_envs().filter_map(|(k, v)| Some((k, v?))));
+    let _holdfast = Holdfast::spawn(command);
+
+    t.repo.put("app/a.yaml", [t.config_map("a", "1")]);
+    let mut good = String::new();
+    for round in 0..9 {
+        t.repo.write("file", vec![round; 1 << 20]);
+        good = t.push();
+        wait_ready_at(t.source(), &good);
+    }
+    t.repo.write("file", vec![9; 5 << 20]);
+    t.push();
+    assert_contains(&t.source().wait_failed("StorageOperationFailed"), &["No space left"]);
+    t.create("app", json!({})).wait_applied(&good);
+    t.repo.write("file", vec![10; 2 << 20]);
+    wait_ready_at(t.source(), &t.push());
+}
+
+#[test]
+fn a_commit_that_is_past_a_limit_is_fetched_once() {
+    let t = Scenario::sharded();
+    let (_holdfast, cache) = start_with_cache(&t);
+    t.repo.write(&format!("{}file", "a/".repeat(300)), "deep");
+    t.push();
+    assert_contains(&t.source().wait_failed("GitOperationFailed"), &["nested"]);
+    std::fs::remove_dir_all(cache).unwrap();
+    let before = t.git.requests().len();
+    t.source().reconcile();
+    assert_contains(&t.source().wait_failed("GitOperationFailed"), &["nested"]);
+    let later = t.git.requests().split_off(before);
+    assert!(!later.is_empty() && !later.iter().any(|it| it.contains("command=fetch")), "{later:?}");
 }

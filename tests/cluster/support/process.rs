@@ -110,6 +110,14 @@ impl Daemon {
         self.child.id()
     }
 
+    /// In bytes. The kernel's count is approximate, so the peak can even seem to fall.
+    #[cfg(target_os = "linux")]
+    pub fn peak_memory(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let kib = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
+        kib.parse::<usize>().unwrap() << 10
+    }
+
     /// All that it has printed so far.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(&self.log).unwrap()).into()
