@@ -14,8 +14,7 @@ pub struct GitRepository;
 impl Object<GitRepository> {
     /// The pause that is in force, by `spec.suspend` or by annotation.
     pub fn pause(&self, now: DateTime<Utc>) -> Option<Pause> {
-        let is_suspended = self.spec.as_ref().is_ok_and(|spec| spec.suspend);
-        is_suspended.then(Pause::default).or_else(|| Pause::at(&self.meta, now))
+        Pause::or_suspension(&self.meta, self.spec.as_ref().is_ok_and(|spec| spec.suspend), now)
     }
 }
 

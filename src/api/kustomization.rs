@@ -28,10 +28,7 @@ impl Kind for Kustomization {
 impl Object<Kustomization> {
     /// The pause that is in force, by `spec.suspend` or by annotation.
     pub fn pause(&self, now: DateTime<Utc>) -> Option<Pause> {
-        if self.spec.as_ref().is_ok_and(|spec| spec.suspend) {
-            return Some(Pause::default());
-        }
-        Pause::at(&self.meta, now)
+        Pause::or_suspension(&self.meta, self.spec.as_ref().is_ok_and(|spec| spec.suspend), now)
     }
 }
 

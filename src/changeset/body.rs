@@ -63,11 +63,13 @@ pub fn leave_field(body: &mut Value, object: &Value, path: &[String]) {
         Value::Array(items) => items.get(step.parse::<usize>().ok()?),
         _ => value.get(step),
     });
-    let Some(live) = live.filter(|_| ours.is_some_and(|ours| fields::holds(ours, object, path)))
-    else {
-        return remove(body, path);
-    };
     let Some((last, parents)) = path.split_last() else { return };
+    // A list without keys is replaced whole, so what is not sent of it is lost.
+    let beside = [parents, &[String::new()]].concat();
+    let mut sets = managers::entries(object).filter_map(managers::Entry::fields);
+    let is_sent = ours.is_some_and(|ours| fields::holds(ours, object, path))
+        || sets.any(|set| fields::holds(set, object, &beside));
+    let Some(live) = live.filter(|_| is_sent) else { return remove(body, path) };
     match descend(body, parents) {
         Some(Value::Object(map)) => drop(map.insert(last.clone(), live.clone())),
         Some(list) => step_into(list, last).into_iter().for_each(|item| item.clone_from(live)),

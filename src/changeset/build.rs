@@ -41,7 +41,9 @@ impl Build {
     }
 
     /// `redactor` holds the secrets that went into the build and came out of it.
-    pub fn new(objects: Vec<Arc<Rendered>>, redactor: Redactor) -> Self {
+    pub fn new(mut objects: Vec<Arc<Rendered>>, redactor: Redactor) -> Self {
+        // As in Flux: a kustomization file that was taken for a resource is nothing to apply.
+        objects.retain(|one| !one.id.is("kustomize.config.k8s.io", "Kustomization"));
         let digest = Digest::of_parts(
             objects.iter().flat_map(|one| [one.id.namespace.as_bytes(), one.digest.as_ref()]),
         );

@@ -13,9 +13,10 @@ pub fn union(into: &mut FieldSet, other: FieldSet) {
     }
 }
 
-/// Takes out of `from` each field that `other` has too.
+/// Takes out of `from` each field that `other` has too, and all of each such item of a list.
 pub fn subtract(from: &mut FieldSet, other: &FieldSet) {
     from.retain(|key, below| match (below, other.get(key)) {
+        (_, Some(_)) if key.starts_with("k:") => false,
         (Value::Object(below), Some(Value::Object(theirs))) => {
             below.remove(".");
             subtract(below, theirs);

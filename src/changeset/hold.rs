@@ -104,15 +104,22 @@ impl Hold {
         matches!(self, Self::Protects(_) | Self::Unserved) || self.risks().iter().any(is_unwatched)
     }
 
-    /// Whether it stands for as long as the objects that have left Git are unchanged.
+    /// Whether it can end when what a Namespace or a CRD holds changes.
+    pub fn is_about_contents(&self) -> bool {
+        matches!(self, Self::Protects(_))
+            || self.risks().iter().any(|it| matches!(it, Risk::Contains(_)))
+    }
+
+    /// Whether it stands for as long as the objects that have left Git, and their contents, are unchanged.
     pub fn rests_on_the_candidates(&self) -> bool {
-        let is_about_others =
-            |risk: &Risk| matches!(risk, Risk::Contains(_) | Risk::Unknown(_) | Risk::Applied(_));
+        let is_about_others = |risk: &Risk| matches!(risk, Risk::Unknown(_) | Risk::Applied(_));
         match self {
             Self::NeedsApproval { risks, .. } => !risks.iter().any(is_about_others),
-            Self::Paused(_) | Self::Terminating | Self::AfterDeletion(_) | Self::AfterHeld(_) => {
-                true
-            }
+            Self::Paused(_)
+            | Self::Protects(_)
+            | Self::Terminating
+            | Self::AfterDeletion(_)
+            | Self::AfterHeld(_) => true,
             _ => false,
         }
     }

@@ -2,13 +2,15 @@
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::manifest::Meta;
 
 pub const PAUSED: &str = "holdfast.dev/paused";
 pub const PAUSED_UNTIL: &str = "holdfast.dev/paused-until";
 pub const PAUSED_REASON: &str = "holdfast.dev/paused-reason";
+/// `spec.suspend` was set with the pause, for the flux CLI to see. Whichever ends, ends the other.
+pub const PAUSED_WITH_SUSPEND: &str = "holdfast.dev/paused-with-suspend";
 
 const HELM_POLICY: &str = "helm.sh/resource-policy";
 const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
@@ -159,6 +161,24 @@ impl Pause {
         Self::of(meta).filter(|pause| pause.is_active(now))
     }
 
+    /// The pause in force on an object that also has `spec.suspend`.
+    pub fn or_suspension(meta: &Meta, is_suspended: bool, now: DateTime<Utc>) -> Option<Self> {
+        match meta.annotation(PAUSED_WITH_SUSPEND) {
+            Some(_) => Self::at(meta, now).filter(|_| is_suspended),
+            None => is_suspended.then(Self::default).or_else(|| Self::at(meta, now)),
+        }
+    }
+
+    /// The merge patch that ends a pause, and with `unsuspend` a suspension.
+    pub fn ending(unsuspend: bool) -> Value {
+        let cleared = json!({PAUSED: null, PAUSED_UNTIL: null, PAUSED_REASON: null, PAUSED_WITH_SUSPEND: null});
+        let mut patch = json!({"metadata": {"annotations": cleared, "labels": cleared}});
+        if unsuspend {
+            patch["spec"] = json!({"suspend": null});
+        }
+        patch
+    }
+
     pub fn is_active(&self, now: DateTime<Utc>) -> bool {
         self.until.is_none_or(|until| now < until)
     }
@@ -221,8 +241,6 @@ fn text(value: &Value) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

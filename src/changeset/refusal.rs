@@ -30,7 +30,7 @@ pub fn is_for_want_of(missing: &ObjectId, refused: &ObjectId, code: u16, message
 
 /// Whether Flux drops the unknown fields of this kind, as it does for all that are built in.
 pub fn is_built_in(id: &ObjectId) -> bool {
-    const GROUPS: [&str; 11] = [
+    const GROUPS: [&str; 14] = [
         "admissionregistration",
         "apiextensions",
         "certificates",
@@ -42,6 +42,9 @@ pub fn is_built_in(id: &ObjectId) -> bool {
         "rbac.authorization",
         "scheduling",
         "storage",
+        "storagemigration",
+        "events",
+        "resource",
     ];
     !id.group.contains('.')
         || id.group.strip_suffix(".k8s.io").is_some_and(|group| GROUPS.contains(&group))

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{KubeFlags, terminal};
 use crate::api::kustomization::{PostBuild, SubstituteStrategy};
+use crate::git::SshLogin;
 use crate::kustomize::{self, Budget, DEFAULT_MEMORY_MIB, Recipe, Settings, Substitution};
 use crate::manifest::{Manifest, yaml};
 use crate::render::{Allowed, World};
@@ -110,7 +111,7 @@ impl Folder {
         Ok(kustomize::build(
             &*tree,
             &Recipe { path, ..recipe },
-            &world.view(Duration::ZERO, DEADLINE, None),
+            &world.view(Duration::ZERO, DEADLINE, None, SshLogin::Program),
             &budget,
             |manifest| pack(manifest, &budget),
         )
@@ -166,7 +167,8 @@ impl Folder {
         let here = std::env::current_dir().context("cannot find the working folder")?;
         let path = self.path.to_str().context("the path is not UTF-8")?;
         let (world, budget) = (self.world(), Budget::alone(self.build_memory));
-        let (outside, mut parts) = (world.view(Duration::ZERO, DEADLINE, None), Vec::new());
+        let (outside, mut parts) =
+            (world.view(Duration::ZERO, DEADLINE, None, SshLogin::Program), Vec::new());
         kustomize::kustomize(
             &Disk::new("/"),
             (text(&here)?, path),

@@ -11,8 +11,11 @@ use super::{KubeFlags, block_on, terminal};
 use crate::api::kustomization_set::SET_LABEL;
 use crate::api::kustomization_set::members::dns_label;
 use crate::api::{GitRepository, Interval, Kind};
-use crate::changeset::{Markers, PAUSED, PAUSED_REASON, PAUSED_UNTIL, Pause, managers};
+use crate::changeset::{
+    Markers, PAUSED, PAUSED_REASON, PAUSED_UNTIL, PAUSED_WITH_SUSPEND, Pause, managers,
+};
 use crate::cluster::{Address, Client};
+use crate::manifest::ObjectId;
 
 /// Stop holdfast from writing or deleting an object, or a Kustomization or source from moving on
 #[derive(clap::Args)]
@@ -47,7 +50,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 pub fn pause(args: PauseArgs, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
         let client = kube.connect().await?;
-        let (address, _) = find(&client, kube, &args.object).await?;
+        let (address, object) = find(&client, kube, &args.object).await?;
         let length = args.duration.map(TimeDelta::from_std).transpose()?;
         let pause = Pause {
             until: length.map(|length| (Utc::now() + length).round_subsecs(0)),
@@ -55,9 +58,22 @@ pub fn pause(args: PauseArgs, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         };
         let annotations =
             json!({PAUSED: "true", PAUSED_UNTIL: pause.until, PAUSED_REASON: pause.reason});
-        client.patch(&address, &json!({"metadata": {"annotations": annotations}})).await?;
-        let id = address.id();
+        let (id, mut patch) = (address.id(), json!({"metadata": {"annotations": annotations}}));
+        // Whoever has set either, such as Git, would set it back, and so end the other.
+        let suspends = can_suspend(&id)
+            && object["spec"]["suspend"].is_null()
+            && Markers::parse(&object["metadata"]).protection.pause_at(Utc::now()).is_none();
+        if suspends {
+            patch["metadata"]["annotations"][PAUSED_WITH_SUSPEND] = "true".into();
+            patch["spec"] = json!({"suspend": true});
+        }
+        client.patch(&address, &patch).await?;
         terminal::say(&format!("{id} {pause}"))?;
+        if can_suspend(&id) && !suspends && object["spec"]["suspend"] != true {
+            terminal::warning(
+                "the flux CLI can neither show nor end this pause: use holdfast resume",
+            );
+        }
         if id.is_kustomization_set() {
             let members = format!("-n {} -l {SET_LABEL}={}", id.namespace, dns_label(&id.name));
             terminal::warning(&format!(
@@ -74,13 +90,7 @@ pub fn resume(args: ResumeArgs, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let client = kube.connect().await?;
         let (address, object) = find(&client, kube, &args.object).await?;
         let id = address.id();
-        let cleared = json!({PAUSED: null, PAUSED_UNTIL: null, PAUSED_REASON: null});
-        let mut patch = json!({"metadata": {"annotations": cleared, "labels": cleared}});
-        let can_suspend = id.is_kustomization() || id.is(GitRepository::GROUP, GitRepository::KIND);
-        let suspended = can_suspend && object["spec"]["suspend"] == true;
-        if suspended {
-            patch["spec"] = json!({"suspend": null});
-        }
+        let suspended = can_suspend(&id) && object["spec"]["suspend"] == true;
         let protection = Markers::parse(&object["metadata"]).protection;
         if protection.pause.is_none() && !suspended {
             terminal::say(&format!(
@@ -88,7 +98,7 @@ pub fn resume(args: ResumeArgs, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
             ))?;
             return Ok(ExitCode::SUCCESS);
         }
-        client.patch(&address, &patch).await?;
+        client.patch(&address, &Pause::ending(suspended)).await?;
         terminal::say(&format!("{id} resumed"))?;
         if managers::entries(&object).any(|entry| entry.is_ours() && entry.holds_pause()) {
             terminal::warn(
@@ -97,6 +107,10 @@ pub fn resume(args: ResumeArgs, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         }
         Ok(ExitCode::SUCCESS)
     })
+}
+
+fn can_suspend(id: &ObjectId) -> bool {
+    id.is_kustomization() || id.is(GitRepository::GROUP, GitRepository::KIND)
 }
 
 async fn find(

@@ -6,14 +6,16 @@ use std::time::Duration;
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::Builder;
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::client::legacy::connect::proxy::SocksV5;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::Config;
 use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use tower::{BoxError, ServiceBuilder};
+use tokio::net::TcpStream;
+use tower::{BoxError, Service, ServiceBuilder};
 
 use super::Client;
-use crate::net::is_loopback;
+use crate::net::{is_loopback, login_of};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -128,15 +130,33 @@ async fn configure(file: Kubeconfig, options: &KubeConfigOptions) -> Result<Conf
 }
 
 /// kube's own leaves Nagle's algorithm on, which delays the first request of each connection by
-/// 40 ms, and each watch takes a connection. It still serves where there is a proxy.
+/// 40 ms, and gives a SOCKS proxy no password. It still serves where there is an HTTP proxy.
 fn transport(config: Config) -> kube::Result<kube::Client> {
-    if config.proxy_url.is_some() {
-        return config.try_into();
-    }
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
-    let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(tcp)?);
+    match config.proxy_url.clone() {
+        None => over(tcp, config),
+        Some(proxy) if matches!(proxy.scheme_str(), Some("socks5" | "socks5h")) => {
+            let login = proxy.to_string().parse().ok().as_ref().and_then(login_of);
+            let socks = SocksV5::new(proxy, tcp);
+            match login {
+                Some((user, password)) => over(socks.with_auth(user, password), config),
+                None => over(socks, config),
+            }
+        }
+        Some(_) => config.try_into(),
+    }
+}
+
+fn over<C>(connector: C, config: Config) -> kube::Result<kube::Client>
+where
+    C: Service<http::Uri, Response = TokioIo<TcpStream>> + Clone + Send + Sync + 'static,
+    C::Future: Send,
+    C::Error: Into<BoxError>,
+{
+    let mut connector =
+        TimeoutConnector::new(config.rustls_https_connector_with_connector(connector)?);
     connector.set_connect_timeout(config.connect_timeout);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())

@@ -72,7 +72,7 @@ impl Recorder {
         let severity = if event.severity == Severity::Warning { "error" } else { "info" };
         receiver.send(json!({
             "involvedObject": involved(object), "severity": severity, "timestamp": timestamp(),
-            "reason": event.reason, "message": event.message,
+            "reason": event.reason, "message": shorten(&event.message, MESSAGE_LIMIT),
             "metadata": metadata(object, event, extra), "reportingController": "holdfast",
         }));
     }

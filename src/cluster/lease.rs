@@ -42,8 +42,8 @@ impl FluxLease {
     /// Admits those of any shard. The server cannot select by the start of a name, so this names
     /// the other Leases that there are now, whose renewals would else all be sent.
     pub async fn filter(self, client: &Client) -> Filter {
-        let mut filter = Filter::default();
-        filter.fields = "metadata.namespace!=kube-node-lease".into();
+        let mut filter =
+            Filter { fields: "metadata.namespace!=kube-node-lease".into(), ..Filter::default() };
         let all = client.list(&LEASE, &filter.clone().metadata()).await.unwrap_or_default();
         let names = all.iter().filter_map(|lease| lease["metadata"]["name"].as_str());
         let others: BTreeSet<_> = names.filter(|name| !self.is_named(name)).collect();

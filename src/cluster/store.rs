@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Cache, Client, Error, Filter, Resource};
 use crate::api::{FINALIZER, Kind, Object};
+use crate::changeset::{PAUSED_WITH_SUSPEND, Pause};
 use crate::manifest::merge_patch;
 
 const CONFLICT_RETRIES: usize = 5;
@@ -57,6 +58,18 @@ impl<K: Kind> Store<K> {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
         }
+    }
+
+    /// For an object that is not paused: removes what is left of a pause that set `spec.suspend`.
+    pub async fn clear_ended_pause(&self, object: Arc<Object<K>>) -> Result<Arc<Object<K>>, Error> {
+        if object.meta.annotation(PAUSED_WITH_SUSPEND).is_none() {
+            return Ok(object);
+        }
+        let mut patch = Pause::ending(true);
+        patch["metadata"]["resourceVersion"] = json!(object.meta.resource_version);
+        self.take_in(
+            &self.client.patch(&Resource::of::<K>().named(&object.meta.key()), &patch).await?,
+        )
     }
 
     async fn set_finalizers(

@@ -14,6 +14,7 @@ use tokio::sync::OnceCell;
 
 use super::sync_policy::Policy;
 use super::{Actor, Age, Environment, Newest, Options, OwnerObject, Owners, SourceState};
+use crate::api::{GitRepository, Object};
 use crate::changeset::Owner;
 use crate::cluster::{Client, Error, Filter, Resource, Verification, store};
 use crate::manifest::Digest;
@@ -187,6 +188,21 @@ async fn remembered<K: Clone + Eq + std::hash::Hash, V: Clone>(
 ) -> V {
     let cell = memo.lock().entry(key.clone()).or_default().clone();
     cell.get_or_init(|| find).await.clone()
+}
+
+impl render::Logins for Direct<'_> {
+    fn login_for<'a>(&'a self, source: &'a SourceRef) -> BoxFuture<'a, render::Login> {
+        async move {
+            if let Sources::WorkingCopy(_) = self.sources {
+                return render::Login::SshProgram;
+            }
+            let address = Resource::of::<GitRepository>().named(&source.name);
+            let found = self.home.client.get(&address).await.ok().flatten();
+            let found = found.filter(|_| *source == SourceRef::git(source.name.clone()));
+            render::Login::Of(found.and_then(|it| Object::decode(&it).ok()).map(Arc::new))
+        }
+        .boxed()
+    }
 }
 
 impl Environment for Direct<'_> {

@@ -12,14 +12,14 @@ use super::OwnerObject;
 use crate::api::{KustomizationSet, Object, SyncPolicy};
 use crate::changeset::Owner;
 use crate::cluster::Error;
-use crate::render::{BuildCache, Reader};
+use crate::render::{BuildCache, Logins, Reader};
 use crate::source::{Artifact, SourceRef, Unavailable};
 use crate::sync::{Cluster, Record};
 
 /// Starts another run of an owner. It does not block.
 pub type Waker = Arc<dyn Fn() + Send + Sync>;
 
-pub trait Environment: Send + Sync {
+pub trait Environment: Logins {
     fn options(&self) -> &Options;
     fn builds(&self) -> &BuildCache;
     /// The cluster that holds the custom resources.
@@ -35,6 +35,14 @@ pub trait Environment: Send + Sync {
     ) -> BoxFuture<'a, Result<Arc<Artifact>, Unavailable>>;
     /// The same, after making sure that there is no newer one.
     fn newest<'a>(&'a self, source: &'a SourceRef, age: Age) -> BoxFuture<'a, Newest>;
+    /// A revision that the source has moved on from, if it can be had.
+    fn earlier<'a>(
+        &'a self,
+        _source: &'a SourceRef,
+        _revision: &'a str,
+    ) -> BoxFuture<'a, Option<Arc<Artifact>>> {
+        ready(None).boxed()
+    }
     /// Whether a peer on another source is to be built. If not, its inventory speaks for it.
     fn renders<'a>(&'a self, peer: &'a OwnerObject) -> BoxFuture<'a, bool>;
     /// Whether a folder of our own source is known to be as it was at `revision`.

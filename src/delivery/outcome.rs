@@ -28,6 +28,7 @@ pub mod reason {
     pub const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
     pub const WINDOW_CLOSED: &str = "WindowClosed";
     /// Objects are no longer managed, and stay in place.
+    pub const OWNED_ELSEWHERE: &str = "OwnedElsewhere";
     pub const UNMANAGED: &str = "Released";
 }
 
@@ -163,7 +164,7 @@ impl Problem {
             Some(Phase::Health) => UNHEALTHY,
             Some(_) => FAILED,
             None if report.is_complete() => return None,
-            None => "OwnedElsewhere",
+            None => OWNED_ELSEWHERE,
         };
         let retry = if report.failures.iter().any(|failure| failure.transient) {
             Retry::Soon

@@ -45,6 +45,7 @@ pub fn render_context<'a>(
     Context {
         cache: env.builds(),
         reader,
+        logins: env,
         variables: if *strict_substitutions { Variables::Strict } else { Variables::Lenient },
         freshness: Freshness::Any,
         timeout: match actor {

@@ -96,8 +96,9 @@ impl Run<'_> {
             lockout::check(&build, env).await?;
         }
         let left_behind = self.retarget(&mut state, &connection).await?;
-        let (artifact, build) =
-            session.gate.admit((offered.clone(), build), delivery, self.store.object().as_ref())?;
+        let (offered, object) = ((offered.clone(), build), self.store.object());
+        session.gate.recover(env, &offered, delivery, object.as_ref()).await;
+        let (artifact, build) = session.gate.admit(offered, delivery, object.as_ref())?;
 
         let drift_policy = session.gate.begin_sync(&delivery.sync_policy);
         let policy = Policy { drift_policy, ..self.policy() };
@@ -159,6 +160,9 @@ impl Run<'_> {
         let (mut report, diff) = match mode {
             Mode::Apply => {
                 let memory = session.memory(connection, &self.delivery.ignore);
+                if self.delivery.requested.is_some() {
+                    memory.forget_contents();
+                }
                 (engine.sync(build, state, memory).await, Diff::default())
             }
             Mode::Diff => {

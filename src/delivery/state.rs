@@ -147,6 +147,8 @@ impl<'a> InventoryStore<'a> {
             let add = |stored: &mut State| {
                 stored.inventory.0.extend(state.inventory.0.clone());
                 stored.record.target = stored.record.target.take().or(state.record.target.clone());
+                let left = state.record.notes.iter().filter(|note| note.is_left_by_migration());
+                stored.record.add_notes(left.cloned());
             };
             return Self::edit(self.client, &self.owner, add).await;
         }

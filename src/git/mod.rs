@@ -4,7 +4,7 @@
 //! The connections and the storage are ours, because gix holds each object of a fetch whole in
 //! memory, cannot leave a silent server, and never frees the space of old commits.
 
-mod anonymous;
+mod checkouts;
 mod github;
 pub mod pack;
 mod protocol;
@@ -18,7 +18,7 @@ mod transport;
 mod tree;
 mod verify;
 
-pub use anonymous::Anonymous;
+pub use checkouts::{Checkouts, SshLogin};
 pub use github::{GitHubApp, Installation, Token};
 pub use gix::ObjectId as Id;
 pub use protocol::Session;

@@ -49,7 +49,8 @@ impl Reference {
 
     /// A full name, such as `refs/pull/7/head`.
     pub fn name(name: &str) -> Result<Self, Error> {
-        Self::named("reference", name, &[""])
+        // A tag is peeled whether or not that is asked for.
+        Self::named("reference", name.strip_suffix("^{}").unwrap_or(name), &[""])
     }
 
     pub fn semver(text: &str) -> Result<Self, Error> {

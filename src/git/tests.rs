@@ -247,15 +247,16 @@ fn an_anonymous_checkout_takes_head_a_branch_a_tag_or_a_commit() {
     let first = origin.commit("file", "first");
     origin.git("tag --annotate --message=release v1");
     let second = origin.commit("file", "second");
-    let bases = Anonymous::new(origin.cache.path().into());
+    let bases = Checkouts::new(origin.cache.path().into());
     for (reference, commit, content) in [
         (None, &second, "second"),
         (Some("main"), &second, "second"),
         (Some("v1"), &first, "first"),
         (Some(&first), &first, "first"),
     ] {
-        let (id, tree) =
-            bases.checkout(&origin.url, reference, Submodules::Recurse, PATIENCE).unwrap();
+        let (id, tree) = bases
+            .checkout(&origin.url, reference, Submodules::Recurse, &SshLogin::None, PATIENCE)
+            .unwrap();
         assert_eq!((&id, tree.read("file", 100).unwrap()), (commit, content.into()));
     }
 }

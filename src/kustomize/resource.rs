@@ -13,7 +13,8 @@ use super::origin::Origin;
 use super::schema::Schema;
 use super::{Budget, Error, Result};
 use crate::manifest::split_api_version;
-use crate::manifest::yaml::{self, Map, Node, Size};
+use crate::manifest::yaml::{self, Map, NO_BREAK_SPACE, NO_BREAK_SPACE_HINT, Node, Size};
+use crate::manifest::{ARGO_HOOK, Digest, HELM_HOOK};
 
 /// Stands for the namespace of a cluster-scoped object. Selectors can match this very text.
 pub const NO_NAMESPACE: &str = "_non_namespaceable_";
@@ -118,6 +119,7 @@ impl Resource {
                 Some(_) => return Err(invalid!("the items of a list must be a list").on_line(line)),
                 None if resource.node.is_empty() => {}
                 None => {
+                    resource.name_hook()?;
                     resource.validate().map_err(|error| error.on_line(line))?;
                     resources.push(resource);
                 }
@@ -126,14 +128,39 @@ impl Resource {
         Ok(resources)
     }
 
-    pub fn validate(&self) -> Result<()> {
-        match self.kind() {
-            "" => Err(invalid!("the document is not a Kubernetes object: it has no kind")),
-            kind if self.name().is_empty() && !kind.ends_with("List") => {
-                Err(invalid!("the {kind} has no metadata.name"))
-            }
-            _ => Ok(()),
+    /// A random name would be another after a restart, so a hook's comes from its content.
+    pub fn name_hook(&mut self) -> Result<()> {
+        let is_hook =
+            [ARGO_HOOK, HELM_HOOK].iter().any(|key| self.meta("annotations", key).is_some());
+        if is_hook && self.name().is_empty() && !self.generate_name().is_empty() {
+            let digest = Digest::of(self.node.clone().into_json()?.to_string());
+            let name = format!("{:.58}{:.5}", self.generate_name(), digest.hex());
+            self.set_meta("name", &name);
         }
+        Ok(())
+    }
+
+    fn generate_name(&self) -> &str {
+        self.node.get("metadata").map_or("", |metadata| metadata.text_of("generateName"))
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        let problem = match self.kind() {
+            "" => "the document is not a Kubernetes object: it has no kind".into(),
+            kind if !self.name().is_empty() || kind.ends_with("List") => return Ok(()),
+            kind if self.generate_name().is_empty() => format!("the {kind} has no metadata.name"),
+            kind => format!(
+                "the {kind} has no metadata.name, and only a hook may have generateName instead"
+            ),
+        };
+        // It makes one word of a key and its value.
+        let has_odd_space = |node: &Node| {
+            let keys = node.entries().iter().map(|(key, _)| key.text.as_str());
+            keys.chain([node.text()]).any(|text| text.contains(NO_BREAK_SPACE))
+        };
+        let is_spoilt =
+            [&self.node].into_iter().chain(self.node.get("metadata")).any(has_odd_space);
+        Err(invalid!("{problem}{}", if is_spoilt { NO_BREAK_SPACE_HINT } else { "" }))
     }
 
     /// Names this object in an error, and the file that it came from.

@@ -19,3 +19,7 @@ pub use object::{InvalidManifest, Manifest};
 pub use patch::merge_patch;
 pub use redact::{Redactor, without_admission_verdict};
 pub use selector::LabelSelector;
+
+/// The annotations that make a hook of an object.
+pub const HELM_HOOK: &str = "helm.sh/hook";
+pub const ARGO_HOOK: &str = "argocd.argoproj.io/hook";

@@ -11,6 +11,7 @@ use crate::changeset::handover::{strip_helm_metadata, without_helm_manager};
 use crate::cluster::{self, Address};
 use crate::delivery;
 use crate::manifest::{ObjectId, merge_patch, some_of};
+use crate::sync::record::Note;
 use crate::sync::{Cluster, Connection, concurrently};
 
 /// The manifest that Git has for an object.
@@ -43,6 +44,9 @@ impl Migration<'_> {
     ) -> Result<(), Error> {
         let selection = self.selection(destination, plan);
         destination.state.inventory.0.extend(plan.inventory.0.clone());
+        let left = plan.left.iter().filter(|(id, _)| destination.build.find(id).is_none());
+        let notes = left.map(|(id, _)| Note::left_by_migration(id.clone(), &self.subject.release));
+        destination.state.record.add_notes(notes);
         destination.store.save(destination.state).await?;
         let report = selection.apply().await;
         if !report.failures.is_empty() {

@@ -79,7 +79,7 @@ pub fn request(remote: &Remote, method: Method, path: &str) -> Result<RequestBui
     Ok(match &remote.access().credentials {
         Credentials::Basic { username, password } => request.basic_auth(username, Some(password)),
         Credentials::Bearer(token) => request.bearer_auth(token),
-        Credentials::None | Credentials::Ssh { .. } => request,
+        Credentials::None | Credentials::Ssh { .. } | Credentials::SshProgram => request,
     })
 }
 

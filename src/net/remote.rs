@@ -21,6 +21,8 @@ pub enum Credentials {
         passphrase: Option<String>,
         known_hosts: String,
     },
+    /// Whatever the `ssh` program of this machine's user logs in with.
+    SshProgram,
 }
 
 /// Certificates and keys in PEM form.
@@ -112,7 +114,9 @@ impl Remote {
             == ("http", None, "https", None);
         let mut access = self.access.clone();
         if url.host() != self.url.host() || !(same_service || upgrade) {
-            access.credentials = Credentials::None;
+            if access.credentials != Credentials::SshProgram {
+                access.credentials = Credentials::None;
+            }
             access.tls.identity = None;
         }
         Self::from_url(url, access)

@@ -9,6 +9,7 @@ use tokio::task::JoinError;
 
 use super::World;
 use crate::changeset::Build;
+use crate::git::SshLogin;
 use crate::kustomize::{self, Budget, Inputs, MemoryLimit, Outside, Recipe, Share};
 use crate::manifest::{Digest, Redactor};
 
@@ -25,6 +26,7 @@ pub struct RenderInput {
     pub key: Digest,
     pub recipe: Recipe,
     pub keys: Option<Arc<sops::Keys>>,
+    pub login: SshLogin,
     /// The variables that came from Secrets.
     pub secrets: Redactor,
     pub timeout: Duration,
@@ -184,7 +186,16 @@ impl BuildCache {
         let budget = EndOnDrop(Arc::new(Budget::new(&self.memory, share)));
         let shared = budget.0.clone();
         tokio::task::spawn_blocking(move || {
-            work(&job, &world.view(job.max_age, job.input.timeout, job.input.keys.clone()), &shared)
+            work(
+                &job,
+                &world.view(
+                    job.max_age,
+                    job.input.timeout,
+                    job.input.keys.clone(),
+                    job.input.login.clone(),
+                ),
+                &shared,
+            )
         })
         .await
     }
@@ -192,7 +203,10 @@ impl BuildCache {
     /// Whether `built` would come out the same from `tree`. It blocks on reading the tree.
     pub fn holds_for(&self, built: &Built, tree: &dyn Tree) -> bool {
         !built.has_remote()
-            && built.holds_for(tree, &self.world.view(Duration::MAX, Duration::ZERO, None))
+            && built.holds_for(
+                tree,
+                &self.world.view(Duration::MAX, Duration::ZERO, None, SshLogin::None),
+            )
     }
 
     /// The digest of the slot's build, if it is good for `tree` too. It blocks on reading the tree.

@@ -7,15 +7,17 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::cache::RenderInput;
-use super::{Context, Error, Renderer, Rendering, Variables};
+use super::{Context, Error, Login, Renderer, Rendering, Variables};
 use crate::api::kustomization::{
     Decryption, PostBuild, Spec, SubstituteStrategy, VariableSource, VariableSourceKind,
 };
 use crate::cluster::secret::Data;
+use crate::git::SshLogin;
 use crate::kustomize::{Recipe, Settings, Substitution};
 use crate::manifest::{Digest, NamespacedName, ObjectId, Redactor};
+use crate::net::{Access, Remote};
 use crate::sops;
-use crate::source::SourceRef;
+use crate::source::{Secret, SourceRef};
 use crate::tree::Tree;
 
 const KEYS_FIELD: &str = "spec.decryption.secretRef";
@@ -77,14 +79,34 @@ impl Kustomize {
         let keys = keys.map_err(|error| Error::Unusable(format!("{KEYS_FIELD}: {error}")))?;
         let recipe =
             Recipe { path: self.path.clone(), settings: self.settings.clone(), substitution };
-        let inputs = serde_json::to_vec(&(self.source.kind, &self.source.name, &recipe, key_data));
+        let login = self.login(context).await.unwrap_or_default();
+        let identity =
+            if let SshLogin::OfSource(_, digest) = &login { digest.hex() } else { String::new() };
+        let inputs =
+            serde_json::to_vec(&(self.source.kind, &self.source.name, &recipe, key_data, identity));
         Ok(RenderInput {
             key: Digest::of(inputs.map_err(|error| Error::Unusable(error.to_string()))?),
             recipe,
             keys: keys.map(Arc::new),
+            login,
             secrets,
             timeout: context.timeout,
         })
+    }
+
+    /// A source's key is only for those in its namespace, who could name its Secret themselves.
+    async fn login(&self, context: Context<'_>) -> Option<SshLogin> {
+        let source = match context.logins.login_for(&self.source).await {
+            Login::SshProgram => return Some(SshLogin::Program),
+            Login::Of(source) => source.filter(|it| it.meta.namespace == self.namespace)?,
+        };
+        let spec = source.spec.as_ref().ok().filter(|spec| spec.url.starts_with("ssh://"))?;
+        let key = NamespacedName::new(&self.namespace, &spec.secret_ref.as_ref()?.name);
+        let data = context.reader.read(VariableSourceKind::Secret, &key).await.ok()??;
+        let digest = Digest::of(serde_json::to_vec(&(&spec.url, &data)).ok()?);
+        let credentials = Secret { name: key.name.into(), data }.ssh_credentials().ok()?;
+        let remote = Remote::new(&spec.url, Access { credentials, ..Access::default() }).ok()?;
+        Some(SshLogin::OfSource(Arc::new(remote), digest))
     }
 
     async fn key_data(&self, context: Context<'_>) -> Result<Option<Arc<Data>>, Error> {

@@ -15,7 +15,9 @@ pub use kustomize::Kustomize;
 pub use outside::{Allowed, World};
 pub use references::{Error, Reader, Reading};
 
+use crate::api::{GitRepository, Object};
 use crate::manifest::ObjectId;
+use crate::source::SourceRef;
 use crate::tree::Tree;
 
 pub trait Renderer: Send + Sync {
@@ -33,9 +35,22 @@ pub trait Renderer: Send + Sync {
 pub struct Context<'a> {
     pub cache: &'a BuildCache,
     pub reader: &'a dyn Reader,
+    pub logins: &'a dyn Logins,
     pub variables: Variables,
     pub freshness: Freshness,
     pub timeout: Duration,
+}
+
+/// Says how a build gets at remote bases over SSH.
+pub trait Logins: Send + Sync {
+    fn login_for<'a>(&'a self, source: &'a SourceRef) -> BoxFuture<'a, Login>;
+}
+
+pub enum Login {
+    /// That of the user, whose own files are being built.
+    SshProgram,
+    /// That of the source, if it is a GitRepository that exists.
+    Of(Option<Arc<Object<GitRepository>>>),
 }
 
 #[derive(Clone, Copy, PartialEq)]

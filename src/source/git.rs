@@ -11,7 +11,7 @@ use super::ArtifactStorage;
 use super::fault::{Cause, Fault};
 use super::login::{Login, Secret};
 use super::recipe::Recipe;
-use super::{Fetcher, StoredArtifact};
+use super::{Artifact, Fetcher, StoredArtifact};
 use crate::api::git_repository::{ArtifactStatus, VerifyMode};
 use crate::artifact::{Files, Tarball};
 use crate::git::{GitHubApp, Reference, Repository, ResolvedRef, Session, Token};
@@ -161,10 +161,7 @@ impl GitCache {
         input: FetchInput,
         deadline: &Deadline,
     ) -> Result<Arc<Fetched>, Fault> {
-        let revision = &artifact.revision;
-        let target = ResolvedRef::from_revision(revision).ok_or_else(|| {
-            Cause::Git.because(format!("the revision {revision:?} names no commit"))
-        })?;
+        let target = target_of(&artifact.revision)?;
         let Some(login) = login else {
             return self.produce(target, input, Some(artifact), None, deadline);
         };
@@ -177,6 +174,23 @@ impl GitCache {
             deadline,
         )
         .map_err(|fault| self.blame(fault, &remote))
+    }
+
+    /// Another commit, made like the last fetched, which stays the last.
+    pub fn earlier(
+        &mut self,
+        login: &Login,
+        revision: &str,
+        deadline: &Deadline,
+    ) -> Result<Arc<Artifact>, Fault> {
+        let last = self.fetched().ok_or_else(|| Cause::Git.because("it has no revision"))?;
+        let (target, FetchInput { recipe, included, .. }) = (target_of(revision)?, &last.input);
+        let remote = self.remote(login, deadline)?;
+        let (repository, mut session) = (self.repository()?, Session::new(&remote, deadline));
+        let commit = repository.files(&target, recipe.submodules, Some(&mut session))?;
+        let status = ArtifactStatus { revision: revision.into(), ..last.stored.status.clone() };
+        let files = recipe.apply(commit, included)?;
+        Ok(StoredArtifact::new(status, files, repository.commit_time(&target)).artifact.clone())
     }
 
     /// The last fetched, unless its files are lost.
@@ -294,6 +308,11 @@ impl GitCache {
             path,
         })
     }
+}
+
+fn target_of(revision: &str) -> Result<ResolvedRef, Fault> {
+    ResolvedRef::from_revision(revision)
+        .ok_or_else(|| Cause::Git.because(format!("the revision {revision:?} names no commit")))
 }
 
 fn verify(

@@ -62,7 +62,7 @@ impl Secret {
         })
     }
 
-    fn ssh_credentials(&self) -> Result<Credentials, Fault> {
+    pub fn ssh_credentials(&self) -> Result<Credentials, Fault> {
         Ok(Credentials::Ssh {
             identity: self.required("identity")?,
             passphrase: self.text("password"),

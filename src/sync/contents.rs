@@ -60,7 +60,7 @@ pub async fn contents(
     Ok(contents)
 }
 
-fn contained(
+pub(super) fn contained(
     kind: &Resource,
     object: &Value,
     listed: &HashSet<(&str, &str)>,

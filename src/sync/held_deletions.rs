@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 
 use super::Run;
 use super::candidates::{Gathered, locate};
+use super::held_contents::HeldContents;
 use crate::changeset::deletion::{Approvals, Trigger};
 use crate::changeset::{Change, Hold, Owner};
 use crate::manifest::Digest;
@@ -30,6 +31,11 @@ impl Run<'_> {
         let limits = (policy.allow_empty, policy.max_deletions, policy.timeout);
         let settings = (trigger, policy.prune, policy.awaits_termination, limits, &policy.approval);
         let mut parts = vec![format!("{settings:?}")];
+        if !self.memory.held_contents.is_empty() {
+            parts.extend(self.memory.held_contents.state(policy.now)?);
+            // What Git still has may be inside.
+            parts.extend(self.items.iter().map(|item| item.desired.rendered.digest.to_string()));
+        }
         for id in self.candidate_ids() {
             let watch = tracker.watch(&locate(&id, &catalog).ok()?.resource).await;
             let live = watch.get(&id.namespaced_name()).filter(|_| watch.is_healthy())?;
@@ -70,6 +76,7 @@ impl HeldDeletions {
         circumstances: Option<Digest>,
         changes: &[Change],
         gathered: &Gathered,
+        contents: &HeldContents,
         deadline: Option<DateTime<Utc>>,
     ) -> Option<Self> {
         let mut peers = HashMap::new();
@@ -78,6 +85,7 @@ impl HeldDeletions {
                 Hold::RenderedBy(peer) | Hold::ListedBy(peer) => {
                     peers.insert(peer.clone(), *gathered.peers.versions.get(peer)?);
                 }
+                hold if hold.is_about_contents() && !contents.covers(&change.id) => return None,
                 hold if hold.rests_on_the_candidates() => {}
                 _ => return None,
             }

@@ -7,6 +7,7 @@ mod adopt;
 mod candidates;
 mod contents;
 mod drift;
+mod held_contents;
 mod held_deletions;
 mod hooks;
 mod ignore;
@@ -23,6 +24,7 @@ mod report;
 mod stages;
 mod tracker;
 mod unblock;
+mod unlabelled;
 mod write;
 
 use std::collections::HashMap;
@@ -69,6 +71,17 @@ pub struct Memory {
     compared: HashMap<ObjectId, drift::Comparison>,
     health_wait: Option<HealthWait>,
     held_deletions: Option<held_deletions::HeldDeletions>,
+    held_contents: held_contents::HeldContents,
+    unlabelled: unlabelled::Unlabelled,
+}
+
+impl Memory {
+    /// Has the next sync list what a held Namespace or CRD holds: its watches miss a new kind.
+    pub fn forget_contents(&mut self) {
+        if !self.held_contents.is_empty() {
+            self.held_deletions = None;
+        }
+    }
 }
 
 /// Where a [`State`] is kept.
@@ -239,6 +252,7 @@ impl Run<'_> {
         self.report.state.record.remembered.retain(|id, _| inventory.contains(id));
         if self.report.phase > Phase::Observe {
             self.report.state.record.applied = self.marks();
+            self.memory.unlabelled.follow(self.engine, &self.items);
             notes::update(&mut self.report, &self.items, &self.engine.policy);
         }
         self.report

@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use super::item::{Item, Progress, Served};
+use super::unlabelled::is_left_alone;
 use super::{Engine, Run, concurrently};
 use crate::changeset::Build;
 use crate::changeset::apply::{self, Claim, Facts};
@@ -56,6 +57,13 @@ impl Run<'_> {
             (self.engine, &self.report.state.inventory, &self.memory.seen);
         let mut unknown = Vec::new();
         for item in self.items.iter_mut().filter(|item| item.error().is_none()) {
+            item.live = self.memory.unlabelled.get(&item.desired.id);
+            if item.live.is_some() {
+                engine.decide(item);
+                if is_left_alone(item) {
+                    continue;
+                }
+            }
             let id = &item.desired.id;
             let Some(served) = &item.served else { continue };
             let watch = served.watch.as_ref().filter(|watch| watch.is_healthy());

@@ -24,7 +24,10 @@ impl Run<'_> {
             return Ok(());
         }
         self.memory.held_deletions = None;
-        let Some(mut gathered) = self.gather(trigger).await? else { return Ok(()) };
+        let Some(mut gathered) = self.gather(trigger).await? else {
+            self.memory.held_contents = Default::default();
+            return Ok(());
+        };
         let mut has_deleted = false;
         loop {
             let Decision { verdicts, approvals, awaits_termination } =
@@ -49,9 +52,13 @@ impl Run<'_> {
                 continue;
             }
             let deadline = self.first_deadline(&gathered);
+            if !trigger.is_finalize() {
+                self.memory.held_contents.follow(self.engine, &others, &gathered);
+            }
             if self.report.failures.is_empty() && !has_deleted {
+                let contents = &self.memory.held_contents;
                 self.memory.held_deletions =
-                    HeldDeletions::of(circumstances, &others, &gathered, deadline);
+                    HeldDeletions::of(circumstances, &others, &gathered, contents, deadline);
             }
             self.conclude(others, &gathered).await;
             self.await_deletions(deadline);

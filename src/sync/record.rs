@@ -55,6 +55,8 @@ pub struct Record {
     pub inventory: Vec<(String, String)>,
 }
 
+const LEFT_BY_MIGRATION: &str = "Helm release";
+
 /// Something that a user should know about one object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Note {
@@ -93,6 +95,18 @@ impl Note {
         Self { object, state, reason, advice, is_unmanaged: false, approval: None }
     }
 
+    pub fn left_by_migration(object: ObjectId, release: &NamespacedName) -> Self {
+        let reason =
+            format!("{LEFT_BY_MIGRATION} {release} had it and Git does not, so nothing manages it");
+        let advice = "delete it by hand if it is not needed, or put it into Git".into();
+        Self { is_unmanaged: true, ..Self::new(object, NoteState::LeftBehind, reason, advice) }
+    }
+
+    /// Its object never had our labels.
+    pub fn is_left_by_migration(&self) -> bool {
+        self.is_unmanaged && self.reason.starts_with(LEFT_BY_MIGRATION)
+    }
+
     pub fn with_reason(&self) -> String {
         format!("{}: {}", self.object, self.reason)
     }
@@ -125,6 +139,15 @@ pub fn address(Owner { kind, key }: &Owner) -> Address {
 }
 
 impl Record {
+    /// Bar those about an object that has one.
+    pub fn add_notes(&mut self, notes: impl Iterator<Item = Note>) {
+        for note in notes {
+            if self.notes.iter().all(|known| known.object != note.object) {
+                self.notes.push(note);
+            }
+        }
+    }
+
     /// What `holdfast apply` manages under this name. A Kustomization inherits it from its namesake.
     pub fn own_inventory(&self) -> Result<Inventory, Error> {
         let entries = self.inventory.iter().map(|(id, version)| (id.as_str(), version.as_str()));

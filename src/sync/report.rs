@@ -20,6 +20,8 @@ pub struct Report {
     pub warnings: Vec<String>,
     /// The releases whose annotations are still on objects that we own, as after a takeover by hand.
     pub helm_releases: BTreeSet<NamespacedName>,
+    /// A migration is under way, and has met no error.
+    pub is_migrating: bool,
     /// A line for each hook that ended.
     pub hooks: Vec<String>,
     /// What the sync has to be taken up again for, at `due`.
@@ -58,6 +60,7 @@ impl Report {
             failures: Vec::new(),
             warnings: Vec::new(),
             helm_releases: BTreeSet::new(),
+            is_migrating: false,
             hooks: Vec::new(),
             waiting: None,
             due: None,

@@ -76,6 +76,22 @@ impl Tracker {
         watch
     }
 
+    /// A watch for one owner, with its own client. A change that `is_like` does not excuse wakes it.
+    pub(super) fn watch_for<T: Send + Sync + 'static>(
+        &self,
+        owner: &Owner,
+        watch: Cache<T>,
+        is_like: fn(&T, &T) -> bool,
+    ) -> Cache<T> {
+        let (wake, owner) = (self.wake.clone(), owner.clone());
+        watch.on_change(move |_, old, new| {
+            if !old.zip(new).is_some_and(|(old, new)| is_like(old, new)) {
+                wake(&owner);
+            }
+        });
+        watch
+    }
+
     /// Unlike `wake`, `changed` also hears of a change to the status alone. It must not block.
     pub fn follow(&self, id: ObjectId, changed: impl Fn() + Send + Sync + 'static) -> Follower {
         let (follower, mut all): (Follower, _) = (Arc::new(changed), self.followers.lock());

@@ -111,7 +111,9 @@ impl Engine<'_> {
     /// Whether other managers hold fields that are to become ours.
     pub(super) fn absorbs(&self, item: &Item) -> bool {
         is_overriding(item)
-            && item.live.as_ref().is_some_and(|live| live.hand_edited || follows_helm(item))
+            && item.live.as_ref().is_some_and(|live| {
+                (live.hand_edited && live.markers.strategy != Strategy::Merge) || follows_helm(item)
+            })
     }
 
     /// Takes the fields over, and tells whether there were any.

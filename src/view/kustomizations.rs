@@ -171,5 +171,8 @@ async fn is_still_there(client: &Client, note: &Note, owner: &Owner) -> bool {
     let (id, Ok(catalog)) = (&note.object, client.catalog().await) else { return true };
     let Ok(resource) = catalog.find(&id.group, &id.kind, None) else { return false };
     let found = client.get_metadata(&resource.named(&id.namespaced_name())).await;
-    found.map_or(true, |found| found.is_some_and(|object| Live::parse(&object).is_owned_by(owner)))
+    let is_as_noted = |live: Live| {
+        live.is_owned_by(owner) || (note.is_left_by_migration() && live.owner.is_none())
+    };
+    found.map_or(true, |found| found.is_some_and(|object| is_as_noted(Live::parse(&object))))
 }

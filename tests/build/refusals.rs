@@ -43,3 +43,11 @@ fn a_patch_that_nests_an_object_without_end_is_refused() {
 fn symlinks_that_loop_are_refused() {
     assert_refused(&Folder::new("-- a.yaml -> b.yaml\n-- b.yaml -> a.yaml"), "40 symlinks");
 }
+
+#[test]
+fn a_no_break_space_is_named() {
+    for spoilt in ["kind: ", "metadata: ", "name: "] {
+        let text = OBJECT.replace(spoilt, &spoilt.replace(' ', "\u{a0}"));
+        assert_refused(&Folder::new(&format!("-- a.yaml\n{text}")), "no-break space (U+00A0)");
+    }
+}

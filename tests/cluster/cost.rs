@@ -51,6 +51,19 @@ impl Metered {
         Spent::in_calls(&self.proxy.take_calls())
     }
 
+    /// Waits for ten runs in a row that ask nothing.
+    fn wait_idle(&self) {
+        eventually("ten runs with no request", || {
+            self.proxy.take_calls();
+            let runs = self.logged("reconciled");
+            eventually("ten runs", || {
+                (self.logged("reconciled") >= runs + 10).then_some(()).ok_or_else(String::new)
+            });
+            let calls = self.proxy.take_calls();
+            (Spent::in_calls(&calls) == Spent::default()).then_some(()).ok_or(format!("{calls:#?}"))
+        });
+    }
+
     /// How often the log has that message about this scenario.
     fn logged(&self, message: &str) -> usize {
         self.holdfast.log().matches(&format!("\"message\":\"{message}\"")).count()
@@ -194,4 +207,52 @@ fn a_held_deletion_costs_no_request_while_it_waits() {
     metered.spent();
     apps.reconcile();
     assert_eq!(metered.spent(), Spent { kustomizations: 1, ..Spent::default() });
+}
+
+#[test]
+fn a_held_namespace_and_crd_cost_no_request_and_go_once_they_are_empty() {
+    let (metered, apps) = Metered::synced(json!({"interval": "100ms"}));
+    let t = &metered.t;
+    let containers = [namespace(&t.inner()), t.widget_crd("Namespaced", &["v1"])];
+    t.repo.put("apps/containers.yaml", containers.clone());
+    apps.wait_applied(&t.push());
+    let kept = annotated(t.inside(t.config_map("kept", "1")), "helm.sh/resource-policy", "keep");
+    let (kept, widget) = (t.api.apply(&kept), t.api.apply(&t.widget("v1", "w")));
+    let [inner, crd] =
+        containers.map(|it| t.api.object(text(&it["kind"]), "", text(&it["metadata"]["name"])));
+    t.repo.remove("apps/containers.yaml");
+    apps.wait_applied(&t.push());
+    metered.wait_idle();
+
+    kept.annotate("helm.sh/resource-policy", Value::Null);
+    apps.wait("ask for approval", |it| {
+        !text(&condition(it, "PruneHeld")["message"]).contains("kept or paused")
+    });
+    metered.wait_idle();
+    assert!(inner.get()["metadata"]["deletionTimestamp"].is_null() && crd.exists());
+    widget.delete();
+    kept.delete();
+    crd.wait_gone();
+    inner.wait_gone();
+}
+
+#[test]
+fn objects_without_owner_labels_cost_no_request_and_are_followed() {
+    const SSA: &str = "kustomize.toolkit.fluxcd.io/ssa";
+    let (metered, apps) = Metered::synced(json!({"interval": "100ms"}));
+    let t = &metered.t;
+    let present = t.api.apply(&t.config_map("present", "theirs"));
+    let paused =
+        t.api.apply(&annotated(t.config_map("paused", "theirs"), "holdfast.dev/paused", "true"));
+    let once = annotated(t.config_map("present", "ours"), SSA, "IfNotPresent");
+    t.repo.put("apps/more.yaml", [once, t.config_map("paused", "ours")]);
+    apps.wait_applied(&t.push());
+    metered.wait_idle();
+
+    apps.patch(json!({"spec": {"interval": "1h"}}));
+    apps.reconcile();
+    present.delete();
+    present.wait_field("/data/value", "ours");
+    paused.annotate("holdfast.dev/paused", Value::Null);
+    paused.wait_field("/data/value", "ours");
 }

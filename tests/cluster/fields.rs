@@ -170,3 +170,18 @@ fn custom_resource_moves_to_a_version_with_another_default_while_an_operator_use
         );
     }
 }
+
+#[test]
+fn container_of_a_restored_deployment_goes_whole_when_it_leaves_git() {
+    let t = Scenario::new();
+    let one = merged(t.workload("Deployment", "web", json!({})), json!({"spec": {"replicas": 0}}));
+    let (mut two, path) = (one.clone(), "/spec/template/spec/containers");
+    let sidecar = json!({"name": "sidecar", "image": "example.com/sidecar:1"});
+    two.pointer_mut(path).unwrap().as_array_mut().unwrap().push(sidecar);
+    let web = t.api.apply(&two).pin();
+    web.patch(json!({"metadata": {"managedFields": [{}]}}));
+    t.repo.put("app/all.yaml", [two]);
+    let app = t.sync("app", json!({}));
+    commit(&t, &app, &[one], "2");
+    assert_eq!(web.assert_survives().pointer(path).unwrap().as_array().unwrap().len(), 1);
+}

@@ -261,3 +261,35 @@ fn rollout_restart_is_not_undone() {
     let template = t.object("Deployment", "web").get()["spec"]["template"].take();
     assert!(template["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"].is_string());
 }
+
+#[test]
+fn flux_shows_and_ends_a_pause_and_its_end_clears_the_suspension() {
+    let t = Scenario::new();
+    let (app, a, _) = sync_two(&t);
+    for (target, kind, object) in [
+        ("ks/app", &["kustomization", "app"][..], &app),
+        ("gitrepo/repo", &["source", "git", "repo"], t.source()),
+    ] {
+        let wait_cleared = || {
+            object.wait("be cleared", |it| {
+                it["spec"]["suspend"] != true
+                    && !it["metadata"]["annotations"].to_string().contains(PAUSED)
+            })
+        };
+        t.cli(&["pause", target]).ok();
+        let shown = t.tool("flux", &["get"]).args(kind).ok();
+        assert_eq!(shown.lines().nth(1).unwrap().split('\t').nth(2).unwrap().trim(), "True");
+        t.repo.put("app/a.yaml", [t.config_map("a", target)]);
+        t.push();
+        t.tool("flux", &["resume"]).args(kind).ok();
+        a.wait_field("/data/value", target);
+        wait_cleared();
+
+        t.cli(&["pause", target, "--for", "1s"]).ok();
+        wait_cleared();
+    }
+    app.patch(json!({"spec": {"suspend": true}}));
+    t.cli(&["pause", "ks/app"]).ok();
+    app.annotate(PAUSED, Value::Null);
+    assert_eq!(app.reconcile()["spec"]["suspend"], true, "it was not the pause's");
+}

@@ -194,7 +194,13 @@ fn outside_a_window_a_revision_waits_and_the_one_in_force_is_kept_up() {
     set_value(&a, "by-hand");
     a.wait_field("/data/value", "1");
 
-    holdfast.restart();
+    // With an empty cache, as in a new Pod.
+    holdfast.kill();
+    set_value(&a, "meanwhile");
+    let _holdfast = t.start(&[]);
+    a.wait_field("/data/value", "1");
+    set_value(&a, "by-hand");
+    a.wait_field("/data/value", "1");
     let status = app.reconcile();
     assert_eq!(status["status"]["lastAppliedRevision"], in_force);
     assert_eq!(condition(&status, "Ready")["status"], "True");

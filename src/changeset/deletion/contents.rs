@@ -39,6 +39,16 @@ pub struct Loss<'a> {
     pub objects: Vec<&'a Contained>,
 }
 
+impl Contained {
+    /// False for what comes and goes by itself, such as a Pod. `inside` has the UIDs beside it.
+    pub fn can_hold_its_container(&self, inside: &BTreeSet<String>) -> bool {
+        is_volume(&self.id)
+            || self.protection != Protection::default()
+            || !(is_namespace_default(&self.id)
+                || self.owners.iter().any(|it| inside.contains(&it.uid)))
+    }
+}
+
 impl Contents {
     /// A kept or paused object inside. `going` has the UIDs that are deleted anyway.
     pub(super) fn protected(

@@ -40,7 +40,10 @@ pub fn due<'a>(pass: &Pass, hooks: &'a [Arc<Rendered>]) -> impl Iterator<Item = 
     let key = |one: &Due<'a>| {
         let id = &one.rendered.id;
         let by_kind = one.rendered.hook.as_ref().filter(|hook| hook.goes_by_kind);
-        let kind = by_kind.map_or(order::Rank::Workload, |_| order::rank(id));
+        // Argo CD creates a whole wave before it waits, so a Job may count on all the rest.
+        let is_awaited = id.is("batch", "Job") || id.is("", "Pod");
+        let kind = by_kind.map(|_| (is_awaited, order::rank(id)));
+        let kind = kind.unwrap_or((true, order::Rank::Workload));
         (one.event.moment(), one.weight, kind, &id.name, order::rank(id), id)
     };
     due.sort_by_key(key);

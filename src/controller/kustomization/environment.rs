@@ -14,7 +14,7 @@ use crate::controller::runtime::Priority;
 use crate::delivery::sync_policy::Policy;
 use crate::delivery::{Age, Environment, Newest, Options, OwnerObject, Owners, Waker};
 use crate::manifest::NamespacedName;
-use crate::render::{BuildCache, Reader, Reading};
+use crate::render::{BuildCache, Login, Logins, Reader, Reading};
 use crate::source::{Artifact, SourceRef, Unavailable};
 use crate::sync::{Cluster, Record};
 
@@ -48,6 +48,14 @@ impl Environment for Controller {
 
     fn newest<'a>(&'a self, source: &'a SourceRef, age: Age) -> BoxFuture<'a, Newest> {
         self.sources.newest(source, age).boxed()
+    }
+
+    fn earlier<'a>(
+        &'a self,
+        source: &'a SourceRef,
+        revision: &'a str,
+    ) -> BoxFuture<'a, Option<Arc<Artifact>>> {
+        self.sources.earlier(source, revision).boxed()
     }
 
     /// Another shard's sources are not fetched: sharding is there to spare that.
@@ -84,6 +92,12 @@ impl Environment for Controller {
                 .or_default()
                 .insert(waiter.key.clone());
         }
+    }
+}
+
+impl Logins for Controller {
+    fn login_for<'a>(&'a self, source: &'a SourceRef) -> BoxFuture<'a, Login> {
+        ready(Login::Of(self.sources.repository(source))).boxed()
     }
 }
 

@@ -6,7 +6,7 @@ use crate::api::{Conditions, Interval};
 use crate::changeset::Hold;
 use crate::cluster::events::{Event, Severity};
 use crate::delivery::reason::{
-    DEPENDENCY_NOT_READY, PROGRESSING, SUCCEEDED, UNMANAGED, WINDOW_CLOSED,
+    DEPENDENCY_NOT_READY, OWNED_ELSEWHERE, PROGRESSING, SUCCEEDED, UNMANAGED, WINDOW_CLOSED,
 };
 use crate::delivery::{Outcome, Problem, Retry, lines};
 use crate::sync::record::{Note, NoteState};
@@ -38,6 +38,7 @@ pub fn after_run(
     };
     let written = lines(outcome.report().into_iter().flat_map(Report::writes));
     add(Severity::Normal, WINDOW_CLOSED, news(WAITING));
+    let mut failure = None;
     match outcome.problem() {
         Some(problem) if problem.reason == WINDOW_CLOSED => {}
         // Each Pod that comes up changes the message, which is no news.
@@ -45,10 +46,13 @@ pub fn after_run(
             add(Severity::Normal, PROGRESSING, written)
         }
         Some(problem) => {
-            let waits = problem.retry == Retry::WhenDue || problem.reason == DEPENDENCY_NOT_READY;
-            let severity = if waits { Severity::Normal } else { Severity::Warning };
             add(Severity::Normal, PROGRESSING, written);
-            add(severity, problem.reason, news(Conditions::READY));
+            // Each commit is told that it failed, even where the words are the same.
+            let message = match before.last_attempted_revision == after.last_attempted_revision {
+                false if is_failure(&problem, outcome) => problem.message.clone(),
+                _ => news(Conditions::READY),
+            };
+            failure = Some((problem, message));
         }
         None if written.is_empty() && before.conditions.is_true(Conditions::READY) => {}
         None => add(
@@ -74,19 +78,50 @@ pub fn after_run(
         add(Severity::Warning, "Contested", lines(contested.map(Note::with_advice)));
         add(Severity::Warning, "AppliedWithWarnings", lines(&report.warnings));
     }
+    // Last, since a Git provider shows a commit's latest event.
+    if let Some((problem, message)) = failure {
+        let severity =
+            if is_failure(&problem, outcome) { Severity::Warning } else { Severity::Normal };
+        add(severity, problem.reason, message);
+    }
     events
+}
+
+/// As opposed to a wait, which pages nobody.
+fn is_failure(problem: &Problem, outcome: &Outcome) -> bool {
+    let awaits_migration =
+        problem.reason == OWNED_ELSEWHERE && outcome.report().is_some_and(|it| it.is_migrating);
+    !(problem.retry == Retry::WhenDue
+        || [DEPENDENCY_NOT_READY, WINDOW_CLOSED].contains(&problem.reason)
+        || awaits_migration)
+}
+
+/// A failure that `events` does not tell of. Alerts that end by themselves need it again.
+pub fn lasting_failure(events: &[Event], outcome: &Outcome) -> Option<Event> {
+    let Problem { reason, message, .. } = outcome.problem().filter(|it| is_failure(it, outcome))?;
+    let event =
+        Event { severity: Severity::Warning, reason, message, revision: outcome.revision() };
+    events.iter().all(|told| told.reason != reason).then_some(event)
 }
 
 /// The event by which a Git provider turns a commit green. It has [`COMMIT_STATUS`], and chat
 /// providers pass it over. The time taken keeps it from being dropped as a repetition.
-pub fn commit_status(before: &Status, after: &Status, outcome: &Outcome) -> Option<Event> {
+pub fn commit_status(
+    before: &Status,
+    after: &Status,
+    events: &[Event],
+    outcome: &Outcome,
+) -> Option<Event> {
     let applied = |status: &Status| {
         status
             .last_applied_revision
             .clone()
             .filter(|_| status.conditions.is_true(Conditions::READY))
     };
-    let revision = applied(after).filter(|now| applied(before).as_ref() != Some(now))?;
+    // A warning has turned it red.
+    let has_warned = events.iter().any(|event| event.severity == Severity::Warning);
+    let revision =
+        applied(after).filter(|now| has_warned || applied(before).as_ref() != Some(now))?;
     let took = Interval::from(outcome.result.as_ref().ok()?.took).0;
     let message = format!("Applied in {took}");
     Some(Event { severity: Severity::Normal, reason: SUCCEEDED, message, revision: Some(revision) })

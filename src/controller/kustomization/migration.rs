@@ -100,6 +100,7 @@ impl Migrations<'_> {
                 }
                 Ok(ReleaseState::Begun(progress)) => {
                     report.due_at(progress.guard_until);
+                    report.is_migrating |= progress.step != Step::Finished;
                     let Some(note) = progress.note() else { continue };
                     note
                 }

@@ -60,6 +60,7 @@ impl Controller {
 
     async fn keep_in_step(&self, object: &Current, state: &mut State) -> Result<Next, Error> {
         let object = self.caches.kustomizations.add_finalizer(object).await?;
+        let object = self.caches.kustomizations.clear_ended_pause(object).await?;
         let store =
             InventoryStore::cached(&self.context.client, &self.caches, object.clone().into());
         let delivery = self.delivery(&object).await;
@@ -126,10 +127,14 @@ impl Controller {
         // Git providers find the commit of an OCI artifact by it.
         let origin = outcome.artifact.as_ref().and_then(|it| it.origin_revision.as_deref());
         let mut extra = Vec::from_iter(origin.map(|revision| ("originRevision", revision)));
-        for event in events::after_run(&object.status, &concluded, &earlier_record, outcome) {
-            self.context.events.publish_with(object, event, &extra).await;
+        let news = events::after_run(&object.status, &concluded, &earlier_record, outcome);
+        for event in &news {
+            self.context.events.publish_with(object, event.clone(), &extra).await;
         }
-        if let Some(event) = events::commit_status(&object.status, &concluded, outcome) {
+        if let Some(event) = events::lasting_failure(&news, outcome) {
+            self.context.events.forward(object, &event, &extra);
+        }
+        if let Some(event) = events::commit_status(&object.status, &concluded, &news, outcome) {
             extra.push(events::COMMIT_STATUS);
             self.context.events.forward(object, &event, &extra);
         }

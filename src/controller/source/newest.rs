@@ -220,7 +220,7 @@ impl Sources {
         failing_since(&repository).map(|by_status| known.unwrap_or(by_status))
     }
 
-    fn repository(&self, key: &SourceRef) -> Option<Arc<Object<GitRepository>>> {
+    pub fn repository(&self, key: &SourceRef) -> Option<Arc<Object<GitRepository>>> {
         self.repositories.get(&key.name).filter(|_| key.kind == SourceKind::GitRepository)
     }
 }

@@ -12,8 +12,8 @@ use crate::api::git_repository::{Include, Provider, Spec};
 use crate::api::{GitRepository, LocalRef, Object};
 use crate::source::git::{self, FetchInput, Fetched, GitCache};
 use crate::source::{
-    Cause, DEFAULT_TIMEOUT, Fault, Login, Recipe, Secret, Settings, SourceRef, StoredArtifact,
-    Unavailable, blocking,
+    Artifact, Cause, DEFAULT_TIMEOUT, Fault, Login, Recipe, Secret, Settings, SourceRef,
+    StoredArtifact, Unavailable, blocking,
 };
 
 use crate::cluster;
@@ -196,6 +196,21 @@ impl Sources {
             }
             outcome => outcome,
         }
+    }
+
+    /// The files of an earlier commit, under the present spec. The caller must verify them.
+    pub async fn earlier(&self, key: &SourceRef, revision: &str) -> Option<Arc<Artifact>> {
+        let repository = self.repository(key).filter(|it| self.polls(it))?;
+        let fetch = async {
+            let (spec, Settings { timeout, .. }) = settings(&repository)?;
+            let (login, cache) =
+                (self.login(&repository, spec).await?, self.cache(key, &repository));
+            let revision = revision.to_owned();
+            blocking(move || cache.lock().earlier(&login, &revision, &Deadline::after(timeout)))
+                .await
+        };
+        let warn = |fault: &Fault| tracing::warn!(source = %key, revision, why = fault.message, "the revision in force was not fetched");
+        fetch.await.inspect_err(warn).ok()
     }
 
     fn cache(&self, key: &SourceRef, repository: &Repository) -> Arc<Mutex<GitCache>> {

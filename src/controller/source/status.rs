@@ -80,6 +80,7 @@ pub fn event(old: &Status, new: &Status, fault: Option<&Fault>) -> Option<Event>
         None => (Severity::Normal, SUCCEEDED),
         Some(fault) => (Severity::Warning, fault.cause.reason()),
     };
-    let revision = new.artifact.as_ref().map(|artifact| artifact.revision.clone());
+    // A fault is not that of the last good commit.
+    let revision = new.artifact.as_ref().filter(|_| fault.is_none()).map(|it| it.revision.clone());
     Some(Event { severity, reason, message: verdict(new)?, revision })
 }

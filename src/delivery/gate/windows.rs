@@ -9,7 +9,7 @@ use super::Gate;
 use crate::api::{ConditionStatus, Conditions};
 use crate::changeset::{Build, DriftPolicy};
 use crate::delivery::sync_policy::Rules;
-use crate::delivery::{Delivered, Delivery, Outcome, OwnerObject, Problem};
+use crate::delivery::{Delivered, Delivery, Environment, Outcome, OwnerObject, Problem, render};
 use crate::schedule::{is_open, next_opening};
 use crate::source::Artifact;
 
@@ -37,9 +37,7 @@ impl Gate {
         object: Option<&OwnerObject>,
     ) -> Result<Revision, Problem> {
         let (rules, now) = (&delivery.sync_policy, Utc::now());
-        if (!delivery.is_window_closed && is_open(&rules.windows, now))
-            || self.is_in_force(&offered.1, object)
-        {
+        if self.lets_in(&offered.1, delivery, object) {
             return Ok(self.admitted.insert(offered).clone());
         }
         let until = next_opening(&rules.windows, now);
@@ -47,6 +45,35 @@ impl Gate {
         self.admitted = self.admitted.clone().filter(|(_, build)| self.is_in_force(build, object));
         let message = self.wait.insert(wait).to_string();
         self.admitted.clone().ok_or_else(|| Problem::outside_window(message))
+    }
+
+    /// After a restart, gets the revision in force back, if the offered one is to wait.
+    pub async fn recover(
+        &mut self,
+        env: &dyn Environment,
+        offered: &Revision,
+        delivery: &Delivery,
+        object: Option<&OwnerObject>,
+    ) {
+        let latest =
+            object.and_then(|it| it.status().history.first()?.metadata.as_ref()?.get("revision"));
+        let is_lost = self.admitted.is_none()
+            && !self.has_recovered
+            && !self.lets_in(&offered.1, delivery, object);
+        let Some(revision) = latest.filter(|it| is_lost && **it != offered.0.revision) else {
+            return;
+        };
+        let Some(artifact) = env.earlier(&delivery.source, revision).await else { return };
+        let build = render(env, delivery, &artifact).await;
+        self.has_recovered = !build.as_ref().is_err_and(Problem::is_transient);
+        // The spec, a variable or an included source may have changed since.
+        let build = build.ok().filter(|build| self.is_in_force(build, object));
+        self.admitted = build.map(|build| (artifact, build));
+    }
+
+    fn lets_in(&self, build: &Build, delivery: &Delivery, object: Option<&OwnerObject>) -> bool {
+        (!delivery.is_window_closed && is_open(&delivery.sync_policy.windows, Utc::now()))
+            || self.is_in_force(build, object)
     }
 
     /// A rollout that began in a window may end after it. One that failed waits for the next.

@@ -14,10 +14,13 @@ pub struct HostKeys {
 impl HostKeys {
     /// Like OpenSSH, passes over the lines that it cannot read.
     pub fn find(known_hosts: &str, host: &str, port: u16) -> Result<Self, Error> {
-        let host = if port == 22 { host.to_owned() } else { format!("[{host}]:{port}") };
+        // Go takes each of these spellings, and OpenSSH the last.
+        let mut names = vec![format!("{host}:{port}"), format!("[{host}]:{port}")];
+        names.extend((port == 22).then(|| host.to_owned()));
+        let host = names.last().cloned().unwrap_or_default();
         let entries: Vec<Entry> = ssh_key::KnownHosts::new(known_hosts)
             .flatten()
-            .filter(|entry| covers(entry.host_patterns(), &host))
+            .filter(|entry| covers(entry.host_patterns(), &names))
             .collect();
         let marked = |marker| {
             entries.iter().filter(move |entry| entry.marker() == marker).map(Entry::public_key)
@@ -53,16 +56,18 @@ impl HostKeys {
     }
 }
 
-fn covers(patterns: &HostPatterns, host: &str) -> bool {
+fn covers(patterns: &HostPatterns, names: &[String]) -> bool {
     // Brackets enclose a host that has a port: they are no character class.
     let matches = |pattern: &str| {
         let pattern = pattern.replace('[', "\\[");
-        gix::glob::wildmatch(pattern.as_str().into(), host.into(), Mode::IGNORE_CASE)
+        names.iter().any(|name| {
+            gix::glob::wildmatch(pattern.as_str().into(), name.as_str().into(), Mode::IGNORE_CASE)
+        })
     };
     match patterns {
         HostPatterns::HashedName { salt, hash } => {
             let key = hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt);
-            hmac::verify(&key, host.as_bytes(), hash).is_ok()
+            names.iter().any(|name| hmac::verify(&key, name.as_bytes(), hash).is_ok())
         }
         HostPatterns::Patterns(patterns) => {
             patterns.iter().any(|pattern| matches(pattern))
@@ -86,6 +91,8 @@ mod tests {
             ("git.example KEY", 2222, false),
             ("[git.example]:2222 KEY", 2222, true),
             ("[git.example]:2222 KEY", 22, false),
+            ("git.example:2222 KEY", 2222, true),
+            ("[git.example]:22 KEY", 22, true),
             ("*.example KEY", 22, true),
             ("*.example,!git.example KEY", 22, false),
             ("git.example KEY\n@revoked * KEY", 22, false),

@@ -11,7 +11,7 @@ use super::Transport;
 use super::known_hosts::HostKeys;
 use crate::net::{Credentials, Deadline, Error, Remote, drain, host_of, login_of, runtime, tunnel};
 
-const LONGEST_COMPLAINT: usize = 4096;
+pub const LONGEST_COMPLAINT: usize = 4096;
 
 pub struct Ssh {
     /// Present until the connection is dropped.
@@ -117,7 +117,7 @@ async fn log_in(
 }
 
 /// The server hands this to a shell, so the path is quoted.
-fn command(path: &str) -> String {
+pub fn command(path: &str) -> String {
     let path = percent_decode_str(path).decode_utf8_lossy();
     let path = path.strip_prefix('/').filter(|home| home.starts_with('~')).unwrap_or(&path);
     format!("git-upload-pack '{}'", path.replace('\'', r"'\''"))

@@ -50,9 +50,12 @@ pub fn run(root: &Layer<'_>, gathered: Gathered) -> Result<Vec<Resource>> {
     add_hashes(&mut resources, session)?;
     references::follow(&mut resources, &config.name_reference, session)?;
     vars::expand(&mut resources, vars.values(), &config.var_reference, session)?;
-    resources
-        .iter()
-        .try_for_each(|resource| resource.validate().map_err(|error| resource.place(error)))?;
+    for resource in &mut resources {
+        resource
+            .name_hook()
+            .and_then(|()| resource.validate())
+            .map_err(|error| resource.place(error))?;
+    }
     resources.retain(|resource| {
         resource.meta("annotations", LOCAL_CONFIG).is_none_or(|local| local == "false")
     });

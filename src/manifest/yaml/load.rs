@@ -7,7 +7,10 @@ use base64::Engine as _;
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, StructureStyle};
 
 use super::libyaml_compat::rewrite;
-use super::{Error, List, Map, Node, Problem, Scalar, Size, Style, Tag, resolve};
+use super::{
+    Error, List, Map, NO_BREAK_SPACE, NO_BREAK_SPACE_HINT, Node, Problem, Scalar, Size, Style, Tag,
+    resolve,
+};
 
 pub const MAX_DEPTH: usize = 200;
 pub const MAX_ALIAS_WEIGHT: usize = 64 << 20;
@@ -78,10 +81,17 @@ pub fn load_within(
         reread += text.len();
         let in_flow = loader.open.last().is_some_and(|open| open.flow);
         let rewritten = rewrite(&text, &fault, in_flow).filter(|_| reread < MAX_REREAD);
-        let line = lines_before + fault.marker().line() as u32;
-        text =
-            rewritten.ok_or_else(|| Error { line, problem: Problem::Syntax(fault.info()) })?.into();
+        text = rewritten.ok_or_else(|| syntax_error(lines_before, &text, &fault))?.into();
     }
+}
+
+/// The parser notices a no-break space up to two lines late.
+fn syntax_error(lines_before: u32, text: &str, fault: &ScanError) -> Error {
+    let line = fault.marker().line();
+    let mut near = text.lines().zip(1..=line).skip(line.saturating_sub(3));
+    let odd = near.find(|(text, _)| text.contains(NO_BREAK_SPACE)).map(|(_, line)| line);
+    let problem = Problem::Syntax(fault.info() + odd.map_or("", |_| NO_BREAK_SPACE_HINT));
+    Error { line: lines_before + odd.unwrap_or(line) as u32, problem }
 }
 
 /// What one pass over a text was granted serves the next too.

@@ -21,6 +21,11 @@ pub use restyle::{go_json, print_as_sops_does, print_as_written, rewrite_as_go_d
 
 pub use size::Size;
 
+/// It comes with text that was copied from a web page, and YAML takes it for a letter.
+pub const NO_BREAK_SPACE: char = '\u{a0}';
+pub const NO_BREAK_SPACE_HINT: &str =
+    "; there is a no-break space (U+00A0): type a plain space instead";
+
 /// A fault in a YAML text. It never quotes a value, which could be a secret.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("line {line}: {problem}")]

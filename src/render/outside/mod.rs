@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 
-use crate::git::{self, Submodules};
+use crate::git::{self, SshLogin, Submodules};
 use crate::helm::render::Helm;
 use crate::kustomize::{DEFAULT_MEMORY_MIB, Decryptor, Outside, Remote, Render, Snapshot};
 use crate::manifest::Digest;
@@ -35,16 +35,16 @@ impl Allowed {
 pub struct World {
     cache_dir: PathBuf,
     allowed: Allowed,
-    repositories: git::Anonymous,
+    repositories: git::Checkouts,
     /// The least recently used comes first.
-    remotes: Mutex<IndexMap<Remote, Slot>>,
+    remotes: Mutex<IndexMap<(Remote, Option<Digest>), Slot>>,
 }
 
 type Slot = Arc<Mutex<Option<(Instant, Snapshot)>>>;
 
 impl World {
     pub fn new(cache_dir: PathBuf, allowed: Allowed) -> Self {
-        let repositories = git::Anonymous::new(cache_dir.clone());
+        let repositories = git::Checkouts::new(cache_dir.clone());
         Self { cache_dir, allowed, repositories, remotes: Mutex::default() }
     }
 
@@ -59,17 +59,20 @@ impl World {
         max_age: Duration,
         deadline: Duration,
         keys: Option<Arc<Keys>>,
+        login: SshLogin,
     ) -> impl Outside + '_ {
-        View { world: self, started: Instant::now(), max_age, deadline, keys }
+        View { world: self, started: Instant::now(), max_age, deadline, keys, login }
     }
 
-    fn slot(&self, remote: &Remote) -> Slot {
-        let mut remotes = self.remotes.lock();
-        let slot = remotes.shift_remove(remote).unwrap_or_default();
+    fn slot(&self, remote: &Remote, login: &SshLogin) -> Slot {
+        let identity =
+            if let Remote::Repository { url, .. } = remote { login.identity(url) } else { None };
+        let (key, mut remotes) = ((remote.clone(), identity), self.remotes.lock());
+        let slot = remotes.shift_remove(&key).unwrap_or_default();
         if remotes.len() >= MOST_REMOTES {
             remotes.shift_remove_index(0);
         }
-        remotes.insert(remote.clone(), slot.clone());
+        remotes.insert(key, slot.clone());
         slot
     }
 }
@@ -80,6 +83,7 @@ struct View<'a> {
     max_age: Duration,
     deadline: Duration,
     keys: Option<Arc<Keys>>,
+    login: SshLogin,
 }
 
 impl View<'_> {
@@ -101,8 +105,13 @@ impl View<'_> {
                 let reference = Some(reference.as_str()).filter(|name| !name.is_empty());
                 std::fs::create_dir_all(&self.world.cache_dir)
                     .map_err(|error: io::Error| error.to_string())?;
-                let checkout =
-                    self.world.repositories.checkout(url, reference, submodules, self.time_left());
+                let checkout = self.world.repositories.checkout(
+                    url,
+                    reference,
+                    submodules,
+                    &self.login,
+                    self.time_left(),
+                );
                 return checkout
                     .map(|(revision, tree)| Snapshot { revision, tree })
                     .map_err(|error| error.to_string());
@@ -131,7 +140,7 @@ impl Outside for View<'_> {
         if !self.world.allowed.remote_bases {
             return Err("remote content is turned off by --no-remote-bases".to_owned());
         }
-        let slot = self.world.slot(remote);
+        let slot = self.world.slot(remote, &self.login);
         let mut slot =
             slot.try_lock_for(self.time_left()).ok_or("timed out behind another fetch")?;
         // One build sees one revision, however short `max_age` is.

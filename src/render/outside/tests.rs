@@ -42,10 +42,12 @@ fn a_remote_is_resolved_again_only_once_it_is_too_old() {
         }
     });
     let world = world();
-    let outcome = build(&tree, &Recipe::default(), &world.view(LONG, LONG, None));
+    let outcome = build(&tree, &Recipe::default(), &world.view(LONG, LONG, None, SshLogin::None));
     assert_eq!(outcome.result.unwrap()[0].name(), "old");
     assert!(outcome.inputs.has_remote());
-    let holds = |max_age| outcome.inputs.still_hold(&tree, &world.view(max_age, LONG, None));
+    let holds = |max_age| {
+        outcome.inputs.still_hold(&tree, &world.view(max_age, LONG, None, SshLogin::None))
+    };
     assert_eq!([LONG, LONG, Duration::ZERO, Duration::ZERO].map(holds), [true, true, true, false]);
 }
 
@@ -54,7 +56,7 @@ fn a_silent_server_fails_the_build_and_the_failure_is_not_kept() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (tree, world) =
         (including(&format!("http://{}/a.yaml", listener.local_addr().unwrap())), world());
-    let view = world.view(LONG, Duration::from_millis(200), None);
+    let view = world.view(LONG, Duration::from_millis(200), None, SshLogin::None);
     let outcome = build(&tree, &Recipe::default(), &view);
     assert!(outcome.result.unwrap_err().to_string().contains("timed out"));
     assert!(!outcome.inputs.still_hold(&tree, &view));
@@ -62,8 +64,11 @@ fn a_silent_server_fails_the_build_and_the_failure_is_not_kept() {
 
 #[test]
 fn no_url_reaches_the_local_file_system() {
-    let outcome =
-        build(&including("file:///tmp//base"), &Recipe::default(), &world().view(LONG, LONG, None));
+    let outcome = build(
+        &including("file:///tmp//base"),
+        &Recipe::default(),
+        &world().view(LONG, LONG, None, SshLogin::None),
+    );
     assert!(outcome.result.unwrap_err().to_string().contains("file:///tmp"));
 }
 
@@ -102,14 +107,16 @@ fn secrets_are_decrypted_wherever_flux_decrypts_them() {
     let (recipe, world) = (Recipe { substitution, ..Recipe::default() }, world());
 
     let keys = Arc::new(workshop.keys(&["one.agekey"]));
-    let built = build(&tree, &recipe, &world.view(LONG, LONG, Some(keys))).result.unwrap();
+    let built =
+        build(&tree, &recipe, &world.view(LONG, LONG, Some(keys), SshLogin::None)).result.unwrap();
     let [whole, holder, left, made] = [0, 1, 2, 3].map(|index| built[index].value());
     assert_eq!((&whole["stringData"], whole.get("sops")), (&json!({"a": "1", "b": ""}), None));
     assert_eq!(holder["data"], json!({"a.env": BASE64_STANDARD.encode("A=b\n")}));
     assert!(left["stringData"]["a"].as_str().unwrap().starts_with("ENC["));
     assert_eq!(made["data"], json!({"A": "Yg==", "raw": "Yw=="}));
 
-    let refusal = build(&tree, &recipe, &world.view(LONG, LONG, None)).result.unwrap_err();
+    let refusal =
+        build(&tree, &recipe, &world.view(LONG, LONG, None, SshLogin::None)).result.unwrap_err();
     assert_eq!(
         refusal.to_string(),
         "whole.yaml:1: Secret/p-whole: it is encrypted with SOPS, and no decryption is configured"

@@ -8,6 +8,7 @@ mod delete_hooks;
 mod objects;
 mod waiting;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -181,8 +182,23 @@ impl Run<'_> {
             Step::Clear(moment) => self.clear(Some(moment)).await.map(|()| Flow::Onward)?,
             Step::Apply(_) if self.hooks_may_have_defined_kinds() => self.come_back_at_once(),
             Step::Apply(last) => {
-                let goes_first =
-                    |item: &Item| is_new_definition(item) && item.desired.rendered.wave.is_none();
+                let objects = self.items.iter().filter(|item| is_up_to(item, last));
+                let due = hooks
+                    .iter()
+                    .filter(|one| one.hook.as_ref().is_some_and(|it| it.weight <= last));
+                let ids = objects.map(|item| &item.desired.id).chain(due.map(|hook| &hook.id));
+                let (namespaces, groups): (HashSet<_>, HashSet<_>) =
+                    ids.map(|id| (id.namespace.clone(), id.group.clone())).unzip();
+                let is_needed = |id: &ObjectId| match id.is_namespace() {
+                    true => namespaces.contains(&id.name),
+                    false => {
+                        id.name.split_once('.').is_some_and(|(_, group)| groups.contains(group))
+                    }
+                };
+                let goes_first = |item: &Item| {
+                    is_new_definition(item)
+                        && (item.desired.rendered.wave.is_none() || is_needed(&item.desired.id))
+                };
                 self.apply_where(|item| is_up_to(item, last) || goes_first(item), first_apply).await
             }
             Step::AwaitHealth(last) => self.await_health(|item| is_up_to(item, last)).await?,

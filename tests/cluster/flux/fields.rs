@@ -207,6 +207,23 @@ fn events_are_posted_as_notification_controller_takes_them() {
     let green: Vec<_> =
         green.iter().map(|it| text(&it["kustomize.toolkit.fluxcd.io/revision"])).collect();
     assert_eq!(green, [revision, readme]);
+
+    // The next commit fails in the same words, and its failure lasts.
+    t.repo.write("README.md", "Other words");
+    let still_broken = t.push();
+    let wait_red = |times: usize| {
+        eventually("the commit to be red", || {
+            let posted = posted.lock();
+            let of_it = posted.iter().filter(|it| {
+                it["severity"] == "error"
+                    && it["metadata"]["kustomize.toolkit.fluxcd.io/revision"] == *still_broken
+            });
+            (of_it.count() >= times).then_some(()).ok_or_else(|| format!("{posted:?}"))
+        })
+    };
+    wait_red(1);
+    app.reconcile();
+    wait_red(2);
 }
 
 #[test]
@@ -230,4 +247,28 @@ fn interval_of_zero_applies_each_revision_and_a_suspended_job_is_healthy() {
     t.repo.put("app/a.yaml", [t.config_map("a", "1")]);
     app.wait_applied(&t.push());
     assert!(t.object("ConfigMap", "a").exists());
+}
+
+#[test]
+fn ignored_field_in_a_list_without_keys_keeps_its_value() {
+    let t = Scenario::new();
+    let policy = |port: u16, label: &str| {
+        let spec = json!({"podSelector": {"matchLabels": {"a": label}}, "ingress": [{"ports": [{"port": port}]}]});
+        t.manifest("networking.k8s.io/v1", "NetworkPolicy", "p", json!({"spec": spec}))
+    };
+    t.repo.put("app/a.yaml", [policy(80, "1")]);
+    let app = t.sync("app", json!({"ignore": [{"paths": ["/spec/ingress/0/ports/0/port"]}]}));
+    let live = t.object("NetworkPolicy", "p");
+    live.patch_as("tuner", policy(81, "1"));
+    t.repo.put("app/a.yaml", [policy(80, "2")]);
+    app.wait_applied(&t.push());
+    assert_eq!(live.get()["spec"]["ingress"][0]["ports"][0]["port"], 81);
+}
+
+#[test]
+fn kustomization_file_among_the_resources_is_not_applied() {
+    let t = Scenario::new();
+    let stray = t.manifest("kustomize.config.k8s.io/v1beta1", "Kustomization", "stray", json!({}));
+    t.repo.put("app/all.yaml", [stray, t.config_map("a", "1")]);
+    assert_eq!(t.sync("app", json!({})).inventory(), t.ids(&["a"]));
 }

@@ -57,3 +57,53 @@ fn wave_that_fails_stops_the_next_runs_sync_fail_once_and_yields_to_a_fix() {
     app.wait_applied(&t.push());
     assert_eq!(node.take_runs(), ["first", "alarm"]);
 }
+
+#[test]
+fn hooks_with_one_generate_name_run_once_each_across_a_restart() {
+    let t = Scenario::sharded();
+    let (mut holdfast, node) = (t.start(&[]), Node::start(&t));
+    let unnamed = |event| {
+        merged(
+            hook(&t, "seed", event),
+            json!({"metadata": {"name": null, "generateName": "seed-"}}),
+        )
+    };
+    t.repo.put("app/all.yaml", [unnamed("PreSync"), unnamed("PostSync"), t.config_map("a", "1")]);
+    let app = t.sync("app", json!({}));
+    let runs = node.take_runs();
+    assert!(runs.len() == 2 && runs[0] != runs[1] && runs.iter().all(|it| it.starts_with("seed-")));
+    holdfast.restart();
+    app.reconcile();
+    assert_eq!(node.take_runs().len(), 0);
+
+    let plain =
+        merged(t.config_map("b", "1"), json!({"metadata": {"name": null, "generateName": "b-"}}));
+    t.repo.put("app/b.yaml", [plain]);
+    t.push();
+    app.wait_error(&["app/b.yaml", "only a hook may have generateName"]);
+}
+
+#[test]
+fn a_job_goes_last_in_its_wave_and_a_namespace_before_what_needs_it() {
+    let t = Scenario::new();
+    let node = Node::start(&t);
+    node.set("a-job", Fate::Hang);
+    let policy = t.manifest(
+        "networking.k8s.io/v1",
+        "NetworkPolicy",
+        "z",
+        json!({"spec": {"podSelector": {}}}),
+    );
+    let policy = annotated(policy, "argocd.argoproj.io/hook", "PreSync");
+    let late = annotated(namespace(&t.inner()), WAVE, "5");
+    t.repo.put(
+        "app/all.yaml",
+        [hook(&t, "a-job", "PreSync"), policy, late, t.inside(t.config_map("a", "1"))],
+    );
+    let revision = t.push();
+    let app = t.create("app", json!({}));
+    t.object("Job", "a-job").wait_exists();
+    assert!(t.object("NetworkPolicy", "z").exists());
+    node.set("a-job", Fate::Succeed);
+    app.wait_applied(&revision);
+}

@@ -25,7 +25,10 @@ fn an_app_migrates_and_nothing_rolls(helm: &'static str) {
     let before = release.assert_survives();
     objects[0]["spec"].as_object_mut().unwrap().remove("replicas");
     let web = put_into_git(&t, &objects, json!({}));
-    web.wait_failed("OwnedElsewhere");
+    web.wait_event("Warning", &["Helm"]);
+    web.reconcile();
+    let warnings = || web.events().iter().filter(|event| event["type"] == "Warning").count();
+    let warned = warnings();
 
     let output = migrate(&t, &[&platform.name, "--yes"]).ok();
     let steps =
@@ -35,6 +38,7 @@ fn an_app_migrates_and_nothing_rolls(helm: &'static str) {
     release.assert_migrated();
     platform.assert_gone();
     web.wait_ready();
+    assert_eq!(warnings(), warned, "a migration that succeeds pages nobody: {:#?}", web.events());
     assert_eq!(web.inventory().len(), 6);
     for (before, after) in before.iter().zip(release.assert_survives()) {
         assert_eq!(before["spec"], after["spec"]);
@@ -133,6 +137,8 @@ Workloads that will roll:
     assert_eq!(web.inventory().len(), 5);
     web.patch(json!({"spec": {"suspend": false}}));
     web.wait_ready();
+    web.reconcile();
+    t.wait_listed("web", "ConfigMap", "forgotten", "left-behind");
 
     migrate(&t, &[&platform.name, "--rollback"]).ok();
     release.assert_untouched();

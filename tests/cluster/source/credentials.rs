@@ -250,3 +250,45 @@ fn a_github_app_trades_its_key_for_one_token() {
     assert_eq!(*issued.lock(), 1);
     assert_untold(&source, "ghs_t0ken");
 }
+
+#[test]
+fn a_base_over_ssh_is_fetched_with_the_sources_key_or_the_users_program() {
+    let t = Scenario::new();
+    let (sshd, key) = (Sshd::start(""), ssh_key(&["-t", "ed25519"]));
+    sshd.authorize(&public_half(&key));
+    let known_hosts = sshd.known_as(&sshd.host_keys[0]);
+    let base = Repo::init(&scratch_dir().join("base"));
+    base.put("lib/a.yaml", [t.config_map("a", "1")]);
+    base.write("lib/kustomization.yaml", "resources: [a.yaml]").commit();
+    t.repo.write("app/kustomization.yaml", format!("resources: ['{}//lib']", sshd.url(&base.dir)));
+    let revision = t.push();
+    let login = secret(&t, "login", json!({"identity": read(&key), "known_hosts": known_hosts}));
+    source(&t, "ssh", json!({"url": sshd.url(&t.repo.dir), "secretRef": login}));
+    let app = t.create("app", json!({"sourceRef": {"name": "ssh"}}));
+    app.wait_applied(&revision);
+    base.put("lib/a.yaml", [t.config_map("a", "2")]).commit();
+    app.reconcile();
+    t.object("ConfigMap", "a").wait_field("/data/value", "2");
+
+    // What that key has fetched is for nobody else.
+    let stranger = t.sibling();
+    let of_ours = json!({"path": "app", "sourceRef": {"name": "ssh", "namespace": t.ns}});
+    for other in [t.create("over-http", json!({"path": "app"})), stranger.create("app", of_ours)] {
+        other.wait_error(&["a base over SSH needs a source on the same SSH server"]);
+    }
+
+    let file = scratch_dir().join("known_hosts");
+    std::fs::write(&file, known_hosts).unwrap();
+    let build = |key: &std::path::Path| {
+        let options = "-F none -o BatchMode=yes -o IdentitiesOnly=yes -o UserKnownHostsFile";
+        let mut command = t.cluster.holdfast();
+        command.env(
+            "GIT_SSH_COMMAND",
+            format!("ssh -i {} {options}={}", key.display(), file.display()),
+        );
+        command.arg("build").arg(t.repo.dir.join("app"));
+        command
+    };
+    assert_contains(&build(&key).ok(), &["value: \"2\""]);
+    assert_contains(&build(&ssh_key(&["-t", "ed25519"])).fails(), &["Permission denied"]);
+}

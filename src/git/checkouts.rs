@@ -9,14 +9,59 @@ use super::{
     Access, Deadline, Error, Files, Reference, Remote, Repository, ResolvedRef, Session, Store,
     Submodules,
 };
+use crate::manifest::Digest;
+use crate::net::Credentials;
 use crate::tree::Tree;
 
 const MOST_COPIES: usize = 128;
 
-type Key = (String, Option<String>, Submodules);
+type Key = (String, Option<String>, Submodules, Option<Digest>);
 
-/// Fetches repositories that need no Secret, and keeps a copy of those used last.
-pub struct Anonymous {
+/// How a build gets into a server over SSH.
+#[derive(Clone, Default)]
+pub enum SshLogin {
+    #[default]
+    None,
+    Program,
+    /// As this source does, and to its server only. The digest is that of its address and Secret.
+    OfSource(Arc<Remote>, Digest),
+}
+
+impl SshLogin {
+    /// What was fetched with one key is not for whoever has another.
+    pub fn identity(&self, url: &str) -> Option<Digest> {
+        match self {
+            Self::OfSource(_, digest)
+                if Remote::new(url, Access::default()).is_ok_and(|it| it.is_ssh()) =>
+            {
+                Some(*digest)
+            }
+            _ => None,
+        }
+    }
+
+    fn remote(&self, url: &str) -> Result<Remote, Error> {
+        let plain = Remote::new(url, Access::default())?;
+        let remote = match self {
+            _ if !plain.is_ssh() => return Ok(plain),
+            Self::None => plain,
+            Self::Program => Remote::new(
+                url,
+                Access { credentials: Credentials::SshProgram, ..Access::default() },
+            )?,
+            Self::OfSource(source, _) => source.join(url)?,
+        };
+        if remote.access().credentials == Credentials::None {
+            return Err(Error::Authentication(format!(
+                "{remote}: a base over SSH needs a source on the same SSH server, in the Kustomization's namespace"
+            )));
+        }
+        Ok(remote)
+    }
+}
+
+/// Fetches remote bases, and keeps a copy of those used last.
+pub struct Checkouts {
     folder: PathBuf,
     copies: Mutex<IndexMap<Key, Arc<Mutex<Copy>>>>,
 }
@@ -27,7 +72,7 @@ struct Copy {
     latest: Option<(ResolvedRef, Files)>,
 }
 
-impl Anonymous {
+impl Checkouts {
     /// The copies are unnamed files in `folder`, which go with this process.
     pub fn new(folder: PathBuf) -> Self {
         Self { folder, copies: Mutex::default() }
@@ -40,11 +85,13 @@ impl Anonymous {
         url: &str,
         reference: Option<&str>,
         submodules: Submodules,
+        login: &SshLogin,
         timeout: Duration,
     ) -> Result<(String, Arc<dyn Tree>), Error> {
         let deadline = Deadline::after(timeout);
-        let remote = Remote::new(url, Access::default())?;
-        let copy = self.copy((url.into(), reference.map(String::from), submodules));
+        let remote = login.remote(url)?;
+        let copy =
+            self.copy((url.into(), reference.map(String::from), submodules, login.identity(url)));
         let mut copy = copy.try_lock_for(timeout).ok_or(Error::TimedOut(timeout))?;
         let mut session = Session::new(&remote, &deadline);
         let target = match Reference::guess(reference.unwrap_or("HEAD"))? {
