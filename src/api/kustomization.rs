@@ -28,7 +28,15 @@ impl Kind for Kustomization {
 impl Object<Kustomization> {
     /// The pause that is in force, by `spec.suspend` or by annotation.
     pub fn pause(&self, now: DateTime<Utc>) -> Option<Pause> {
-        Pause::or_suspension(&self.meta, self.spec.as_ref().is_ok_and(|spec| spec.suspend), now)
+        Pause::or_suspension(&self.meta, self.is_suspended(), now)
+    }
+
+    pub fn settling_its_pause(&self) -> Option<serde_json::Value> {
+        Pause::settling(&self.meta, self.is_suspended(), || self.digest_bar_suspend())
+    }
+
+    fn is_suspended(&self) -> bool {
+        self.spec.as_ref().is_ok_and(|spec| spec.suspend)
     }
 }
 

@@ -61,6 +61,12 @@ impl<K: Kind> Object<K> {
         self.meta.annotation("reconcile.fluxcd.io/requestedAt").map(String::from)
     }
 
+    pub fn digest_bar_suspend(&self) -> String {
+        let mut spec = serde_json::json!(self.spec.as_ref().ok());
+        spec.as_object_mut().map(|fields| fields.remove("suspend"));
+        crate::manifest::Digest::of(spec.to_string()).short()
+    }
+
     pub fn id(&self) -> ObjectId {
         ObjectId::new(K::GROUP, K::KIND, &self.meta.namespace, &self.meta.name)
     }

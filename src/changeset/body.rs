@@ -111,7 +111,10 @@ fn descend<'a>(object: &'a mut Value, path: &[String]) -> Option<&'a mut Value> 
 
 fn step_into<'a>(value: &'a mut Value, step: &str) -> Option<&'a mut Value> {
     match value {
-        Value::Array(items) => items.get_mut(step.parse::<usize>().ok()?),
+        Value::Array(items) => match step.parse::<usize>() {
+            Ok(index) => items.get_mut(index),
+            Err(_) => items.iter_mut().find(|item| fields::names_item(step, item)),
+        },
         _ => value.get_mut(step),
     }
 }

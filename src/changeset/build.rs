@@ -26,9 +26,9 @@ impl Build {
     }
 
     /// Counts the build against the budget's limit for as long as it lives.
-    pub fn kept_in(mut self, budget: &Budget) -> Result<Self, kustomize::Error> {
+    pub fn kept_in(mut self, budget: &Budget, namespace: &str) -> Result<Self, kustomize::Error> {
         let objects: usize = self.objects.iter().chain(&self.hooks).map(|one| one.bytes()).sum();
-        self.kept = Some(budget.keep(objects + 2 * self.redactor.bytes())?);
+        self.kept = Some(budget.keep(namespace, objects + 2 * self.redactor.bytes())?);
         Ok(self)
     }
 

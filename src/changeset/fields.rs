@@ -26,9 +26,15 @@ pub fn subtract(from: &mut FieldSet, other: &FieldSet) {
     });
 }
 
+/// A step of a path is a field's name, or for an item of a list its key, `k:{...}`.
+fn key_of(step: &str) -> String {
+    if step.starts_with("k:{") { step.into() } else { format!("f:{step}") }
+}
+
 /// The set of one field.
 pub fn only(path: &[String]) -> FieldSet {
-    let above = |below: FieldSet, name| FieldSet::from_iter([(format!("f:{name}"), below.into())]);
+    let above =
+        |below: FieldSet, name: &String| FieldSet::from_iter([(key_of(name), below.into())]);
     path.iter().rev().fold(FieldSet::new(), above)
 }
 
@@ -45,7 +51,7 @@ pub fn names_at<'a>(
 /// Moves the field at `path` out of `from`, with each parent that is left holding nothing else.
 pub fn take(from: &mut FieldSet, path: &[String]) -> FieldSet {
     let Some((name, rest)) = path.split_first() else { return std::mem::take(from) };
-    let key = format!("f:{name}");
+    let key = key_of(name);
     let Some(Value::Object(below)) = from.get_mut(&key) else { return FieldSet::new() };
     let mut taken = take(below, rest);
     if taken.is_empty() && !rest.is_empty() {
@@ -98,7 +104,7 @@ pub fn strip(object: &mut Value, set: &FieldSet, others: &FieldSet) {
     }
 }
 
-fn names_item(key: &str, item: &Value) -> bool {
+pub fn names_item(key: &str, item: &Value) -> bool {
     match key.split_once(':').map(|(kind, json)| (kind, serde_json::from_str(json))) {
         Some(("k", Ok(Value::Object(keys)))) => {
             keys.iter().all(|(name, value)| item[name] == *value)

@@ -9,7 +9,8 @@ use crate::manifest::Meta;
 pub const PAUSED: &str = "holdfast.dev/paused";
 pub const PAUSED_UNTIL: &str = "holdfast.dev/paused-until";
 pub const PAUSED_REASON: &str = "holdfast.dev/paused-reason";
-/// `spec.suspend` was set with the pause, for the flux CLI to see. Whichever ends, ends the other.
+/// `spec.suspend` was set with the pause, for the flux CLI to see and to end. The value is a digest
+/// of the rest of the spec.
 pub const PAUSED_WITH_SUSPEND: &str = "holdfast.dev/paused-with-suspend";
 
 const HELM_POLICY: &str = "helm.sh/resource-policy";
@@ -163,9 +164,26 @@ impl Pause {
 
     /// The pause in force on an object that also has `spec.suspend`.
     pub fn or_suspension(meta: &Meta, is_suspended: bool, now: DateTime<Utc>) -> Option<Self> {
-        match meta.annotation(PAUSED_WITH_SUSPEND) {
-            Some(_) => Self::at(meta, now).filter(|_| is_suspended),
-            None => is_suspended.then(Self::default).or_else(|| Self::at(meta, now)),
+        let pause = Self::at(meta, now);
+        match is_suspended {
+            true => pause.filter(|it| it.until.is_none()).or(Some(Self::default())),
+            false => pause,
+        }
+    }
+
+    /// The merge patch that settles a pause with `spec.suspend` after an edit. `flux resume` clears
+    /// that field and changes no other: an edit that does more was not meant as a resume.
+    pub fn settling(
+        meta: &Meta,
+        is_suspended: bool,
+        spec_digest: impl Fn() -> String,
+    ) -> Option<Value> {
+        let (noted, digest) = (meta.annotation(PAUSED_WITH_SUSPEND)?, spec_digest());
+        let noting = |value: Option<&str>| json!({"metadata": {"annotations": {PAUSED_WITH_SUSPEND: value}}});
+        match (Self::of(meta), is_suspended) {
+            (Some(_), true) => (noted != digest).then(|| noting(Some(&digest))),
+            (Some(_), false) if noted != digest => Some(noting(None)),
+            _ => Some(Self::ending(is_suspended)),
         }
     }
 

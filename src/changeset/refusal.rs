@@ -1,6 +1,6 @@
 //! Reading the server's refusal of an apply.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::fields;
 use super::managers::{self, Entry};
@@ -70,9 +70,38 @@ pub fn blocking_defaults<'a>(
         let others = managers::entries(live).filter(|entry| !entry.is_anonymous());
         others.filter_map(Entry::fields).any(|set| fields::holds(set, live, path))
     };
-    let paths = fields.map(|field| field.split('.').map(String::from).collect::<Vec<_>>());
-    let blocking = paths.filter(|path| has(live, path) && !has(in_git, path));
-    blocking.filter(|path| is_built_in(id) || !is_held(path)).collect()
+    let (mut blocking, split) =
+        (Vec::new(), |field: &str| field.split('.').map(String::from).collect::<Vec<_>>());
+    for field in fields {
+        match field.split_once('[') {
+            Some((list, _)) if is_built_in(id) => {
+                blocking.extend(default_choices(&split(list), in_git, live))
+            }
+            _ => blocking.extend(Some(split(field)).filter(|path| {
+                has(live, path) && !has(in_git, path) && (is_built_in(id) || !is_held(path))
+            })),
+        }
+    }
+    blocking
+}
+
+/// What the server chose for the items of a list that chose nothing, such as a volume's `emptyDir: {}`.
+fn default_choices(list: &[String], in_git: &Value, live: &Value) -> Vec<Vec<String>> {
+    let items = |object: &Value| {
+        list.iter().fold(object, |value, step| &value[step]).as_array().cloned().unwrap_or_default()
+    };
+    let (wanted, mut paths) = (items(in_git), Vec::new());
+    for item in items(live).iter().filter(|item| item["name"].is_string()) {
+        let Some(ours) = wanted.iter().find(|it| it["name"] == item["name"]) else { continue };
+        let chosen = item
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, value)| **value == json!({}) && ours[name].is_null());
+        let key = format!("k:{}", json!({"name": item["name"]}));
+        paths.extend(chosen.map(|(name, _)| [list, &[key.clone(), name.clone()]].concat()));
+    }
+    paths
 }
 
 /// Removes the fields that the refusal calls undeclared, and returns their paths.
@@ -117,8 +146,6 @@ fn selects(which: &str, index: usize, item: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{KubeFlags, block_on, terminal};
 use crate::api::kustomization_set::SET_LABEL;
 use crate::api::kustomization_set::members::dns_label;
-use crate::api::{GitRepository, Interval, Kind};
+use crate::api::{GitRepository, Interval, Kind, Kustomization, Object};
 use crate::changeset::{
     Markers, PAUSED, PAUSED_REASON, PAUSED_UNTIL, PAUSED_WITH_SUSPEND, Pause, managers,
 };
@@ -59,17 +59,23 @@ pub fn pause(args: PauseArgs, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let annotations =
             json!({PAUSED: "true", PAUSED_UNTIL: pause.until, PAUSED_REASON: pause.reason});
         let (id, mut patch) = (address.id(), json!({"metadata": {"annotations": annotations}}));
-        // Whoever has set either, such as Git, would set it back, and so end the other.
-        let suspends = can_suspend(&id)
-            && object["spec"]["suspend"].is_null()
-            && Markers::parse(&object["metadata"]).protection.pause_at(Utc::now()).is_none();
-        if suspends {
-            patch["metadata"]["annotations"][PAUSED_WITH_SUSPEND] = "true".into();
-            patch["spec"] = json!({"suspend": true});
+        let has_suspended = object["metadata"]["annotations"][PAUSED_WITH_SUSPEND].is_string();
+        let is_ours_to_set =
+            can_suspend(&id) && (has_suspended || object["spec"]["suspend"].is_null());
+        // A timer could not tell its own suspension from one that somebody has asked for since.
+        let suspends = is_ours_to_set && pause.until.is_none();
+        if suspends || has_suspended {
+            let digest = match id.is_kustomization() {
+                true => Object::<Kustomization>::decode(&object)?.digest_bar_suspend(),
+                false => Object::<GitRepository>::decode(&object)?.digest_bar_suspend(),
+            };
+            patch["metadata"]["annotations"][PAUSED_WITH_SUSPEND] =
+                json!(suspends.then_some(digest));
+            patch["spec"] = json!({"suspend": suspends.then_some(true)});
         }
         client.patch(&address, &patch).await?;
         terminal::say(&format!("{id} {pause}"))?;
-        if can_suspend(&id) && !suspends && object["spec"]["suspend"] != true {
+        if can_suspend(&id) && !suspends && (has_suspended || object["spec"]["suspend"] != true) {
             terminal::warning(
                 "the flux CLI can neither show nor end this pause: use holdfast resume",
             );

@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use super::{Cache, Client, Error, Filter, Resource};
 use crate::api::{FINALIZER, Kind, Object};
-use crate::changeset::{PAUSED_WITH_SUSPEND, Pause};
 use crate::manifest::merge_patch;
 
 const CONFLICT_RETRIES: usize = 5;
@@ -60,12 +59,13 @@ impl<K: Kind> Store<K> {
         }
     }
 
-    /// For an object that is not paused: removes what is left of a pause that set `spec.suspend`.
-    pub async fn clear_ended_pause(&self, object: Arc<Object<K>>) -> Result<Arc<Object<K>>, Error> {
-        if object.meta.annotation(PAUSED_WITH_SUSPEND).is_none() {
-            return Ok(object);
-        }
-        let mut patch = Pause::ending(true);
+    /// Sends a merge patch, if there is one, on condition that the object is as it was.
+    pub async fn amend(
+        &self,
+        object: Arc<Object<K>>,
+        patch: Option<Value>,
+    ) -> Result<Arc<Object<K>>, Error> {
+        let Some(mut patch) = patch else { return Ok(object) };
         patch["metadata"]["resourceVersion"] = json!(object.meta.resource_version);
         self.take_in(
             &self.client.patch(&Resource::of::<K>().named(&object.meta.key()), &patch).await?,

@@ -2,11 +2,17 @@
 //!
 //! Builds count what they allocate, by estimate, so a commit gets the same answer each time. An
 //! eighth of the limit is for small builds, which run side by side. Kept results and one large
-//! build at a time have the rest, so nothing that a large one does can stop a small one.
+//! build at a time have the rest, so nothing that a large one does can stop a small one. The last
+//! quarter of that rest is only for the results of namespaces that keep little.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use compact_str::CompactString;
+use parking_lot::Mutex;
 
 use super::Result;
 use super::error::Problem;
@@ -21,6 +27,7 @@ pub struct MemoryLimit {
     mib: u32,
     in_small_builds: AtomicUsize,
     kept: AtomicUsize,
+    kept_by_namespace: Mutex<HashMap<CompactString, usize>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,11 +48,20 @@ pub struct Budget {
 }
 
 /// The part of the limit that a result takes until this is dropped.
-pub struct Kept(Arc<MemoryLimit>, usize);
+pub struct Kept {
+    limit: Arc<MemoryLimit>,
+    namespace: CompactString,
+    bytes: usize,
+}
 
 impl MemoryLimit {
     pub fn new(mib: u32) -> Arc<Self> {
-        Arc::new(Self { mib, in_small_builds: 0.into(), kept: 0.into() })
+        Arc::new(Self {
+            mib,
+            in_small_builds: 0.into(),
+            kept: 0.into(),
+            kept_by_namespace: Mutex::default(),
+        })
     }
 
     fn for_small_builds(&self) -> usize {
@@ -112,10 +128,17 @@ impl Budget {
     }
 
     /// Counts a result for as long as it is kept.
-    pub fn keep(&self, bytes: usize) -> Result<Kept> {
-        let all = self.limit.kept.fetch_add(bytes, Relaxed) + bytes;
-        let kept = Kept(self.limit.clone(), bytes);
-        if all > self.limit.for_the_rest() {
+    pub fn keep(&self, namespace: &str, bytes: usize) -> Result<Kept> {
+        let (limit, room) = (&self.limit, self.limit.for_the_rest());
+        let all = limit.kept.fetch_add(bytes, Relaxed) + bytes;
+        let own = *limit
+            .kept_by_namespace
+            .lock()
+            .entry(namespace.into())
+            .and_modify(|own| *own += bytes)
+            .or_insert(bytes);
+        let kept = Kept { limit: limit.clone(), namespace: namespace.into(), bytes };
+        if all > if own > room / 16 { room / 4 * 3 } else { room } {
             self.end();
         }
         self.check().map(|()| kept)
@@ -141,7 +164,15 @@ impl Drop for Budget {
 
 impl Drop for Kept {
     fn drop(&mut self) {
-        self.0.kept.fetch_sub(self.1, Relaxed);
+        self.limit.kept.fetch_sub(self.bytes, Relaxed);
+        if let Entry::Occupied(mut own) =
+            self.limit.kept_by_namespace.lock().entry(self.namespace.clone())
+        {
+            *own.get_mut() -= self.bytes;
+            if *own.get() == 0 {
+                own.remove();
+            }
+        }
     }
 }
 
@@ -167,13 +198,14 @@ mod tests {
     fn large_build_has_what_results_leave_and_stops_no_small_one() {
         let limit = MemoryLimit::new(64);
         let large = || Budget::new(&limit, Share::Large);
-        let kept = large().keep(50 * MIB).unwrap();
+        let kept = large().keep("a", 42 * MIB).unwrap();
         let running = large();
-        running.spend(6 * MIB).unwrap();
+        running.spend(14 * MIB).unwrap();
         assert!(running.spend(1).is_err());
         let small = Budget::new(&limit, Share::Small);
-        small.spend(MIB).and_then(|()| small.keep(MIB)).unwrap();
-        assert!(large().keep(7 * MIB).is_err());
+        small.spend(MIB).and_then(|()| small.keep("b", MIB)).unwrap();
+        assert!(large().keep("a", 1).is_err() && large().keep("b", 4 * MIB).is_err());
+        large().keep("b", 3 * MIB).unwrap();
         drop(kept);
         large().spend(56 * MIB).unwrap();
     }

@@ -17,6 +17,7 @@ mod finish;
 mod gather;
 mod generate;
 mod hash;
+mod hook_name;
 mod inputs;
 mod kustomization;
 mod origin;
@@ -93,7 +94,9 @@ pub fn kustomize(
         let (mut batch, mut bytes) = (Vec::new(), 0);
         for resource in root::run(&layer)? {
             bytes += resource.make_room(budget)?.bytes_as_json;
-            batch.push(resource.into_json()?);
+            let mut object = resource.into_json()?;
+            hook_name::finish(&mut object);
+            batch.push(object);
             if bytes > BATCH {
                 take(std::mem::take(&mut batch))?;
                 bytes = 0;

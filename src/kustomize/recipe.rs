@@ -72,6 +72,7 @@ impl Recipe {
             if !stays_encrypted {
                 refuse_encrypted(&object)?;
             }
+            super::hook_name::finish(&mut object);
             Manifest::new(object).map_err(|error| invalid!("{error}"))
         };
         finish().map_err(|error| resource.place(error.about(subject)))

@@ -9,12 +9,12 @@ use serde_json::Value;
 
 use super::error::invalid;
 use super::files::Session;
+use super::hook_name;
 use super::origin::Origin;
 use super::schema::Schema;
 use super::{Budget, Error, Result};
 use crate::manifest::split_api_version;
 use crate::manifest::yaml::{self, Map, NO_BREAK_SPACE, NO_BREAK_SPACE_HINT, Node, Size};
-use crate::manifest::{ARGO_HOOK, Digest, HELM_HOOK};
 
 /// Stands for the namespace of a cluster-scoped object. Selectors can match this very text.
 pub const NO_NAMESPACE: &str = "_non_namespaceable_";
@@ -119,7 +119,7 @@ impl Resource {
                 Some(_) => return Err(invalid!("the items of a list must be a list").on_line(line)),
                 None if resource.node.is_empty() => {}
                 None => {
-                    resource.name_hook()?;
+                    hook_name::begin(&mut resource)?;
                     resource.validate().map_err(|error| error.on_line(line))?;
                     resources.push(resource);
                 }
@@ -128,19 +128,7 @@ impl Resource {
         Ok(resources)
     }
 
-    /// A random name would be another after a restart, so a hook's comes from its content.
-    pub fn name_hook(&mut self) -> Result<()> {
-        let is_hook =
-            [ARGO_HOOK, HELM_HOOK].iter().any(|key| self.meta("annotations", key).is_some());
-        if is_hook && self.name().is_empty() && !self.generate_name().is_empty() {
-            let digest = Digest::of(self.node.clone().into_json()?.to_string());
-            let name = format!("{:.58}{:.5}", self.generate_name(), digest.hex());
-            self.set_meta("name", &name);
-        }
-        Ok(())
-    }
-
-    fn generate_name(&self) -> &str {
+    pub fn generate_name(&self) -> &str {
         self.node.get("metadata").map_or("", |metadata| metadata.text_of("generateName"))
     }
 

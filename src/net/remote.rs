@@ -7,6 +7,9 @@ use url::Url;
 
 use super::Error;
 
+/// As a URL's fragment: it was written as `host:path`, with no slash before the path.
+const RELATIVE: &str = "relative";
+
 #[derive(Clone, Default, PartialEq)]
 pub enum Credentials {
     #[default]
@@ -132,6 +135,14 @@ impl Remote {
         self.at(url)
     }
 
+    /// The path as an SSH server is to be given it.
+    pub fn ssh_path(&self) -> String {
+        let path = percent_decode_str(self.url.path()).decode_utf8_lossy();
+        let is_relative =
+            |rest: &&str| rest.starts_with('~') || self.url.fragment() == Some(RELATIVE);
+        path.strip_prefix('/').filter(is_relative).unwrap_or(&path).into()
+    }
+
     /// As a forge names the repository, whichever protocol leads to it: `org/repo`.
     pub fn path(&self) -> String {
         let path = self.url.path().trim_matches('/');
@@ -155,7 +166,8 @@ impl fmt::Display for Remote {
 fn parse(address: &str) -> Result<Url, Error> {
     let address = match address.split_once(':') {
         Some((host, path)) if !path.starts_with("//") && !host.contains('/') => {
-            &format!("ssh://{host}/{}", path.trim_start_matches('/'))
+            let mark = if path.starts_with('/') { String::new() } else { format!("#{RELATIVE}") };
+            &format!("ssh://{host}/{}{mark}", path.trim_start_matches('/'))
         }
         _ => address,
     };

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinError;
 
 use super::World;
+use super::fetches::Fetches;
 use crate::changeset::Build;
 use crate::git::SshLogin;
 use crate::kustomize::{self, Budget, Inputs, MemoryLimit, Outside, Recipe, Share};
@@ -24,6 +25,8 @@ const UNUSED_LIFETIME: Duration = Duration::from_secs(300);
 pub struct RenderInput {
     /// Equal only for equal recipes and keys, on the same source.
     pub key: Digest,
+    /// Whose memory the result counts as.
+    pub namespace: String,
     pub recipe: Recipe,
     pub keys: Option<Arc<sops::Keys>>,
     pub login: SshLogin,
@@ -84,6 +87,7 @@ struct Job {
     input: RenderInput,
     tree: Arc<dyn Tree>,
     max_age: Duration,
+    fetches: Arc<Fetches>,
 }
 
 /// Stops a build that nobody waits for any more.
@@ -137,7 +141,8 @@ impl BuildCache {
         }
         let earlier = reusable.map(|cached| cached.built.clone());
         let max_age = if let Freshness::Within(age) = freshness { age } else { Duration::MAX };
-        let job = Job { input: input.clone(), tree: tree.clone(), max_age };
+        let job =
+            Job { input: input.clone(), tree: tree.clone(), max_age, fetches: Arc::default() };
         let built = match tokio::time::timeout(input.timeout, self.reuse_or_run(job, earlier)).await
         {
             Ok(Ok(built)) => built,
@@ -168,12 +173,28 @@ impl BuildCache {
         if let Some(built) = first.await? {
             return Ok(built);
         }
-        let turn = self.large.clone().lock_owned().await;
-        let second = self.attempt(&job, Share::Large, move |job, outside, budget| {
-            let _turn = turn;
-            Built::new(job, outside, budget)
-        });
-        second.await
+        loop {
+            let turn = self.large.clone().lock_owned().await;
+            let large = self.attempt(&job, Share::Large, move |job, outside, budget| {
+                let _turn = turn;
+                Built::new(job, &job.fetches.without_waiting(outside), budget)
+            });
+            let built = large.await?;
+            if let Some(remote) = job.fetches.take_missed() {
+                self.attempt(&job, Share::Small, move |_, outside, _| outside.fetch(&remote).ok())
+                    .await?;
+            } else if built.inputs.is_some() || !self.drop_unused() {
+                return Ok(built);
+            }
+        }
+    }
+
+    /// Frees the results that were only kept for peers. Tells whether there were any.
+    fn drop_unused(&self) -> bool {
+        let slots = &mut self.slots.lock().by_key;
+        let before = slots.len();
+        slots.retain(|_, (slot, _)| Arc::strong_count(slot) > 1);
+        slots.len() < before
     }
 
     async fn attempt<T: Send + 'static>(
@@ -186,16 +207,9 @@ impl BuildCache {
         let budget = EndOnDrop(Arc::new(Budget::new(&self.memory, share)));
         let shared = budget.0.clone();
         tokio::task::spawn_blocking(move || {
-            work(
-                &job,
-                &world.view(
-                    job.max_age,
-                    job.input.timeout,
-                    job.input.keys.clone(),
-                    job.input.login.clone(),
-                ),
-                &shared,
-            )
+            let RenderInput { timeout, keys, login, .. } = &job.input;
+            let outside = world.view(job.max_age, *timeout, keys.clone(), login.clone());
+            work(&job, &job.fetches.through(&outside), &shared)
         })
         .await
     }
@@ -241,7 +255,9 @@ impl Built {
         });
         secrets.extend(outcome.secrets);
         of_objects.extend(secrets.clone());
-        let result = outcome.result.and_then(|all| Build::new(all, of_objects).kept_in(budget));
+        let result = outcome
+            .result
+            .and_then(|all| Build::new(all, of_objects).kept_in(budget, &input.namespace));
         let result = result.map(Arc::new).map_err(|error| BuildFailure {
             message: secrets.redact(&error.to_string()),
             missing_path: error.is_missing_path(),

@@ -86,6 +86,7 @@ impl Kustomize {
             serde_json::to_vec(&(self.source.kind, &self.source.name, &recipe, key_data, identity));
         Ok(RenderInput {
             key: Digest::of(inputs.map_err(|error| Error::Unusable(error.to_string()))?),
+            namespace: self.namespace.clone(),
             recipe,
             keys: keys.map(Arc::new),
             login,

@@ -1,7 +1,7 @@
 //! From an artifact's files to objects. A [`Renderer`] does that for each kind of owner.
 
 mod cache;
-
+mod fetches;
 mod kustomize;
 mod outside;
 mod references;

@@ -62,3 +62,25 @@ fn binary_and_long_files_hash_as_in_kustomize() {
     folder.write("text", "\u{feff}<a>&\r\n\t\u{1}\u{8}\u{c}\u{1b}🙂 \n");
     folder.builds_as_kustomize(".");
 }
+
+#[test]
+fn a_generated_name_is_cut_and_digested_when_the_hook_is_finished() {
+    let name = |tag: &str| {
+        let files = format!(
+            "-- kustomization.yaml
+resources: [a.yaml]
+namePrefix: {}
+images: [{{name: i, newTag: '{tag}'}}]
+-- a.yaml
+apiVersion: v1
+kind: Pod
+metadata: {{generateName: seed-, annotations: {{helm.sh/hook: pre-install}}}}
+spec: {{containers: [{{name: a, image: i}}]}}",
+            "p".repeat(55)
+        );
+        let built = crate::support::Folder::new(&files).holdfast(".").unwrap();
+        built.lines().find_map(|line| line.strip_prefix("  name: ")).unwrap().to_owned()
+    };
+    assert!(name("1").len() == 63 && name("1").contains("psee"), "{}", name("1"));
+    assert!(name("1") == name("1") && name("1") != name("2"));
+}

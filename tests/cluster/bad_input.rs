@@ -337,3 +337,34 @@ fn builds_that_outgrow_the_memory_limit_together_are_refused_and_others_go_on() 
     let growth = holdfast.peak_memory().saturating_sub(before) >> 20;
     assert!(growth < 192, "it grew by {growth} MiB");
 }
+
+#[test]
+fn a_large_build_that_waits_for_a_silent_server_keeps_no_other_waiting() {
+    let t = Scenario::sharded();
+    let _holdfast = t.start(&["--build-memory=16"]);
+    let (other, large) = (t.sibling(), "x".repeat(200 << 10));
+    t.repo.put("lib/a.yaml", [t.config_map("remote", "1")]);
+    t.repo.write("lib/kustomization.yaml", "resources: [a.yaml]");
+    other.git.set(Mood::Silent);
+    t.repo
+        .put("waits/a.yaml", [t.config_map("a", &large)])
+        .put("goes/b.yaml", [t.config_map("b", &large)]);
+    t.repo.write(
+        "waits/inner/kustomization.yaml",
+        format!("resources: ['{}//lib']", other.git.url("repo")),
+    );
+    t.repo.write("waits/kustomization.yaml", "resources: [a.yaml, inner]");
+    let revision = t.push();
+    t.create("waits", json!({"timeout": "1h"}));
+    eventually("the fetch", || other.git.requests().pop().ok_or_else(String::new));
+    let goes = t.create("goes", json!({}));
+    goes.wait_applied(&revision);
+
+    t.repo.write(
+        "goes/inner/kustomization.yaml",
+        format!("resources: ['{}//lib']", t.git.url("repo")),
+    );
+    t.repo.write("goes/kustomization.yaml", "resources: [b.yaml, inner]");
+    goes.wait_applied(&t.push());
+    assert!(t.object("ConfigMap", "remote").exists());
+}

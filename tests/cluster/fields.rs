@@ -185,3 +185,17 @@ fn container_of_a_restored_deployment_goes_whole_when_it_leaves_git() {
     commit(&t, &app, &[one], "2");
     assert_eq!(web.assert_survives().pointer(path).unwrap().as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn volume_that_was_an_empty_dir_by_default_changes_its_type_in_place() {
+    let t = Scenario::new();
+    let with = |volume: Value| {
+        let spec = json!({"replicas": 0, "template": {"spec": {"volumes": [volume]}}});
+        merged(t.workload("StatefulSet", "web", json!({})), json!({"spec": spec}))
+    };
+    t.repo.put("app/all.yaml", [with(json!({"name": "v"}))]);
+    let (app, web) = (t.sync("app", json!({"force": true})), t.object("StatefulSet", "web").pin());
+    commit(&t, &app, &[with(json!({"name": "v", "configMap": {"name": "x"}}))], "2");
+    let volume = web.assert_survives()["spec"]["template"]["spec"]["volumes"][0].take();
+    assert_eq!((&volume["configMap"]["name"], &volume["emptyDir"]), (&json!("x"), &Value::Null));
+}

@@ -263,7 +263,7 @@ fn rollout_restart_is_not_undone() {
 }
 
 #[test]
-fn flux_shows_and_ends_a_pause_and_its_end_clears_the_suspension() {
+fn flux_shows_and_ends_a_pause_and_nothing_but_a_resume_does() {
     let t = Scenario::new();
     let (app, a, _) = sync_two(&t);
     for (target, kind, object) in [
@@ -281,13 +281,29 @@ fn flux_shows_and_ends_a_pause_and_its_end_clears_the_suspension() {
         assert_eq!(shown.lines().nth(1).unwrap().split('\t').nth(2).unwrap().trim(), "True");
         t.repo.put("app/a.yaml", [t.config_map("a", target)]);
         t.push();
-        t.tool("flux", &["resume"]).args(kind).ok();
+        t.tool("flux", &["resume", "--timeout=90s"]).args(kind).ok();
         a.wait_field("/data/value", target);
         wait_cleared();
 
-        t.cli(&["pause", target, "--for", "1s"]).ok();
+        t.cli(&["pause", target]).ok();
+        object.annotate(PAUSED, Value::Null);
         wait_cleared();
     }
+    t.cli(&["pause", "ks/app"]).ok();
+    app.patch(json!({"spec": {"suspend": null, "interval": "2h"}}));
+    app.wait("be settled", |it| {
+        it["metadata"]["annotations"]["holdfast.dev/paused-with-suspend"].is_null()
+    });
+    t.repo.put("app/a.yaml", [t.config_map("a", "not yet")]);
+    t.source().wait_field("/status/artifact/revision", t.push());
+    assert_eq!(app.reconcile()["metadata"]["annotations"][PAUSED], "true");
+    assert_ne!(a.get()["data"]["value"], "not yet");
+
+    assert_contains(
+        &t.cli(&["pause", "ks/app", "--for", "1h"]).run().stderr,
+        &["flux CLI can neither"],
+    );
+    assert!(app.get()["spec"]["suspend"].is_null());
     app.patch(json!({"spec": {"suspend": true}}));
     t.cli(&["pause", "ks/app"]).ok();
     app.annotate(PAUSED, Value::Null);

@@ -39,6 +39,17 @@ impl Reconciler for Controller {
         let Some(object) = self.context.mine(&self.caches.kustomizations, &key) else {
             return Ok(Next::default());
         };
+        let settling = object.settling_its_pause();
+        if settling.is_some() {
+            self.states.lock().extend(state.map(|state| (key, state)));
+            // That edit starts the next run.
+            return self
+                .caches
+                .kustomizations
+                .amend(object, settling)
+                .await
+                .map(|_| Next::default());
+        }
         let mut state = state.filter(|state| state.uid == object.meta.uid).unwrap_or_default();
         state.uid.clone_from(&object.meta.uid);
         let next = match object.pause(Utc::now()) {
@@ -60,7 +71,6 @@ impl Controller {
 
     async fn keep_in_step(&self, object: &Current, state: &mut State) -> Result<Next, Error> {
         let object = self.caches.kustomizations.add_finalizer(object).await?;
-        let object = self.caches.kustomizations.clear_ended_pause(object).await?;
         let store =
             InventoryStore::cached(&self.context.client, &self.caches, object.clone().into());
         let delivery = self.delivery(&object).await;

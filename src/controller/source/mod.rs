@@ -182,14 +182,11 @@ impl Sources {
             self.forget(key);
             return Ok(Next::default());
         };
-        let pause = repository.pause(chrono::Utc::now());
-        let repository = match pause.is_none() && self.context.is_mine(&repository.meta) {
-            true => self.repositories.clear_ended_pause(repository).await?,
-            false => repository,
-        };
+        let settling =
+            repository.settling_its_pause().filter(|_| self.context.is_mine(&repository.meta));
+        let repository = self.repositories.amend(repository, settling).await?;
         if !self.polls(&repository) {
-            let next = self.follow_repository(key, &repository, cancel).await;
-            return Ok(next.or_at(pause.and_then(|pause| pause.until)));
+            return Ok(self.follow_repository(key, &repository, cancel).await);
         }
         self.with_state(key, |state| state.announced = None);
         self.poll(key, repository, cancel).await

@@ -2,7 +2,6 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use percent_encoding::percent_decode_str;
 use russh::client::{Config, Handle, Handler, Msg};
 use russh::keys::{HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKeyOrCertificate};
 use russh::{Channel, ChannelMsg, Disconnect, cipher, kex};
@@ -59,7 +58,7 @@ impl Ssh {
             log_in(&mut session, remote, key).await?;
             let channel = session.channel_open_session().await?;
             channel.set_env(false, "GIT_PROTOCOL", "version=2").await?;
-            channel.exec(true, command(remote.url().path())).await?;
+            channel.exec(true, command(remote)).await?;
             Ok(Some((session, channel)))
         })?;
         Ok(Self { link, received: Bytes::new(), complaint: Vec::new(), deadline: deadline.clone() })
@@ -117,10 +116,8 @@ async fn log_in(
 }
 
 /// The server hands this to a shell, so the path is quoted.
-pub fn command(path: &str) -> String {
-    let path = percent_decode_str(path).decode_utf8_lossy();
-    let path = path.strip_prefix('/').filter(|home| home.starts_with('~')).unwrap_or(&path);
-    format!("git-upload-pack '{}'", path.replace('\'', r"'\''"))
+pub fn command(remote: &Remote) -> String {
+    format!("git-upload-pack '{}'", remote.ssh_path().replace('\'', r"'\''"))
 }
 
 impl Transport for Ssh {
@@ -172,12 +169,19 @@ impl Drop for Ssh {
 
 #[cfg(test)]
 mod tests {
-    use super::command;
+    use super::*;
 
     #[test]
     fn a_path_stays_one_word_for_the_shell_of_the_server() {
-        assert_eq!(command("/org/a%20b.git"), "git-upload-pack '/org/a b.git'");
-        assert_eq!(command("/~me/repo"), "git-upload-pack '~me/repo'");
-        assert_eq!(command("/it's"), r"git-upload-pack '/it'\''s'");
+        for (address, path) in [
+            ("ssh://h/org/a%20b.git", "/org/a b.git"),
+            ("ssh://h/~me/repo", "~me/repo"),
+            ("ssh://h/it's", r"/it'\''s"),
+            ("git@h:org/repo", "org/repo"),
+            ("git@h:/srv/repo", "/srv/repo"),
+        ] {
+            let remote = Remote::new(address, Default::default()).unwrap();
+            assert_eq!(command(&remote), format!("git-upload-pack '{path}'"));
+        }
     }
 }

@@ -31,7 +31,7 @@ impl SshProgram {
         let mut ssh = Command::new("sh");
         ssh.args(["-c", &format!("{program} \"$@\""), "ssh", "-o", "SendEnv=GIT_PROTOCOL"]);
         ssh.args(url.port().map(|port| format!("-p{port}")));
-        ssh.args(["--", &destination, &command(url.path())]).env("GIT_PROTOCOL", "version=2");
+        ssh.args(["--", &destination, &command(remote)]).env("GIT_PROTOCOL", "version=2");
         ssh.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut child = deadline.wait(async { ssh.spawn().map_err(failed) })?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());

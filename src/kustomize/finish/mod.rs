@@ -51,8 +51,7 @@ pub fn run(root: &Layer<'_>, gathered: Gathered) -> Result<Vec<Resource>> {
     references::follow(&mut resources, &config.name_reference, session)?;
     vars::expand(&mut resources, vars.values(), &config.var_reference, session)?;
     for resource in &mut resources {
-        resource
-            .name_hook()
+        super::hook_name::begin(resource)
             .and_then(|()| resource.validate())
             .map_err(|error| resource.place(error))?;
     }

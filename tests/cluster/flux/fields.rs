@@ -258,7 +258,7 @@ fn ignored_field_in_a_list_without_keys_keeps_its_value() {
     };
     t.repo.put("app/a.yaml", [policy(80, "1")]);
     let app = t.sync("app", json!({"ignore": [{"paths": ["/spec/ingress/0/ports/0/port"]}]}));
-    let live = t.object("NetworkPolicy", "p");
+    let live = t.object("networking.k8s.io/v1/NetworkPolicy", "p");
     live.patch_as("tuner", policy(81, "1"));
     t.repo.put("app/a.yaml", [policy(80, "2")]);
     app.wait_applied(&t.push());

@@ -103,7 +103,7 @@ fn a_job_goes_last_in_its_wave_and_a_namespace_before_what_needs_it() {
     let revision = t.push();
     let app = t.create("app", json!({}));
     t.object("Job", "a-job").wait_exists();
-    assert!(t.object("NetworkPolicy", "z").exists());
+    assert!(t.object("networking.k8s.io/v1/NetworkPolicy", "z").exists());
     node.set("a-job", Fate::Succeed);
     app.wait_applied(&revision);
 }
