@@ -6,10 +6,14 @@ PYTHON_SCRIPTS = $(sort $(wildcard scripts/*.py) $(shell grep -rl '^.!.*python3$
 # The cluster tests mostly wait, so more of them run at once than there are cores.
 export RUST_TEST_THREADS ?= 8
 
-.PHONY: test bench lint demo crds
+.PHONY: test test-pods bench lint demo crds
 
 test:
 	$(WITH_TOOLS) cargo test --locked --no-fail-fast
+
+# On a real kubelet, which needs root.
+test-pods:
+	cargo test --locked --test pods --config 'target."cfg(unix)".runner="scripts/with-node"'
 
 # A quarter of an hour or more, on a machine that does nothing else. PARTS="one fleet" runs only those.
 bench:
@@ -21,7 +25,7 @@ lint:
 	$(WITH_LINTERS) ruff check --no-cache $(PYTHON_SCRIPTS)
 	$(WITH_LINTERS) ruff format --no-cache --check $(PYTHON_SCRIPTS)
 	$(WITH_LINTERS) mypy --strict --scripts-are-modules --cache-dir=/dev/null $(PYTHON_SCRIPTS)
-	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --workspace --all-targets --test pods -- -D warnings
 
 # `make demo STAY=1` leaves it running, and prints the kubeconfig.
 demo:

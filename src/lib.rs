@@ -26,6 +26,8 @@ mod net;
 
 mod cluster;
 
+mod diagnosis;
+
 mod artifact;
 
 mod git;

@@ -1,5 +1,6 @@
 //! The custom resources that holdfast serves. Flux's kinds have exactly their upstream fields.
 
+mod commit;
 mod conditions;
 #[cfg(test)]
 mod crd;
@@ -12,6 +13,7 @@ pub mod plan;
 mod selector;
 pub mod sync_policy;
 
+pub use commit::Commit;
 pub use conditions::{ConditionStatus, Conditions, shorten};
 pub use duration::Interval;
 pub use git_repository::GitRepository;
@@ -24,6 +26,8 @@ pub use sync_policy::SyncPolicy;
 
 /// Holds the deletion of a source or a Kustomization until its controller has cleaned up.
 pub const FINALIZER: &str = "finalizers.fluxcd.io";
+/// A new value asks for a reconcile.
+pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 
 /// The description at the root of every CRD that holdfast ships. It marks a schema as holdfast's
 /// better than a label could: a label stays when someone applies their own CRD over ours.

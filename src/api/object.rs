@@ -58,7 +58,7 @@ impl<K: Kind> Object<K> {
 
     /// What `flux reconcile` last asked for. The status echoes it.
     pub fn requested_at(&self) -> Option<String> {
-        self.meta.annotation("reconcile.fluxcd.io/requestedAt").map(String::from)
+        self.meta.annotation(super::REQUESTED_AT).map(String::from)
     }
 
     pub fn digest_bar_suspend(&self) -> String {

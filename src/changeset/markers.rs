@@ -9,6 +9,7 @@ use crate::manifest::Meta;
 pub const PAUSED: &str = "holdfast.dev/paused";
 pub const PAUSED_UNTIL: &str = "holdfast.dev/paused-until";
 pub const PAUSED_REASON: &str = "holdfast.dev/paused-reason";
+pub const PAUSED_BY: &str = "holdfast.dev/paused-by";
 /// `spec.suspend` was set with the pause, for the flux CLI to see and to end. The value is a digest
 /// of the rest of the spec.
 pub const PAUSED_WITH_SUSPEND: &str = "holdfast.dev/paused-with-suspend";
@@ -47,6 +48,8 @@ pub struct Protection {
 pub struct Pause {
     pub until: Option<DateTime<Utc>>,
     pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -105,6 +108,8 @@ impl Markers {
             } else if is(PAUSED_UNTIL) {
                 // An end that cannot be read is no end.
                 pause.until = value.trim().parse().ok();
+            } else if is(PAUSED_BY) {
+                pause.by = Some(value.into());
             } else if is(PAUSED_REASON) {
                 pause.reason = Some(value.into());
             } else if is(FLUX_SSA) && says(value, "merge") {
@@ -189,7 +194,7 @@ impl Pause {
 
     /// The merge patch that ends a pause, and with `unsuspend` a suspension.
     pub fn ending(unsuspend: bool) -> Value {
-        let cleared = json!({PAUSED: null, PAUSED_UNTIL: null, PAUSED_REASON: null, PAUSED_WITH_SUSPEND: null});
+        let cleared = json!({PAUSED: null, PAUSED_UNTIL: null, PAUSED_REASON: null, PAUSED_BY: null, PAUSED_WITH_SUSPEND: null});
         let mut patch = json!({"metadata": {"annotations": cleared, "labels": cleared}});
         if unsuspend {
             patch["spec"] = json!({"suspend": null});
@@ -202,14 +207,15 @@ impl Pause {
     }
 }
 
-/// `paused until 2026-01-01T00:00:00Z: the reason`
+/// `paused until 2026-01-01T00:00:00Z: the reason (by ann)`
 impl std::fmt::Display for Pause {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("paused")?;
         if let Some(until) = self.until {
             write!(f, " until {}", until.to_rfc3339_opts(chrono::SecondsFormat::Secs, true))?;
         }
-        self.reason.iter().try_for_each(|reason| write!(f, ": {reason}"))
+        self.reason.iter().try_for_each(|reason| write!(f, ": {reason}"))?;
+        self.by.iter().try_for_each(|user| write!(f, " (by {user})"))
     }
 }
 

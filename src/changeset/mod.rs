@@ -41,8 +41,8 @@ pub use hold::{Hold, Risk};
 pub use inventory::Inventory;
 pub use live::Live;
 pub use markers::{
-    Markers, PAUSED, PAUSED_REASON, PAUSED_UNTIL, PAUSED_WITH_SUSPEND, Pause, Protection, Strategy,
-    is_protective,
+    Markers, PAUSED, PAUSED_BY, PAUSED_REASON, PAUSED_UNTIL, PAUSED_WITH_SUSPEND, Pause,
+    Protection, Strategy, is_protective,
 };
 pub use owner::{OWNER_NAME, OWNER_NAMESPACE, Owner, OwnerKind};
 pub use policy::Policy;

@@ -20,6 +20,7 @@ use crate::view::approvals::Pending;
   holdfast approve vsphere-releases -n platform pvc/old-data")]
 pub struct Args {
     /// The Kustomization, or the name that was given to apply
+    #[arg(value_name = "[KIND/]NAME", value_parser = super::name::of_kustomization)]
     name: String,
     /// Approve only these: NAME, KIND/NAME or KIND/NAMESPACE/NAME [default: all that is held]
     #[arg(value_name = "OBJECT")]

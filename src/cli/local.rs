@@ -161,13 +161,14 @@ fn spec_with_defaults(file: Option<&Value>) -> anyhow::Result<Result<Spec, Strin
     Ok(Object::<Kustomization>::decode(&json!({"metadata": {}, "spec": spec}))?.spec)
 }
 
-fn parse_name(name: &str) -> Result<String, String> {
+fn parse_name(text: &str) -> Result<String, String> {
+    let name = super::name::of_kustomization(text).map_err(|error| error.to_string())?;
     let is_word = |word: &str| {
         let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
         !word.is_empty() && word.chars().all(is_allowed) && word.trim_matches('-') == word
     };
     if name.len() <= LONGEST_NAME && name.split('.').all(is_word) {
-        return Ok(name.into());
+        return Ok(name);
     }
     Err(format!("a name has up to {LONGEST_NAME} lower-case letters, digits, hyphens and dots"))
 }

@@ -26,8 +26,8 @@ use crate::sync::Connection;
   holdfast migrate flux
   holdfast migrate helm/web -n shop --to shop/web --yes")]
 pub struct Args {
-    /// What to migrate: app/NAME or helm/NAME; or flux, to check whether Flux can be taken over
-    #[arg(value_name = "KIND/NAME", required_unless_present = "all")]
+    /// What to migrate: app/NAME, helm/NAME, or a NAME of either; or flux, to check whether Flux can be taken over
+    #[arg(value_name = "[KIND/]NAME", required_unless_present = "all")]
     subject: Option<String>,
     /// The Kustomization that renders the objects
     #[arg(long, value_name = "NAMESPACE/NAME")]
@@ -149,7 +149,8 @@ impl<'a> Session<'a> {
         Ok(match name.split_once('/') {
             Some(("app", app)) => self.finder().app(&key(app, namespace)).await?,
             Some(("helm", release)) => self.finder().release(key(release, namespace)).await?,
-            _ => bail!("{name:?} is not app/NAME, helm/NAME or flux"),
+            None => self.finder().app_or_release(key(name, namespace)).await?,
+            _ => bail!("{name:?} is not NAME, app/NAME, helm/NAME or flux"),
         })
     }
 

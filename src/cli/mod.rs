@@ -12,10 +12,14 @@ mod install;
 mod local;
 mod migrate;
 mod migrate_flux;
+mod name;
+mod page;
 mod pause;
 mod plan;
+mod reconcile;
 mod run;
 mod terminal;
+mod tree;
 mod uninstall;
 
 use std::process::ExitCode;
@@ -71,6 +75,8 @@ enum Command {
     Diff(diff::Args),
     Apply(apply::Args),
     Get(get::Args),
+    Tree(tree::Args),
+    Reconcile(reconcile::Args),
     Pause(pause::PauseArgs),
     Resume(pause::ResumeArgs),
     Approve(approve::Args),
@@ -93,6 +99,8 @@ pub fn main() -> ExitCode {
         Command::Apply(args) => apply::run(args, &kube),
         Command::Completions(args) => completions::run(args),
         Command::Get(args) => get::run(args, &kube),
+        Command::Tree(args) => tree::run(args, &kube),
+        Command::Reconcile(args) => reconcile::run(args, &kube),
         Command::Pause(args) => pause::pause(args, &kube),
         Command::Resume(args) => pause::resume(args, &kube),
         Command::Migrate(args) => migrate::run(args, &kube),

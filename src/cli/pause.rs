@@ -3,29 +3,30 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use chrono::{SubsecRound, TimeDelta, Utc};
 use serde_json::{Value, json};
 
-use super::{KubeFlags, block_on, terminal};
+use super::{KubeFlags, block_on, name, terminal};
 use crate::api::kustomization_set::SET_LABEL;
 use crate::api::kustomization_set::members::dns_label;
 use crate::api::{GitRepository, Interval, Kind, Kustomization, Object};
 use crate::changeset::{
-    Markers, PAUSED, PAUSED_REASON, PAUSED_UNTIL, PAUSED_WITH_SUSPEND, Pause, managers,
+    Markers, PAUSED, PAUSED_BY, PAUSED_REASON, PAUSED_UNTIL, PAUSED_WITH_SUSPEND, Pause, managers,
 };
-use crate::cluster::{Address, Client};
-use crate::manifest::ObjectId;
+use crate::cluster::events::{self, Event};
+use crate::cluster::{Address, Client, Filter, Resource};
+use crate::manifest::{LabelSelector, ObjectId, text};
+use crate::view::readiness::Readiness;
 
 /// Stop holdfast from writing or deleting an object, or a Kustomization or source from moving on
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  holdfast pause deployment/api -n shop --for 2h --reason 'trying a fix'"
-)]
+#[command(after_help = "Examples:
+  holdfast pause deployment/api -n shop --for 2h --reason 'trying a fix'
+  holdfast pause --all -A --reason 'incident 7'")]
 pub struct PauseArgs {
-    /// The object, named as for kubectl
-    #[arg(value_name = "KIND/NAME")]
-    object: String,
+    #[command(flatten)]
+    which: Which,
     /// Why, for whoever runs holdfast get
     #[arg(long)]
     reason: Option<String>,
@@ -36,102 +37,170 @@ pub struct PauseArgs {
 
 /// End a pause
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  holdfast resume kustomization/vsphere-releases -n platform")]
+#[command(after_help = "Example:\n  holdfast resume vsphere-releases -n platform")]
 pub struct ResumeArgs {
-    /// The object, named as for kubectl
-    #[arg(value_name = "KIND/NAME")]
-    object: String,
+    #[command(flatten)]
+    which: Which,
+}
+
+#[derive(clap::Args)]
+struct Which {
+    /// A Kustomization, set or source, or any object as kubectl names it
+    #[arg(value_name = "[KIND/]NAME", required_unless_present_any = ["all", "selector"], conflicts_with_all = ["all", "selector", "all_namespaces"])]
+    object: Option<String>,
+    /// Every Kustomization of the namespace
+    #[arg(long)]
+    all: bool,
+    /// The Kustomizations with these labels
+    #[arg(short = 'l', long, value_parser = parse_selector)]
+    selector: Option<LabelSelector>,
+    /// With --all or -l: in every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
 }
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     Interval(text.into()).positive("the duration")
 }
 
+/// A variable that is not set must not select everything.
+fn parse_selector(text: &str) -> anyhow::Result<LabelSelector> {
+    Some(text.parse()?)
+        .filter(|it: &LabelSelector| !it.is_empty())
+        .context("it is empty: use --all for that")
+}
+
 pub fn pause(args: PauseArgs, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
         let client = kube.connect().await?;
-        let (address, object) = find(&client, kube, &args.object).await?;
         let length = args.duration.map(TimeDelta::from_std).transpose()?;
-        let pause = Pause {
-            until: length.map(|length| (Utc::now() + length).round_subsecs(0)),
-            reason: args.reason,
-        };
-        let annotations =
-            json!({PAUSED: "true", PAUSED_UNTIL: pause.until, PAUSED_REASON: pause.reason});
-        let (id, mut patch) = (address.id(), json!({"metadata": {"annotations": annotations}}));
-        let has_suspended = object["metadata"]["annotations"][PAUSED_WITH_SUSPEND].is_string();
-        let is_ours_to_set =
-            can_suspend(&id) && (has_suspended || object["spec"]["suspend"].is_null());
-        // A timer could not tell its own suspension from one that somebody has asked for since.
-        let suspends = is_ours_to_set && pause.until.is_none();
-        if suspends || has_suspended {
-            let digest = match id.is_kustomization() {
-                true => Object::<Kustomization>::decode(&object)?.digest_bar_suspend(),
-                false => Object::<GitRepository>::decode(&object)?.digest_bar_suspend(),
+        let until = length.map(|it| Utc::now().checked_add_signed(it).context("--for is too long"));
+        let until = until.transpose()?.map(|time| time.round_subsecs(0));
+        let pause = Pause { until, reason: args.reason, by: client.user().await.ok() };
+        let one =
+            async |address: &Address, object: &Value| match Readiness::of(object).pause_in_full() {
+                // Someone else's reason and end stay.
+                Some(earlier) if args.which.object.is_none() => {
+                    Ok(terminal::say(&format!("{} was already {earlier}", address.id()))?)
+                }
+                _ => pause_one(&client, address, object, &pause).await,
             };
-            patch["metadata"]["annotations"][PAUSED_WITH_SUSPEND] =
-                json!(suspends.then_some(digest));
-            patch["spec"] = json!({"suspend": suspends.then_some(true)});
-        }
-        client.patch(&address, &patch).await?;
-        terminal::say(&format!("{id} {pause}"))?;
-        if can_suspend(&id) && !suspends && (has_suspended || object["spec"]["suspend"] != true) {
-            terminal::warning(
-                "the flux CLI can neither show nor end this pause: use holdfast resume",
-            );
-        }
-        if id.is_kustomization_set() {
-            let members = format!("-n {} -l {SET_LABEL}={}", id.namespace, dns_label(&id.name));
-            terminal::warning(&format!(
-                "its Kustomizations go on applying commits. To stop them too, run: \
-                 kubectl annotate kustomizations {members} {PAUSED}=true"
-            ));
-        }
-        Ok(ExitCode::SUCCESS)
+        args.which.each(&client, kube, one).await
     })
 }
 
 pub fn resume(args: ResumeArgs, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
         let client = kube.connect().await?;
-        let (address, object) = find(&client, kube, &args.object).await?;
-        let id = address.id();
-        let suspended = can_suspend(&id) && object["spec"]["suspend"] == true;
-        let protection = Markers::parse(&object["metadata"]).protection;
-        if protection.pause.is_none() && !suspended {
-            terminal::say(&format!(
-                "{id} has no pause on it; one that stands in Git must be removed there"
-            ))?;
-            return Ok(ExitCode::SUCCESS);
-        }
-        client.patch(&address, &Pause::ending(suspended)).await?;
-        terminal::say(&format!("{id} resumed"))?;
-        if managers::entries(&object).any(|entry| entry.is_ours() && entry.holds_pause()) {
-            terminal::warn(
-                "warning: the pause came from Git, and returns unless it is removed there",
-            );
-        }
-        Ok(ExitCode::SUCCESS)
+        let user = client.user().await.ok();
+        let one = async |address: &Address, object: &Value| {
+            resume_one(&client, address, object, user.as_deref()).await
+        };
+        args.which.each(&client, kube, one).await
     })
+}
+
+impl Which {
+    /// One that fails does not stop the others.
+    async fn each(
+        &self,
+        client: &Client,
+        kube: &KubeFlags,
+        act: impl AsyncFn(&Address, &Value) -> anyhow::Result<()>,
+    ) -> anyhow::Result<ExitCode> {
+        let namespace = if self.all_namespaces { "" } else { kube.namespace(client) };
+        if let Some(text) = &self.object {
+            let (address, object) = name::find(client, namespace, text).await?;
+            return act(&address, &object).await.map(|()| ExitCode::SUCCESS);
+        }
+        let (kind, selector) =
+            (Resource::of::<Kustomization>(), self.selector.clone().unwrap_or_default());
+        let all =
+            client.list(&kind, &Filter::labelled(selector.canonical()).within(namespace)).await?;
+        ensure!(!all.is_empty(), "no Kustomization is selected; -A looks in every namespace");
+        let mut failed = 0;
+        for object in &all {
+            let address =
+                kind.at(text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]));
+            if let Err(error) = act(&address, object).await {
+                terminal::warn(&format!("error: {}: {error:#}", address.id()));
+                failed += 1;
+            }
+        }
+        ensure!(failed == 0, "{failed} of {} are as they were", all.len());
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+async fn pause_one(
+    client: &Client,
+    address: &Address,
+    object: &Value,
+    pause: &Pause,
+) -> anyhow::Result<()> {
+    let annotations = json!({PAUSED: "true", PAUSED_UNTIL: pause.until, PAUSED_REASON: pause.reason, PAUSED_BY: pause.by});
+    let (id, mut patch) = (address.id(), json!({"metadata": {"annotations": annotations}}));
+    let has_suspended = object["metadata"]["annotations"][PAUSED_WITH_SUSPEND].is_string();
+    let is_ours_to_set = can_suspend(&id) && (has_suspended || object["spec"]["suspend"].is_null());
+    // A timer could not tell its own suspension from one that somebody has asked for since.
+    let suspends = is_ours_to_set && pause.until.is_none();
+    if suspends || has_suspended {
+        let digest = match id.is_kustomization() {
+            true => Object::<Kustomization>::decode(object)?.digest_bar_suspend(),
+            false => Object::<GitRepository>::decode(object)?.digest_bar_suspend(),
+        };
+        patch["metadata"]["annotations"][PAUSED_WITH_SUSPEND] = json!(suspends.then_some(digest));
+        patch["spec"] = json!({"suspend": suspends.then_some(true)});
+    }
+    client.patch(address, &patch).await?;
+    announce(client, &id, object, Event::of_pause(Some(pause), None)).await?;
+    if can_suspend(&id) && !suspends && (has_suspended || object["spec"]["suspend"] != true) {
+        terminal::warning("the flux CLI can neither show nor end this pause: use holdfast resume");
+    }
+    if id.is_kustomization_set() {
+        terminal::warning(&format!(
+            "its Kustomizations go on applying commits. To stop them too, run: holdfast pause -n {} -l {SET_LABEL}={}",
+            id.namespace,
+            dns_label(&id.name)
+        ));
+    }
+    Ok(())
+}
+
+async fn resume_one(
+    client: &Client,
+    address: &Address,
+    object: &Value,
+    user: Option<&str>,
+) -> anyhow::Result<()> {
+    let id = address.id();
+    let suspended = can_suspend(&id) && object["spec"]["suspend"] == true;
+    if Markers::parse(&object["metadata"]).protection.pause.is_none() && !suspended {
+        return Ok(terminal::say(&format!(
+            "{id} has no pause on it; one that stands in Git must be removed there"
+        ))?);
+    }
+    client.patch(address, &Pause::ending(suspended)).await?;
+    announce(client, &id, object, Event::of_pause(None, user)).await?;
+    if managers::entries(object).any(|entry| entry.is_ours() && entry.holds_pause()) {
+        terminal::warning("the pause came from Git, and returns unless it is removed there");
+    }
+    Ok(())
+}
+
+async fn announce(
+    client: &Client,
+    id: &ObjectId,
+    object: &Value,
+    event: Event,
+) -> anyhow::Result<()> {
+    terminal::say(&format!("{id} {}", event.message))?;
+    if let Err(error) = events::record(client, object, &event).await {
+        terminal::warning_once(&format!("no event says so: {error}"));
+    }
+    Ok(())
 }
 
 fn can_suspend(id: &ObjectId) -> bool {
     id.is_kustomization() || id.is(GitRepository::GROUP, GitRepository::KIND)
-}
-
-async fn find(
-    client: &Client,
-    kube: &KubeFlags,
-    reference: &str,
-) -> anyhow::Result<(Address, Value)> {
-    let Some((kind, name)) = reference.split_once('/') else {
-        bail!("{reference:?} is not KIND/NAME, such as kustomization/{reference}");
-    };
-    let catalog = client.catalog().await?;
-    let resource =
-        catalog.find_by_name(kind).with_context(|| format!("the cluster has no kind {kind:?}"))?;
-    let address = resource.at(kube.namespace(client), name);
-    let object =
-        client.get(&address).await?.with_context(|| format!("there is no {}", address.id()))?;
-    Ok((address, object))
 }

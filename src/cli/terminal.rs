@@ -1,6 +1,9 @@
 //! Printing: it never panics on a closed pipe, and text from a cluster or a file stays text.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
+
+use parking_lot::Mutex;
 
 pub use crate::manifest::printable;
 
@@ -19,10 +22,15 @@ pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
 
 /// Writes to standard output as is. A reader that has left, such as `head`, is no error.
 pub fn write(output: &[u8]) -> io::Result<()> {
+    write_while_read(output).map(drop)
+}
+
+/// The same, and tells whether the reader is still there.
+pub fn write_while_read(output: &[u8]) -> io::Result<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(output).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result,
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        result => result.map(|()| true),
     }
 }
 
@@ -38,6 +46,14 @@ pub fn warn(text: &str) {
 
 pub fn warning(text: &str) {
     warn(&format!("warning: {text}"));
+}
+
+/// For a command that looks again and again.
+pub fn warning_once(text: &str) {
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if SAID.lock().insert(text.into()) {
+        warning(text);
+    }
 }
 
 /// Whether there is a person to ask.
@@ -56,19 +72,4 @@ pub fn confirm(question: &str) -> io::Result<bool> {
 pub fn wants_colour() -> bool {
     let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     !is_set("NO_COLOR") && (is_set("CLICOLOR_FORCE") || io::stdout().is_terminal())
-}
-
-/// Aligns rows in columns, a line each.
-pub fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> String {
-    let widths: [usize; COLUMNS] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(200)
-    });
-    let line = |row: &[String; COLUMNS]| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{:width$}", cell.replace('\n', " ")));
-        cells.collect::<Vec<_>>().join("   ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }

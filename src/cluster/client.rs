@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::discovery::Discovery;
 use super::{Address, Backoff, Error, Resource};
 use crate::changeset::Permit;
+use crate::health::cause::Log;
 
 /// The field manager of everything that holdfast writes other than a manifest from Git.
 pub const OWN_MANAGER: &str = "holdfast";
@@ -18,6 +19,7 @@ pub const OWN_MANAGER: &str = "holdfast";
 /// Longer than the 30 s that an admission webhook may take.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 const ANSWER_LIMIT: usize = 512 << 20;
+const LOG_LIMIT: &str = "65536";
 const PAGE_SIZE: &str = "250";
 const POLLS: Backoff =
     Backoff::Doubling { first: Duration::from_millis(15), longest: Duration::from_secs(1) };
@@ -236,7 +238,14 @@ impl Client {
         let (mut items, mut next) = (Vec::new(), String::new());
         loop {
             let page = self.page(resource, filter, &next).await?;
-            items.extend(page.items.into_iter().flatten());
+            for mut item in page.items.into_iter().flatten().filter(Value::is_object) {
+                // The items of a built-in kind come without.
+                if item["kind"].is_null() {
+                    (item["apiVersion"], item["kind"]) =
+                        (json!(resource.api_version()), json!(resource.kind));
+                }
+                items.push(item);
+            }
             next = page.metadata.r#continue;
             if next.is_empty() {
                 return Ok(items);
@@ -325,6 +334,28 @@ impl Client {
             Err(error) if error.is_unserved() || !error.is_not_found() => Err(error),
             _ => Ok(Deleted::Gone),
         }
+    }
+
+    /// The last lines that a container wrote.
+    pub async fn log(&self, pod: &Address, log: &Log, lines: usize) -> Result<String, Error> {
+        let call = Call::get(format!("{}/log", pod.path()?))
+            .query("container", &log.container)
+            .query("previous", &log.is_previous.to_string())
+            .query("tailLines", &lines.to_string())
+            .query("limitBytes", LOG_LIMIT);
+        Ok(String::from_utf8_lossy(&self.bytes(call).await?).into())
+    }
+
+    /// Who the server takes this client for.
+    pub async fn user(&self) -> Result<String, Error> {
+        const REVIEW: Resource = Resource::cluster_scoped(
+            "authentication.k8s.io",
+            "v1",
+            "SelfSubjectReview",
+            "selfsubjectreviews",
+        );
+        let answer = self.create(&REVIEW, "", &json!({}), Mode::Write).await?;
+        Ok(crate::manifest::text(&answer["status"]["userInfo"]["username"]).into())
     }
 
     /// Whether RBAC lets this identity use `verb` on the object.

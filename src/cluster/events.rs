@@ -4,10 +4,12 @@ use chrono::{SecondsFormat, Utc};
 use serde_json::{Value, json};
 
 use super::forwarder::Forwarder;
-use super::{Client, Mode, Resource};
+use super::{Client, Error, Mode, Resource};
 use crate::api::{Kind, Object, shorten};
+use crate::changeset::Pause;
+use crate::health::cause::Reason;
+use crate::manifest::text;
 
-const EVENT: Resource = Resource::namespaced("", "v1", "Event", "events");
 const MESSAGE_LIMIT: usize = 8000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,6 +24,29 @@ pub struct Event {
     pub reason: &'static str,
     pub message: String,
     pub revision: Option<String>,
+}
+
+impl Event {
+    /// For a pause that begins, or without one for a pause that `resumer` ends.
+    pub fn of_pause(pause: Option<&Pause>, resumer: Option<&str>) -> Self {
+        let (reason, message) = match (pause, resumer) {
+            (Some(pause), _) => ("Paused", pause.to_string()),
+            (None, Some(user)) => ("Resumed", format!("resumed (by {user})")),
+            (None, None) => ("Resumed", "resumed".into()),
+        };
+        Self {
+            severity: Severity::Normal,
+            reason,
+            message: shorten(&message, MESSAGE_LIMIT),
+            revision: None,
+        }
+    }
+
+    /// What a sound rollout meets too pages nobody.
+    pub fn of_cause((reason, message): &(Reason, String), revision: Option<String>) -> Self {
+        let severity = if reason.is_routine() { Severity::Normal } else { Severity::Warning };
+        Self { severity, reason: reason.name(), message: message.clone(), revision }
+    }
 }
 
 /// Logs an event and publishes it. One that cannot be delivered fails nothing.
@@ -60,8 +85,9 @@ impl Recorder {
             }
         }
         self.forward(object, &event, extra);
-        let body = as_object(object, &event, extra);
-        if let Err(error) = self.client.create(&EVENT, &id.namespace, &body, Mode::Write).await {
+        if let Err(error) =
+            create(&self.client, involved(object), &event, metadata(object, &event, extra)).await
+        {
             tracing::debug!(%error, "an event was not recorded");
         }
     }
@@ -78,18 +104,37 @@ impl Recorder {
     }
 }
 
-fn as_object<K: Kind>(object: &Object<K>, event: &Event, extra: &[(&str, &str)]) -> Value {
-    let subject: String = object.meta.name.chars().take(200).collect();
+/// For a command, which has no receiver. `object` is as the server gave it.
+pub async fn record(client: &Client, object: &Value, event: &Event) -> Result<(), Error> {
+    let meta = &object["metadata"];
+    let involved = json!({
+        "apiVersion": object["apiVersion"], "kind": object["kind"], "namespace": meta["namespace"],
+        "name": meta["name"], "uid": meta["uid"], "resourceVersion": meta["resourceVersion"],
+    });
+    create(client, involved, event, Value::Null).await
+}
+
+async fn create(
+    client: &Client,
+    involved: Value,
+    event: &Event,
+    annotations: Value,
+) -> Result<(), Error> {
+    // The name of an RBAC object may be anything.
+    let letter = |it: char| if it.is_ascii_alphanumeric() { it.to_ascii_lowercase() } else { '-' };
+    let subject: String = text(&involved["name"]).chars().take(200).map(letter).collect();
     let nanos = Utc::now().timestamp_nanos_opt().unwrap_or_default();
-    let (name, time) = (format!("{}.{nanos:x}", subject.trim_end_matches(['.', '-'])), timestamp());
-    json!({
-        "metadata": {"name": name, "annotations": metadata(object, event, extra)},
-        "involvedObject": involved(object),
+    let (name, time) = (format!("{}.{nanos:x}", subject.trim_matches('-')), timestamp());
+    let body = json!({
+        "metadata": {"name": name, "annotations": annotations},
+        "involvedObject": involved,
         "type": if event.severity == Severity::Warning { "Warning" } else { "Normal" },
         "reason": event.reason, "message": event.message,
         "source": {"component": "holdfast"}, "reportingComponent": "holdfast",
         "firstTimestamp": time, "lastTimestamp": time, "count": 1,
-    })
+    });
+    let namespace = involved["namespace"].as_str().unwrap_or("default");
+    client.create(&Resource::EVENT, namespace, &body, Mode::Write).await.map(drop)
 }
 
 fn involved<K: Kind>(Object { meta, .. }: &Object<K>) -> Value {

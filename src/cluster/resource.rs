@@ -35,6 +35,7 @@ impl Resource {
         "customresourcedefinitions",
     );
     pub const JOB: Self = Self::namespaced("batch", "v1", "Job", "jobs");
+    pub const EVENT: Self = Self::namespaced("", "v1", "Event", "events");
     pub const POD: Self = Self::namespaced("", "v1", "Pod", "pods");
     pub const SECRET: Self = Self::namespaced("", "v1", "Secret", "secrets");
     pub const CONFIG_MAP: Self = Self::namespaced("", "v1", "ConfigMap", "configmaps");

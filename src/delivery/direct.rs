@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::sync_policy::Policy;
-use super::{Actor, Age, Environment, Newest, Options, OwnerObject, Owners, SourceState};
+use super::{Age, Environment, Newest, Options, OwnerObject, Owners, SourceState};
 use crate::api::{GitRepository, Object};
 use crate::changeset::Owner;
 use crate::cluster::{Client, Error, Filter, Resource, Verification, store};
@@ -83,13 +83,7 @@ impl<'a> Direct<'a> {
             folder.map_err(|error| Error::Invalid(format!("no temporary folder: {error}")))?;
         let world = World::new(folder.path().into(), allowed);
         Ok(Self {
-            options: Options {
-                actor: Actor::Command,
-                home_namespace: crate::install::presumed_home(client).await?,
-                default_service_account: None,
-                no_cross_namespace_refs: false,
-                strict_substitutions: true,
-            },
+            options: Options::of_command(crate::install::presumed_home(client).await?),
             observer: None,
             home: Cluster::new(client.clone(), None),
             sources,

@@ -82,6 +82,18 @@ pub struct Options {
     pub strict_substitutions: bool,
 }
 
+impl Options {
+    pub fn of_command(home_namespace: String) -> Self {
+        Self {
+            actor: Actor::Command,
+            home_namespace,
+            default_service_account: None,
+            no_cross_namespace_refs: false,
+            strict_substitutions: true,
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Actor {
     Controller,

@@ -43,7 +43,15 @@ impl Run<'_> {
         let prepared = Prepared { connection, artifact, build, policy };
         let (report, diff) = self.sync(&prepared, state, session, Mode::Finalize).await;
         let Prepared { connection, build, .. } = prepared;
-        Ok(Delivered { report, connection, build, health: None, diff, took: self.began.elapsed() })
+        Ok(Delivered {
+            report,
+            connection,
+            build,
+            health: None,
+            causes: Default::default(),
+            diff,
+            took: self.began.elapsed(),
+        })
     }
 
     pub(super) fn finalize_trigger(self) -> Trigger {

@@ -5,6 +5,7 @@
 //! reports the [`Outcome`]. All that differs between callers is their [`Environment`].
 
 mod caches;
+mod causes;
 mod connect;
 mod direct;
 mod engine;
@@ -25,7 +26,8 @@ mod state;
 pub mod sync_policy;
 
 pub use caches::Caches;
-pub use connect::connect;
+pub use causes::{Causes, Explanation};
+pub use connect::{connect, kubeconfig};
 pub use direct::{Direct, Observer, Sources, WorkingCopy};
 pub use engine::Adoption;
 pub use environment::{Actor, Age, Environment, Newest, Options, Owners, SourceState, Waker};

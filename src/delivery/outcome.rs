@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use reason::*;
 
-use super::{Checked, Verdict, Wait};
+use super::{Checked, Explanation, Verdict, Wait};
 use crate::changeset::Build;
 use crate::changeset::hooks::Event;
 use crate::cluster::Error;
@@ -27,8 +27,8 @@ pub mod reason {
     pub const ARTIFACT_FAILED: &str = "ArtifactFailed";
     pub const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
     pub const WINDOW_CLOSED: &str = "WindowClosed";
-    /// Objects are no longer managed, and stay in place.
     pub const OWNED_ELSEWHERE: &str = "OwnedElsewhere";
+    /// Objects are no longer managed, and stay in place.
     pub const UNMANAGED: &str = "Released";
 }
 
@@ -51,6 +51,8 @@ pub struct Delivered {
     /// It is empty for a deleted owner that does not build.
     pub build: Arc<Build>,
     pub health: Option<Checked>,
+    /// Why what it waits for is not healthy.
+    pub causes: Explanation,
     pub diff: Diff,
     pub took: Duration,
 }
@@ -226,10 +228,18 @@ impl Outcome {
         self.result.as_ref().ok()?.health.as_ref()
     }
 
+    pub fn causes(&self) -> Option<&Explanation> {
+        Some(&self.result.as_ref().ok()?.causes)
+    }
+
     pub fn problem(&self) -> Option<Problem> {
         match &self.result {
             Ok(delivered) => {
-                Problem::of(&delivered.report).or_else(|| Problem::of_health(self.health()?))
+                let explained =
+                    |it: Problem| Problem { message: it.message + &delivered.causes.suffix, ..it };
+                Problem::of(&delivered.report)
+                    .map(explained)
+                    .or_else(|| Problem::of_health(self.health()?))
             }
             Err(problem) => Some(problem.clone()),
         }

@@ -122,6 +122,13 @@ impl OwnerObject {
         all.map(|dependency| dependency_of(dependency, &self.owner())).collect()
     }
 
+    /// The dependency that its status says it waits for.
+    pub fn awaited_dependency(&self) -> Option<Owner> {
+        let ready = self.status().conditions.get(Conditions::READY)?;
+        let is_named = |it: &Owner| ready.message.starts_with(&format!("dependency '{}'", it.key));
+        self.depends_on().into_iter().find(is_named)
+    }
+
     /// Whether the two specs put the same objects into the same cluster.
     pub fn renders_like(&self, other: &Self) -> bool {
         let (Self::Kustomization(a), Self::Kustomization(b)) = (self, other);

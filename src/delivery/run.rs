@@ -11,8 +11,8 @@ use super::outcome::Diff;
 use super::peers::Peers;
 use super::render::rendering;
 use super::{
-    Actor, Delivered, Delivery, Environment, InventoryStore, Outcome, Problem, Session, connect,
-    lockout,
+    Actor, Delivered, Delivery, Environment, Explanation, InventoryStore, Outcome, Problem,
+    Session, Verdict, connect, lockout,
 };
 use crate::changeset::{Build, Hold, Policy};
 
@@ -114,15 +114,25 @@ impl Run<'_> {
             session.settle(&artifact, Some(build.digest()), Utc::now());
         }
 
-        let mut health = None;
+        let (mut health, mut causes) = (None, Explanation::default());
         if let Some(object) = &self.store.object().filter(|_| self.is_controller()) {
             let (revision, connection) = (&artifact.revision, &connection);
             let applied =
                 Applied { delivery, connection, build: &build, revision, report: &report, object };
             health = session.checks.check(env, applied).await;
+            let (awaited, has_failed) = match &health {
+                Some(checked) => (checked.unhealthy.clone(), checked.verdict == Verdict::Failed),
+                None => (report.unhealthy(), report.waiting.is_none()),
+            };
+            let (client, redactor) = (&connection.client, build.redactor());
+            causes = session
+                .causes
+                .explain(client, build.digest(), &awaited, has_failed, redactor)
+                .await;
+            health.iter_mut().for_each(|checked| checked.message += &causes.suffix);
         }
         let (diff, took) = (Diff { secrets, ..diff }, self.began.elapsed());
-        Ok(Delivered { report, connection, build, health, diff, took })
+        Ok(Delivered { report, connection, build, health, causes, diff, took })
     }
 
     pub(super) async fn render(

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use chrono::{DateTime, Utc};
 
+use super::Causes;
 use super::gate::Gate;
 use super::health::Checks;
 use crate::api::kustomization::IgnoreRule;
@@ -21,6 +22,7 @@ pub struct Session {
     /// The last revision at which it had nothing left to delete.
     pub(super) baseline: Option<Baseline>,
     pub(super) checks: Checks,
+    pub(super) causes: Causes,
     /// Since when its deletions have waited for those of a dependant.
     pub(super) awaits_dependant_since: Option<Instant>,
     /// The same for a change to an input that another is to apply.

@@ -157,6 +157,17 @@ impl Repository {
         chrono::DateTime::from_timestamp(committer.seconds(), 0)
     }
 
+    /// The first line of the commit's message, and the name of its author.
+    pub fn subject_and_author(&self, target: &ResolvedRef) -> Option<(String, String)> {
+        let commit = self.record(target.commit, Kind::Commit).ok()?;
+        let fields = || CommitRefIter::from_bytes(&commit, HASH);
+        let message = fields().message().ok()?.to_string();
+        Some((
+            message.trim_start().lines().next().unwrap_or_default().into(),
+            fields().author().ok()?.name.to_string(),
+        ))
+    }
+
     fn tree_of(&self, commit: Id) -> Result<Id, Error> {
         CommitRefIter::from_bytes(&self.record(commit, Kind::Commit)?, HASH)
             .tree_id()

@@ -198,7 +198,7 @@ fn conditions(object: &Value) -> impl Iterator<Item = &Value> {
     object["status"]["conditions"].as_array().into_iter().flatten()
 }
 
-fn condition<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a Value> {
+pub(super) fn condition<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a Value> {
     conditions(object).find(|condition| condition["type"] == kind && condition["status"] == status)
 }
 

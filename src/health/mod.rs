@@ -2,6 +2,7 @@
 //! Kustomization's own CEL expressions.
 
 mod builtin;
+pub mod cause;
 mod expression;
 mod meter;
 #[cfg(test)]

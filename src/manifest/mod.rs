@@ -10,6 +10,7 @@ mod selector;
 mod text;
 pub mod yaml;
 
+use serde_json::Value;
 pub use text::printable;
 
 pub use digest::Digest;
@@ -23,3 +24,13 @@ pub use selector::LabelSelector;
 /// The annotations that make a hook of an object.
 pub const HELM_HOOK: &str = "helm.sh/hook";
 pub const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
+
+/// The string in a value, or "".
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The items of a list, or none.
+pub fn items(value: &Value) -> std::slice::Iter<'_, Value> {
+    value.as_array().map_or(&[][..], Vec::as_slice).iter()
+}

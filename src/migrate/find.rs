@@ -40,6 +40,12 @@ impl Finder<'_> {
         }
     }
 
+    pub async fn app_or_release(&self, key: NamespacedName) -> Result<Subject, Error> {
+        let is_app = APP.object(self.home, &key).read().await?.is_some()
+            || !self.begun(|app| *app == key).await?.is_empty();
+        if is_app { self.app(&key).await } else { self.release(key).await }
+    }
+
     /// A Chart that no App stands behind goes with its release.
     pub async fn release(&self, release: NamespacedName) -> Result<Subject, Error> {
         if let Some(chart) = Chart::of(self.target, &release).await? {

@@ -5,7 +5,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::node::{Outcome, plan_label, true_condition};
-use crate::manifest::Meta;
+use crate::health::cause;
+use crate::manifest::{Meta, items, text};
 
 pub const PLAN_LABEL: &str = "upgrade.cattle.io/plan";
 pub const NODE_LABEL: &str = "upgrade.cattle.io/node";
@@ -34,14 +35,6 @@ pub struct Pod {
     /// The upgrade itself is running, and must not be interrupted.
     pub upgrading: bool,
     pub trouble: Option<String>,
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn explanation(state: &Value) -> String {
@@ -76,20 +69,17 @@ impl Pod {
         let status = &pod["status"];
         let reports = ["initContainerStatuses", "containerStatuses"].map(|it| items(&status[it]));
         let state_of = |name: &str| {
-            let report = reports.iter().copied().flatten().find(|report| report["name"] == name);
+            let report = reports.iter().cloned().flatten().find(|report| report["name"] == name);
             report.map_or(&Value::Null, |report| &report["state"])
         };
         let upgrading = matches!(text(&status["phase"]), "Running" | "Succeeded");
-        let first_steps = items(&pod["spec"]["initContainers"]).iter().map(|it| text(&it["name"]));
+        let first_steps = items(&pod["spec"]["initContainers"]).map(|it| text(&it["name"]));
         let container = first_steps
             .filter(|_| !upgrading)
             .find(|name| state_of(name)["terminated"]["exitCode"] != 0)
             .unwrap_or("upgrade");
-        let unscheduled = items(&status["conditions"])
-            .iter()
-            .find(|it| it["type"] == "PodScheduled" && it["status"] == "False");
-        let trouble =
-            unscheduled.map(explanation).or_else(|| trouble(container, state_of(container)));
+        // Its containers are not started again, so the time does not matter.
+        let trouble = cause::of_pod(pod, &[], DateTime::<Utc>::MAX_UTC).map(|it| it.to_string());
         Some(Self {
             job_uid: meta.owner_references.into_iter().find(|owner| owner.controller)?.uid,
             created: meta.creation_timestamp,
@@ -98,17 +88,6 @@ impl Pod {
             trouble,
         })
     }
-}
-
-/// Leaves out a container's last words, which can hold anything.
-fn trouble(container: &str, state: &Value) -> Option<String> {
-    if let Some(code) = state["terminated"]["exitCode"].as_i64().filter(|code| *code != 0) {
-        return Some(format!("the container {container} ended with status {code}"));
-    }
-    let reason = state["waiting"]["reason"].as_str()?;
-    (!matches!(reason, "ContainerCreating" | "PodInitializing")).then(|| {
-        format!("the container {container} cannot start: {}", explanation(&state["waiting"]))
-    })
 }
 
 /// The Jobs of one Plan, each with its newest Pod.

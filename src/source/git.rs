@@ -1,6 +1,6 @@
 //! A GitRepository: from its reference to an artifact.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use super::fault::{Cause, Fault};
 use super::login::{Login, Secret};
 use super::recipe::Recipe;
 use super::{Artifact, Fetcher, StoredArtifact};
+use crate::api::Commit;
 use crate::api::git_repository::{ArtifactStatus, VerifyMode};
 use crate::artifact::{Files, Tarball};
 use crate::git::{GitHubApp, Reference, Repository, ResolvedRef, Session, Token};
@@ -188,7 +189,11 @@ impl GitCache {
         let remote = self.remote(login, deadline)?;
         let (repository, mut session) = (self.repository()?, Session::new(&remote, deadline));
         let commit = repository.files(&target, recipe.submodules, Some(&mut session))?;
-        let status = ArtifactStatus { revision: revision.into(), ..last.stored.status.clone() };
+        let status = ArtifactStatus {
+            revision: revision.into(),
+            metadata: metadata(repository, &target),
+            ..last.stored.status.clone()
+        };
         let files = recipe.apply(commit, included)?;
         Ok(StoredArtifact::new(status, files, repository.commit_time(&target)).artifact.clone())
     }
@@ -252,11 +257,12 @@ impl GitCache {
             Some(known) => known.stored.clone(),
             None => {
                 let commit = repository.files(&target, input.recipe.submodules, session)?;
-                let committed = repository.commit_time(&target);
+                let (committed, metadata) =
+                    (repository.commit_time(&target), metadata(repository, &target));
                 let mut files = input.recipe.apply(commit, &input.included)?;
                 self.fetched.iter().for_each(|earlier| files.share_with(&earlier.stored.files));
                 let artifact = self.artifact(&target, &input, &files, previous, deadline)?;
-                StoredArtifact::new(artifact, files, committed)
+                StoredArtifact::new(ArtifactStatus { metadata, ..artifact }, files, committed)
             }
         };
         Ok(self.fetched.insert(Arc::new(Fetched { input, stored, signers, target })).clone())
@@ -308,6 +314,10 @@ impl GitCache {
             path,
         })
     }
+}
+
+fn metadata(repository: &Repository, target: &ResolvedRef) -> Option<BTreeMap<String, String>> {
+    Some(Commit::new(repository.subject_and_author(target)?).as_metadata())
 }
 
 fn target_of(revision: &str) -> Result<ResolvedRef, Fault> {

@@ -24,7 +24,7 @@ use tokio::sync::oneshot;
 
 use crate::api::git_repository::ArtifactStatus;
 use crate::api::kustomization::SourceKind;
-use crate::api::{GitRepository, Kind};
+use crate::api::{Commit, GitRepository, Kind};
 use crate::artifact::Files;
 use crate::cluster::{Address, Resource};
 use crate::manifest::NamespacedName;
@@ -48,6 +48,7 @@ pub struct SourceRef {
 pub struct Artifact {
     pub revision: String,
     pub origin_revision: Option<String>,
+    pub commit: Option<Commit>,
     /// When it was committed, or else when it was stored.
     pub committed: DateTime<Utc>,
     /// The source has had it since then at the latest.
@@ -104,7 +105,15 @@ impl Artifact {
     pub fn new(revision: String, tree: Arc<dyn Tree>) -> Self {
         let now = Utc::now();
         let fetched = Instant::now();
-        Self { revision, origin_revision: None, committed: now, known_since: now, fetched, tree }
+        Self {
+            revision,
+            origin_revision: None,
+            commit: None,
+            committed: now,
+            known_since: now,
+            fetched,
+            tree,
+        }
     }
 }
 
@@ -114,6 +123,7 @@ impl StoredArtifact {
             status.metadata.as_ref().and_then(|all| all.get("org.opencontainers.image.revision"));
         let artifact = Artifact {
             origin_revision: origin.cloned(),
+            commit: Commit::in_metadata(status.metadata.as_ref()),
             committed: committed.unwrap_or(status.last_update_time),
             known_since: end_of_second(status.last_update_time),
             ..Artifact::new(status.revision.clone(), Arc::new(files.clone()))

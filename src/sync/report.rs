@@ -53,6 +53,13 @@ pub struct Failure {
 }
 
 impl Report {
+    /// The hook or the objects of a wave that it waits for, or has given up on.
+    pub fn unhealthy(&self) -> Vec<ObjectId> {
+        let failed = self.failures.iter().filter(|failure| failure.phase == Phase::Health);
+        let awaited = self.waiting.iter().flat_map(Waiting::objects);
+        awaited.chain(failed.filter_map(|failure| failure.id.as_ref())).cloned().collect()
+    }
+
     pub(super) fn new(state: State) -> Self {
         Self {
             state,

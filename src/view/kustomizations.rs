@@ -1,43 +1,53 @@
 //! Kustomizations: their revision and readiness, and each object that is not simply in step.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Context;
-use chrono::Utc;
 use serde::Serialize;
 
+use super::View;
+use super::causes::Causes;
+use super::chain::{Entry, Known, RootCause};
 use super::migrations::Migrations;
-use super::{View, sets};
+use super::readiness::{Attention, Readiness};
+use super::sets::{self, Set};
+use super::sources::{Source, Sources};
+use crate::api::kustomization::SourceKind;
 use crate::api::kustomization_set::{TARGET, set_of};
 use crate::api::sync_policy::WAITING;
-use crate::api::{Conditions, Kustomization, Object};
+use crate::api::{Commit, Conditions, Kustomization};
 use crate::changeset::{Live, Owner};
 use crate::cluster::{Client, Error, Filter, Resource};
-use crate::delivery::OwnerObject;
-use crate::manifest::NamespacedName;
-use crate::sync::Record;
+use crate::manifest::{LabelSelector, NamespacedName};
 use crate::sync::record::{self, Note, NoteState, Stored};
+use crate::sync::{Record, concurrently};
 
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Summary {
-    pub name: String,
-    pub namespace: String,
+    #[serde(flatten)]
+    pub readiness: Readiness,
     /// The KustomizationSet that made it, and for which cluster or target.
     pub set: Option<String>,
     pub target: Option<String>,
-    pub ready: bool,
-    pub reason: String,
-    pub message: String,
+    /// The last that was applied in full.
     pub revision: Option<String>,
-    pub paused: bool,
-    /// Until when and why.
-    pub pause: Option<String>,
+    pub commit: Option<Commit>,
+    pub attempted_revision: Option<String>,
+    pub attempted_commit: Option<Commit>,
+    pub source: Option<Source>,
     /// Which revision waits for a window, and until when.
     pub waiting: Option<String>,
     /// The digest that approves the deletions which are held.
     pub approval: Option<String>,
+    pub root_cause: Option<RootCause>,
+    /// Why the Kustomization that applies this one has stopped doing so.
+    pub parent: Option<String>,
     pub objects: Vec<Remark>,
+    /// Only where one Kustomization was asked for. They are those of its root cause, if it has one.
+    #[serde(flatten)]
+    pub causes: Option<Causes>,
 }
 
 #[derive(Serialize)]
@@ -48,74 +58,139 @@ pub struct Remark {
     pub advice: String,
 }
 
-/// What a name stands for.
-pub enum Named {
-    One(Box<Summary>),
-    /// A KustomizationSet, with a row for each target.
-    Set(Vec<Summary>),
+/// All that a namespace, or the cluster, has.
+pub struct Overview {
+    pub kustomizations: Vec<Summary>,
+    pub sources: Vec<Source>,
+    pub sets: Vec<Set>,
+}
+
+impl Summary {
+    pub fn attention(&self) -> Attention {
+        let source = self.source.as_ref().map(|source| source.readiness.attention());
+        let needs_a_decision = |it: &Remark| {
+            matches!(it.state, NoteState::Held | NoteState::Contested | NoteState::Drifted)
+        };
+        match (&self.root_cause, self.readiness.attention()) {
+            (Some(root), _) if root.is_progressing => Attention::Progressing,
+            (Some(_), _) => Attention::Blocked,
+            (_, Attention::Failing) => Attention::Failing,
+            _ if source == Some(Attention::Failing) => Attention::Blocked,
+            _ if self.objects.iter().any(needs_a_decision) => Attention::Held,
+            (_, Attention::Ready) if source == Some(Attention::Paused) => Attention::Paused,
+            (_, own) => own,
+        }
+    }
+}
+
+impl Overview {
+    /// Keeps what has those labels, and needs at least that much attention.
+    pub fn narrow(&mut self, selector: &LabelSelector, least: Attention) {
+        self.kustomizations.retain(|it| it.readiness.matches(selector) && it.attention() <= least);
+        let stays = |it: &Readiness| it.matches(selector) && it.attention() <= least;
+        self.sources.retain(|source| stays(&source.readiness));
+        self.sets.retain(|set| stays(&set.readiness));
+    }
 }
 
 impl View<'_> {
-    /// A Kustomization, or else a set, or else a name that was given to `holdfast apply`.
-    pub async fn named(&self, key: &NamespacedName) -> anyhow::Result<Named> {
-        let owner = Owner::kustomization(key.clone());
-        let found = OwnerObject::read(self.client, &owner).await;
-        if !matches!(found, Ok(Some(_)))
-            && !sets::list(self.client, &Filter::named(&key.name).within(&key.namespace))
-                .await
-                .is_empty()
-        {
-            let mut members = self.all(&key.namespace).await?;
-            members.retain(|summary| sets::is_of(summary, key));
-            return Ok(Named::Set(members));
-        }
-        let (found, stored) = (found?, Stored::read(self.client, &owner).await);
-        let record =
-            stored.inspect_err(|error| self.warn_of_unread(error)).unwrap_or_default().record;
-        Ok(Named::One(Box::new(match found {
-            Some(OwnerObject::Kustomization(object)) => {
-                self.summarize(&object, &record, &Migrations::read(self.client).await).await
-            }
-            None if record.inventory.is_empty() => anyhow::bail!("there is no {owner}"),
-            None => Summary {
-                ready: true,
-                reason: "Applied".into(),
-                message: format!(
-                    "holdfast apply manages {} objects under this name",
-                    record.inventory.len()
-                ),
+    /// A Kustomization with its causes, or else a name that was given to `holdfast apply`.
+    pub async fn kustomization(&self, key: &NamespacedName) -> anyhow::Result<Option<Summary>> {
+        let (owner, mut known) = (Owner::kustomization(key.clone()), Known::new(self.client, &[]));
+        let (found, record, migrations) =
+            tokio::join!(known.get(key), self.record(&owner), Migrations::read(self.client));
+        let Some(entry) = found? else {
+            let count = record.inventory.len();
+            let message = format!("holdfast apply manages {count} objects under this name");
+            let readiness = Readiness::stated(key, true, "Applied", &message);
+            let summary = Summary {
+                readiness,
                 ..self.of_record(&owner, &record, record.notes.clone()).await
-            },
-        })))
+            };
+            return Ok((count > 0).then_some(summary));
+        };
+        let mut sources = Sources::new();
+        if let Some(source) = entry.owner_object().source() {
+            sources.extend(self.source(&source).await.map(|found| (source, found)));
+        }
+        let mut summary = self.summarize(&entry, &record, &migrations, &sources).await;
+        link(&mut summary, &entry, &mut known).await;
+        summary.causes =
+            Some(match summary.root_cause.as_ref().and_then(|root| root.entry.as_ref()) {
+                Some(root) => {
+                    self.causes(root, &self.record(&root.owner_object().owner()).await.notes).await
+                }
+                None if entry.readiness.ready
+                    && entry.object.status.conditions.is_true(Conditions::HEALTHY) =>
+                {
+                    Causes::default()
+                }
+                None => self.causes(&entry, &record.notes).await,
+            });
+        Ok(Some(summary))
     }
 
-    /// Those of one namespace or, given `""`, of all.
-    pub async fn all(&self, namespace: &str) -> anyhow::Result<Vec<Summary>> {
+    /// Of one namespace or, given `""`, of all.
+    pub async fn overview(&self, namespace: &str) -> anyhow::Result<Overview> {
         let (client, filter) = (self.client, Filter::default().within(namespace));
-        let objects = client.list(&Resource::of::<Kustomization>(), &filter).await;
+        let kind = Resource::of::<Kustomization>();
+        let (objects, records, migrations, sets) = tokio::join!(
+            client.list(&kind, &filter),
+            self.records(namespace),
+            Migrations::read(client),
+            sets::list(client, &filter)
+        );
         let objects = objects.context("Kustomizations cannot be listed; is holdfast installed?")?;
-        let secrets = client
+        let records = records.inspect_err(|error| self.warn_of_unread(error)).unwrap_or_default();
+        let entries = objects.iter().map(Entry::decode).collect::<Result<Vec<_>, _>>()?;
+
+        let named = entries.iter().filter_map(|entry| entry.owner_object().source());
+        let place = |of: &str| if namespace.is_empty() { String::new() } else { of.to_owned() };
+        let mut places: HashSet<_> = named.map(|it| (it.kind, place(&it.name.namespace))).collect();
+        places.insert((SourceKind::GitRepository, namespace.into()));
+        let sources = self.sources(places).await;
+
+        let none = Arc::default();
+        let summarize = async |(index, entry): (usize, &Arc<Entry>)| {
+            let record = records.get(&entry.owner_object().owner()).unwrap_or(&none);
+            (index, self.summarize(entry, record, &migrations, &sources).await)
+        };
+        let mut summaries =
+            concurrently(entries.iter().enumerate().map(summarize).collect::<Vec<_>>()).await;
+        summaries.sort_by_key(|(index, _)| *index);
+        let (mut kustomizations, mut known) = (Vec::new(), Known::new(client, &entries));
+        for ((_, mut summary), entry) in summaries.into_iter().zip(&entries) {
+            link(&mut summary, entry, &mut known).await;
+            kustomizations.push(summary);
+        }
+        sets.iter().for_each(|set| set.complete(&mut kustomizations));
+        let is_used: HashSet<_> =
+            kustomizations.iter().filter_map(|it| Some(it.source.as_ref()?.reference())).collect();
+        let is_shown = |it: &Source| {
+            place(&it.readiness.namespace) == namespace || is_used.contains(&it.reference())
+        };
+        let mut sources: Vec<_> = sources.into_values().filter(is_shown).collect();
+        sources.sort_by_key(|source| (source.readiness.key(), source.kind));
+        Ok(Overview { kustomizations, sources, sets })
+    }
+
+    async fn record(&self, owner: &Owner) -> Arc<Record> {
+        let stored = Stored::read(self.client, owner).await;
+        stored.inspect_err(|error| self.warn_of_unread(error)).unwrap_or_default().record
+    }
+
+    async fn records(&self, namespace: &str) -> Result<HashMap<Owner, Arc<Record>>, Error> {
+        let secrets = self
+            .client
             .list(&Resource::SECRET, &Filter::labelled(record::LABEL).within(namespace))
-            .await;
-        let secrets = secrets.inspect_err(|error| self.warn_of_unread(error)).unwrap_or_default();
+            .await?;
         let decode = |secret| {
             Stored::decode(secret)
                 .inspect_err(|error| self.warn_of_unread(error))
                 .ok()?
                 .with_owner()
         };
-        let records: HashMap<Owner, Arc<Record>> = secrets.iter().filter_map(decode).collect();
-        let (migrations, mut summaries) = (Migrations::read(client).await, Vec::new());
-        for object in &objects {
-            let object = Object::decode(object)?;
-            let record =
-                records.get(&Owner::kustomization(object.meta.key())).cloned().unwrap_or_default();
-            summaries.push(self.summarize(&object, &record, &migrations).await);
-        }
-        for set in sets::list(client, &filter).await {
-            sets::complete(&mut summaries, &set);
-        }
-        Ok(summaries)
+        Ok(secrets.iter().filter_map(decode).collect())
     }
 
     fn warn_of_unread(&self, error: &Error) {
@@ -124,23 +199,37 @@ impl View<'_> {
 
     async fn summarize(
         &self,
-        object: &Object<Kustomization>,
+        entry: &Entry,
         record: &Record,
         migrations: &Migrations,
+        sources: &Sources,
     ) -> Summary {
-        let (conditions, pause) = (&object.status.conditions, object.pause(Utc::now()));
-        let (ready, notes) =
-            (conditions.get(Conditions::READY), migrations.refresh(object, record.notes.clone()));
+        let (object, status) = (&entry.object, &entry.object.status);
+        let source = entry.owner_object().source().and_then(|it| sources.get(&it)).cloned();
+        let commit = |revision: &Option<String>| {
+            let revision = revision.as_ref()?;
+            let mut history = status.history.iter().flatten().filter_map(|it| it.metadata.as_ref());
+            Commit::in_metadata(history.find(|it| it.get("revision") == Some(revision))).or_else(
+                || {
+                    source
+                        .as_ref()
+                        .filter(|it| it.revision.as_ref() == Some(revision))?
+                        .commit
+                        .clone()
+                },
+            )
+        };
+        let notes = migrations.refresh(object, record.notes.clone());
         Summary {
+            readiness: entry.readiness.clone(),
             set: set_of(&object.meta).map(|set| set.name.into()),
             target: object.meta.annotation(TARGET).map(String::from),
-            ready: conditions.is_true(Conditions::READY),
-            reason: ready.map_or("Pending", |ready| &ready.reason).into(),
-            message: ready.map_or("not reconciled yet", |ready| &ready.message).into(),
-            revision: object.status.last_applied_revision.clone(),
-            paused: pause.is_some(),
-            pause: pause.map(|pause| pause.to_string()),
-            waiting: conditions.get(WAITING).map(|waiting| waiting.message.clone()),
+            revision: status.last_applied_revision.clone(),
+            commit: commit(&status.last_applied_revision),
+            attempted_revision: status.last_attempted_revision.clone(),
+            attempted_commit: commit(&status.last_attempted_revision),
+            source,
+            waiting: status.conditions.get(WAITING).map(|waiting| waiting.message.clone()),
             ..self.of_record(&Owner::kustomization(object.meta.key()), record, notes).await
         }
     }
@@ -156,14 +245,16 @@ impl View<'_> {
                 objects.push(Remark { object: object.to_string(), state, reason, advice });
             }
         }
-        Summary {
-            name: owner.key.name.to_string(),
-            namespace: owner.key.namespace.to_string(),
-            approval: record.approvals.pending.clone(),
-            objects,
-            ..Summary::default()
-        }
+        Summary { approval: record.approvals.pending.clone(), objects, ..Summary::default() }
     }
+}
+
+/// Adds what other Kustomizations have to do with this one.
+async fn link(summary: &mut Summary, entry: &Arc<Entry>, known: &mut Known<'_>) {
+    summary.root_cause = known.root_cause(entry).await;
+    let parent = known.stopped_parent(entry).await;
+    summary.parent =
+        parent.and_then(|it| Some(format!("{}: {}", it.readiness.key(), it.readiness.obstacle()?)));
 }
 
 /// An object that is no longer managed may since have been deleted, or taken over. In doubt it is shown.

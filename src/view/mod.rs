@@ -2,10 +2,16 @@
 //! the rights of whoever looks.
 
 pub mod approvals;
+pub mod causes;
+mod chain;
 pub mod kustomizations;
 mod migrations;
+mod objects;
 pub mod plans;
-mod sets;
+pub mod readiness;
+pub mod sets;
+pub mod sources;
+pub mod tree;
 
 use crate::cluster::Client;
 

@@ -5,13 +5,15 @@ use chrono::Utc;
 use serde::{Deserialize, Serialize};
 
 use super::View;
+use super::causes::Causes;
 use crate::api::plan::Status;
 use crate::api::plan::rules::rules;
 use crate::api::{Object, Plan};
 use crate::cluster::lease::{LEASE, LeaseSpec, UPGRADE_CONTROLLER};
 use crate::cluster::{Client, Filter, Resource};
+use crate::diagnosis::Diagnosis;
 use crate::node_upgrade::{
-    DesiredVersion, Job, Node, PLAN_LABEL, Pod, Rules, decide, jobs_with_pods,
+    DesiredVersion, Job, Node, PLAN_LABEL, Pod, Rules, Stage, decide, jobs_with_pods,
 };
 
 #[derive(Serialize)]
@@ -23,6 +25,8 @@ pub struct Summary {
     pub reason: String,
     pub message: String,
     pub nodes: Vec<Row>,
+    #[serde(flatten)]
+    pub causes: Causes,
 }
 
 #[derive(Serialize)]
@@ -74,8 +78,8 @@ async fn summarize(
 ) -> anyhow::Result<Summary> {
     let Object { meta, status, .. } = plan;
     let filter = Filter::labelled(PLAN_LABEL).within(&meta.namespace);
-    let (jobs, pods) =
-        (client.list(&Resource::JOB, &filter).await?, client.list(&Resource::POD, &filter).await?);
+    let (jobs, mut hidden) = (client.list(&Resource::JOB, &filter).await?, Diagnosis::default());
+    let pods = hidden.note("Pods", &plan.id(), client.list(&Resource::POD, &filter).await);
     let jobs: Vec<_> = jobs.iter().filter_map(Job::parse).collect();
     let pods: Vec<_> = pods.iter().filter_map(Pod::parse).collect();
     let jobs = jobs_with_pods(&meta.name, &jobs, &pods.iter().collect::<Vec<_>>());
@@ -100,6 +104,15 @@ async fn summarize(
             detail: stage.detail(),
         })
     };
+    let busy = |job: &&Job| {
+        let stage = decision.nodes.get(&job.node).map(|node| &node.stage);
+        Some(&job.hash) == status.latest_hash.as_ref()
+            && matches!(stage, Some(Stage::Running { .. } | Stage::Failed(_)))
+    };
+    let busy: Vec<_> =
+        jobs.iter().filter(busy).map(|job| Resource::JOB.named(&job.meta.key()).id()).collect();
+    let mut causes = Causes::with_logs(client, Diagnosis::of(client, &busy).await).await;
+    causes.unread.append(&mut hidden.unread);
     let complete = status.condition(Status::COMPLETE);
     let unseen =
         format!("not reconciled yet; does holdfast run with --plan-namespace {}?", meta.namespace);
@@ -111,5 +124,6 @@ async fn summarize(
         reason: complete.map_or("Pending", |complete| &complete.reason).into(),
         message: complete.map_or(unseen, |complete| complete.message.clone()),
         nodes: nodes.iter().filter_map(row).collect(),
+        causes,
     })
 }

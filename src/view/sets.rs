@@ -1,49 +1,62 @@
 //! The rows of a KustomizationSet: one per cluster, whether or not it has a Kustomization yet.
 
 use super::kustomizations::Summary;
+use super::readiness::{Attention, Readiness};
 use crate::api::kustomization_set::UnreadyTarget;
-use crate::api::{ConditionStatus, Conditions, KustomizationSet, Object};
-
+use crate::api::{Conditions, KustomizationSet, Object};
 use crate::cluster::{Client, Filter, Resource};
 use crate::manifest::NamespacedName;
 
-/// None where the kind is not installed, or may not be read.
-pub async fn list(client: &Client, filter: &Filter) -> Vec<Object<KustomizationSet>> {
-    let found = client.list(&Resource::of::<KustomizationSet>(), filter).await;
-    found.iter().flatten().filter_map(|set| Object::decode(set).ok()).collect()
+pub struct Set {
+    pub readiness: Readiness,
+    not_ready: Vec<UnreadyTarget>,
 }
 
-/// Adds what the set knows and its Kustomizations do not: the faults of its own spec.
-pub fn complete(summaries: &mut Vec<Summary>, set: &Object<KustomizationSet>) {
-    let key = set.meta.key();
-    let fault = |target: Option<&String>, reason: &str, message: &str| Summary {
-        name: key.name.to_string(),
-        namespace: key.namespace.to_string(),
-        set: Some(key.name.to_string()),
-        target: target.cloned(),
-        reason: reason.into(),
-        message: message.into(),
-        ..Summary::default()
+/// None where the kind is not installed, or may not be read.
+pub(super) async fn list(client: &Client, filter: &Filter) -> Vec<Set> {
+    let found = client.list(&Resource::of::<KustomizationSet>(), filter).await;
+    let decode = |set| {
+        let not_ready = Object::<KustomizationSet>::decode(set).ok()?.status.not_ready;
+        Some(Set { readiness: Readiness::of(set), not_ready })
     };
-    for UnreadyTarget { name, reason, message } in &set.status.not_ready {
-        let is_member = |one: &&mut Summary| is_of(one, &key) && one.target.as_ref() == Some(name);
-        match summaries.iter_mut().find(is_member) {
-            None => summaries.push(fault(Some(name), reason, message)),
-            Some(member) if member.ready && reason != Conditions::PROGRESSING => {
-                (member.ready, member.reason, member.message) =
-                    (false, reason.clone(), message.clone());
+    found.iter().flatten().filter_map(decode).collect()
+}
+
+impl Set {
+    /// Adds what the set knows and its Kustomizations do not: the faults of its own spec.
+    pub(super) fn complete(&self, summaries: &mut Vec<Summary>) {
+        let key = self.readiness.key();
+        let fault = |target: Option<&String>, reason: &str, message: &str| Summary {
+            readiness: Readiness::stated(&key, false, reason, message),
+            set: Some(key.name.to_string()),
+            target: target.cloned(),
+            ..Summary::default()
+        };
+        for UnreadyTarget { name, reason, message } in &self.not_ready {
+            let is_member =
+                |one: &&mut Summary| one.is_of(&key) && one.target.as_ref() == Some(name);
+            match summaries.iter_mut().find(is_member).map(|member| &mut member.readiness) {
+                None => summaries.push(fault(Some(name), reason, message)),
+                Some(member) if member.ready && reason != Conditions::PROGRESSING => {
+                    (member.ready, member.reason, member.message) =
+                        (false, reason.clone(), message.clone());
+                }
+                Some(_) => {}
             }
-            Some(_) => {}
+        }
+        if self.readiness.attention() == Attention::Failing && self.not_ready.is_empty() {
+            summaries.push(fault(None, &self.readiness.reason, &self.readiness.message));
         }
     }
-    if let Some(ready) = set.status.conditions.get(Conditions::READY)
-        && ready.status == ConditionStatus::False
-        && set.status.not_ready.is_empty()
-    {
-        summaries.push(fault(None, &ready.reason, &ready.message));
-    }
 }
 
-pub fn is_of(summary: &Summary, set: &NamespacedName) -> bool {
-    summary.namespace == set.namespace && summary.set.as_deref() == Some(&set.name)
+impl Summary {
+    pub fn is_of(&self, set: &NamespacedName) -> bool {
+        self.readiness.namespace == set.namespace && self.set.as_deref() == Some(&set.name)
+    }
+
+    /// It stands for a fault of a set, and for no Kustomization.
+    pub fn is_only_a_fault(&self) -> bool {
+        self.readiness.since.is_none() && self.set.is_some()
+    }
 }

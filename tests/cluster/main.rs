@@ -18,6 +18,7 @@ mod fields;
 mod fleets;
 mod flux;
 mod force;
+mod get;
 mod hooks;
 mod install;
 mod keep;

@@ -1,26 +1,46 @@
+pub(super) mod describe;
 mod plans;
+mod table;
+mod watch;
 
 use std::process::ExitCode;
 
-use super::{KubeFlags, block_on, terminal};
-use crate::api::Conditions;
-use crate::manifest::NamespacedName;
-use crate::sync::approve_command;
-use crate::view::View;
-use crate::view::kustomizations::{Named, Remark, Summary};
+use anyhow::{Context, bail};
+use serde::Serialize;
 
-/// Show each Kustomization's revision and readiness, and what it holds, keeps or left behind
+use super::page::Page;
+use super::{KubeFlags, block_on, name, terminal};
+use crate::api::{Kind, Plan};
+use crate::changeset::OwnerKind;
+use crate::manifest::{LabelSelector, NamespacedName};
+use crate::view::View;
+use crate::view::readiness::Attention;
+use crate::view::sources::Source;
+
+/// Show what needs attention, or why one thing is stuck, down to its Pods
 #[derive(clap::Args)]
 #[command(disable_help_subcommand = true)]
-#[command(after_help = "Example:\n  holdfast get vsphere-releases -n platform")]
+#[command(after_help = "Examples:
+  holdfast get -A --failing
+  holdfast get vsphere-releases -n platform")]
 pub struct Args {
-    /// The Kustomization to show in full, or a KustomizationSet [default: a row for each]
+    /// The Kustomization, set, source or Plan to show in full [default: a row for each]
+    #[arg(value_name = "[KIND/]NAME")]
     name: Option<String>,
     /// List those of every namespace
     #[arg(short = 'A', long, conflicts_with = "name")]
     all_namespaces: bool,
+    /// List only those with these labels
+    #[arg(short = 'l', long, conflicts_with = "name")]
+    selector: Option<LabelSelector>,
+    /// List only those that fail, are blocked, are held or are not ready yet
+    #[arg(long, conflicts_with = "name")]
+    failing: bool,
+    /// Show it again whenever it changes
+    #[arg(short, long, global = true)]
+    watch: bool,
     /// Print for a program instead of a person
-    #[arg(short, long, value_name = "FORMAT")]
+    #[arg(short, long, value_name = "FORMAT", global = true)]
     output: Option<terminal::Format>,
     #[command(subcommand)]
     other: Option<OtherKind>,
@@ -31,117 +51,126 @@ enum OtherKind {
     Plans(plans::Args),
 }
 
+/// What to print, and all that it was made of bar the time.
+struct Shown {
+    page: Page,
+    content: String,
+}
+
 pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
         let client = kube.connect().await?;
-        let view = View { client: &client, warn: terminal::warning };
-        if let Some(OtherKind::Plans(wanted)) = &args.other {
-            let namespace = kube.namespace.as_deref();
-            terminal::say(&plans::show(&view, namespace, wanted, args.output).await?)?;
-            return Ok(ExitCode::SUCCESS);
-        }
-        let namespace = if args.all_namespaces { "" } else { kube.namespace(&client) };
-        let text = match &args.name {
-            Some(name) => {
-                match (view.named(&NamespacedName::new(namespace, name)).await?, args.output) {
-                    (Named::One(summary), Some(_)) => terminal::json(&summary)?,
-                    (Named::One(summary), None) => describe(&summary),
-                    (Named::Set(members), Some(_)) => terminal::json(&members)?,
-                    (Named::Set(members), None) => tabulate_set(&members),
-                }
+        let view = View { client: &client, warn: terminal::warning_once };
+        let namespace = match &args.other {
+            Some(OtherKind::Plans(wanted)) => {
+                kube.namespace.as_deref().filter(|_| !wanted.all_namespaces).unwrap_or_default()
             }
-            None => match view.all(namespace).await? {
-                summaries if args.output.is_some() => terminal::json(&summaries)?,
-                summaries if !summaries.is_empty() => tabulate(&summaries),
-                _ if args.all_namespaces => "No Kustomizations.".into(),
-                _ => format!("No Kustomizations in namespace {namespace}; -A lists those of all."),
-            },
+            None if args.all_namespaces => "",
+            None => kube.namespace(&client),
         };
-        terminal::say(&text)?;
+        match args.watch {
+            true => watch::run(&args, &view, namespace).await?,
+            false => args.show(&view, namespace).await?.page.print()?,
+        }
         Ok(ExitCode::SUCCESS)
     })
 }
 
-fn columns(summary: &Summary) -> [String; 5] {
-    let mut counts = std::collections::BTreeMap::<_, usize>::new();
-    summary.objects.iter().for_each(|remark| *counts.entry(remark.state).or_default() += 1);
-    let counts = counts.iter().map(|(state, count)| format!("{count} {state}"));
-    let trouble = summary.message.lines().next().filter(|_| !summary.ready).map(String::from);
-    let waiting = summary.waiting.as_ref().filter(|waiting| trouble.as_ref() != Some(waiting));
-    let waiting = waiting.and_then(|waiting| waiting.split(';').next()).map(String::from);
-    let is_childless = summary.set.as_ref() == Some(&summary.name);
-    let target =
-        summary.target.as_ref().filter(|_| is_childless).map(|name| format!("target {name}"));
-    let notes: Vec<_> = [target, summary.pause.clone(), waiting]
-        .into_iter()
-        .flatten()
-        .chain(counts)
-        .chain(trouble)
-        .collect();
-    // Flux's short form: the name of the reference, and eight digits of the commit.
-    let revision = summary.revision.as_deref().unwrap_or("-");
-    let short = revision
-        .rsplit_once(':')
-        .and_then(|(name, hash)| Some(format!("{name}:{}", hash.get(..8)?)));
-    [
-        summary.namespace.clone(),
-        summary.name.clone(),
-        readiness(summary),
-        short.unwrap_or(revision.into()),
-        notes.join(", "),
-    ]
-}
-
-fn tabulate(summaries: &[Summary]) -> String {
-    let header = ["NAMESPACE", "NAME", "READY", "REVISION", "NOTES"].map(String::from);
-    terminal::table(&[header].into_iter().chain(summaries.iter().map(columns)).collect::<Vec<_>>())
-        + &approvals(summaries)
-}
-
-fn tabulate_set(members: &[Summary]) -> String {
-    let row = |member: &Summary| {
-        let [_, name, ready, revision, notes] = columns(member);
-        let name = if member.set.as_ref() == Some(&name) { "-".into() } else { name };
-        [member.target.clone().unwrap_or("-".into()), name, ready, revision, notes]
-    };
-    let header = ["TARGET", "KUSTOMIZATION", "READY", "REVISION", "NOTES"].map(String::from);
-    terminal::table(&[header].into_iter().chain(members.iter().map(row)).collect::<Vec<_>>())
-        + &approvals(members)
-}
-
-/// For each that holds deletions, the command that approves exactly those.
-fn approvals(summaries: &[Summary]) -> String {
-    let command = |it: &Summary| {
-        let command =
-            approve_command(&NamespacedName::new(&it.namespace, &it.name), it.approval.as_ref()?);
-        Some(format!("\n  {command}"))
-    };
-    match summaries.iter().filter_map(command).collect::<String>() {
-        commands if commands.is_empty() => commands,
-        commands => format!("\n\nTo let the held deletions go ahead:{commands}"),
+impl Args {
+    async fn show(&self, view: &View<'_>, namespace: &str) -> anyhow::Result<Shown> {
+        match (&self.other, &self.name) {
+            (Some(OtherKind::Plans(wanted)), _) => self.plans(view, namespace, wanted.name()).await,
+            (None, Some(name)) => self.one(view, namespace, name).await,
+            (None, None) => self.all(view, namespace).await,
+        }
     }
-}
 
-fn describe(summary: &Summary) -> String {
-    let mut lines = vec![
-        format!("Name:      {}/{}", summary.namespace, summary.name),
-        format!("Ready:     {}", readiness(summary)),
-        format!("Revision:  {}", summary.revision.as_deref().unwrap_or("none applied in full yet")),
-        format!("Message:   {}", summary.message.replace('\n', "\n           ")),
-    ];
-    lines.extend(summary.pause.as_ref().map(|pause| format!("State:     {pause}")));
-    lines.extend(summary.waiting.as_ref().map(|waiting| format!("Waiting:   {waiting}")));
-    for Remark { object, state, reason, advice } in &summary.objects {
-        let reason = reason.replace('\n', "\n           ");
-        lines.push(format!("\n{object}: {state}\n  Why:     {reason}\n  To do:   {advice}"));
+    async fn all(&self, view: &View<'_>, namespace: &str) -> anyhow::Result<Shown> {
+        let mut overview = view.overview(namespace).await?;
+        let least = if self.failing { Attention::Progressing } else { Attention::Ready };
+        overview.narrow(&self.selector.clone().unwrap_or_default(), least);
+        let mut shown = self.print(&overview.kustomizations, |page| {
+            if !table::of_all(page, &overview, namespace) {
+                page.say(&match namespace {
+                    _ if self.failing => "Nothing is failing.".into(),
+                    _ if self.selector.is_some() => "Nothing has those labels.".into(),
+                    "" => "No Kustomizations.".into(),
+                    _ => format!(
+                        "No Kustomizations in namespace {namespace}; -A lists those of all."
+                    ),
+                });
+            }
+        })?;
+        if self.output.is_none() {
+            let sets: Vec<_> = overview.sets.iter().map(|set| &set.readiness).collect();
+            shown.content += &terminal::json(&(&overview.sources, sets))?;
+        }
+        Ok(shown)
     }
-    lines.join("\n") + &approvals(std::slice::from_ref(summary))
-}
 
-fn readiness(summary: &Summary) -> String {
-    match (summary.ready, summary.reason.as_str()) {
-        (true, _) => "True".into(),
-        (false, Conditions::PROGRESSING) => "Unknown (Progressing)".into(),
-        (false, reason) => format!("False ({reason})"),
+    async fn one(&self, view: &View<'_>, namespace: &str, text: &str) -> anyhow::Result<Shown> {
+        let found = name::look_up(view.client, namespace, text).await?;
+        let key = match found.as_ref().map(|(address, object)| (address.id(), object)) {
+            None => NamespacedName::new(
+                namespace,
+                &name::of_kustomization(text)
+                    .ok()
+                    .with_context(|| name::missing(namespace, text))?,
+            ),
+            Some((id, _)) if id.is_kustomization() => id.namespaced_name(),
+            Some((id, _)) if id.is(Plan::GROUP, Plan::KIND) => {
+                return self.plans(view, namespace, Some(&id.name)).await;
+            }
+            Some((id, _)) if id.is_kustomization_set() => {
+                let mut members = view.overview(namespace).await?.kustomizations;
+                members.retain(|member| member.is_of(&id.namespaced_name()));
+                return self.print(&members, |page| table::of_set(page, &members));
+            }
+            Some((id, object)) if let Some(kind) = name::source_kind(&id) => {
+                let source = Source::of(kind, object);
+                return self.print(&source, |page| describe::source(page, &source));
+            }
+            Some((id, object)) => match OwnerKind::Kustomization
+                .in_labels(&object["metadata"]["labels"])
+            {
+                Some(owner) => bail!(
+                    "{id} is one of the objects of {owner}: run holdfast get {} -n {}",
+                    owner.key.name,
+                    owner.key.namespace
+                ),
+                None => bail!("{id} is no Kustomization, set, source or Plan, and none manages it"),
+            },
+        };
+        let summary =
+            view.kustomization(&key).await?.with_context(|| name::missing(namespace, text))?;
+        self.print(&summary, |page| describe::kustomization(page, &summary))
+    }
+
+    async fn plans(
+        &self,
+        view: &View<'_>,
+        namespace: &str,
+        name: Option<&str>,
+    ) -> anyhow::Result<Shown> {
+        let summaries = view.plans(namespace, name).await?;
+        self.print(&summaries, |page| plans::describe(page, &summaries))
+    }
+
+    fn print(
+        &self,
+        value: &impl Serialize,
+        for_a_person: impl FnOnce(&mut Page),
+    ) -> anyhow::Result<Shown> {
+        let mut page = Page::new();
+        let content = if self.output.is_some() || self.watch {
+            terminal::json(value)?
+        } else {
+            String::new()
+        };
+        match self.output {
+            Some(terminal::Format::Json) => page.say(&content),
+            None => for_a_person(&mut page),
+        }
+        Ok(Shown { page, content })
     }
 }

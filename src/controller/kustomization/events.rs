@@ -84,6 +84,11 @@ pub fn after_run(
             if is_failure(&problem, outcome) { Severity::Warning } else { Severity::Normal };
         add(severity, problem.reason, message);
     }
+    // The event of a failure has them already.
+    let causes = outcome.causes().filter(|causes| causes.due.is_some());
+    events.extend(
+        causes.iter().flat_map(|it| &it.news).map(|it| Event::of_cause(it, outcome.revision())),
+    );
     events
 }
 

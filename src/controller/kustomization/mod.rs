@@ -54,6 +54,8 @@ struct State {
     migrations: Option<Arc<MigrationWatch>>,
     /// The Helm releases that it would take over, and that do not exist.
     absent_releases: HashSet<NamespacedName>,
+    /// As of the last run.
+    is_paused: Option<bool>,
     finalizing_since: Option<Instant>,
     /// When a run last failed for a reason that may pass by itself.
     last_outage: Option<Instant>,

@@ -9,6 +9,7 @@ use super::migration::Migrations;
 use super::{Controller, State, events, status};
 use crate::api::{Kustomization, Object};
 use crate::changeset::Hold;
+use crate::cluster::events::Event;
 use crate::cluster::{Backoff, Error};
 use crate::controller::metrics::Subject;
 use crate::controller::runtime::{Next, Reconciler, SOON};
@@ -52,7 +53,12 @@ impl Reconciler for Controller {
         }
         let mut state = state.filter(|state| state.uid == object.meta.uid).unwrap_or_default();
         state.uid.clone_from(&object.meta.uid);
-        let next = match object.pause(Utc::now()) {
+        let pause = object.pause(Utc::now());
+        // The command has recorded its own event, which notification-controller does not see.
+        if state.is_paused.replace(pause.is_some()) == Some(pause.is_none()) {
+            self.context.events.forward(&object, &Event::of_pause(pause.as_ref(), None), &[]);
+        }
+        let next = match pause {
             _ if object.meta.is_terminating() => self.finalize(&object, &mut state).await,
             Some(pause) => self.acknowledge(&object).await.map(|()| Next::at(pause.until)),
             None => self.keep_in_step(&object, &mut state).await,
@@ -179,4 +185,5 @@ fn next_run(outcome: &Outcome, delivery: &Delivery, state: &mut State) -> Next {
     next.or_at(outcome.report().and_then(|report| report.due))
         .or_after(state.session.gate.next_event(&delivery.sync_policy, outcome))
         .or_after(outcome.health().and_then(|health| health.due))
+        .or_after(outcome.causes().and_then(|causes| causes.due))
 }

@@ -152,6 +152,7 @@ fn enter_history(
     let metadata: BTreeMap<_, _> = revisions
         .into_iter()
         .filter_map(|(key, value)| Some((key.into(), value?.clone())))
+        .chain(artifact.commit.iter().flat_map(|commit| commit.as_metadata()))
         .collect();
     let same = history
         .iter()

@@ -7,10 +7,12 @@ mod resolve;
 
 mod status;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use channel::Channels;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::Context;
@@ -20,6 +22,7 @@ use crate::api::Plan;
 use crate::cluster::lease::{OtherController, UPGRADE_CONTROLLER};
 use crate::cluster::store::Store;
 use crate::cluster::{Cache, Filter, Resource};
+use crate::delivery::Causes;
 use crate::manifest::NamespacedName;
 use crate::node_upgrade::{Job, Node, PLAN_LABEL, Pod, SecretHash, secret_hash};
 
@@ -49,6 +52,7 @@ struct Controller {
     pods: Cache<Pod>,
     /// The hash of each Secret in the namespace.
     secrets: Cache<SecretHash>,
+    causes: Mutex<HashMap<NamespacedName, Causes>>,
     upgrade_controller: OtherController,
     channels: Channels,
     queue: Arc<Queue<NamespacedName>>,
@@ -80,6 +84,7 @@ pub(super) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         nodes: Cache::start(client, &Resource::NODE, Filter::default(), Watched::parse),
         jobs: Cache::start(client, &Resource::JOB, upgrades.clone(), Job::parse),
         pods: Cache::start(client, &Resource::POD, upgrades, Pod::parse),
+        causes: Mutex::default(),
         secrets: Cache::start(client, &Resource::SECRET, secrets, |it| Some(secret_hash(it))),
         upgrade_controller: OtherController::observe(client, UPGRADE_CONTROLLER).await,
         channels: Channels::default(),

@@ -18,9 +18,10 @@ use crate::cluster::{Error, Mode, Resource};
 use crate::controller::metrics::Subject;
 use crate::controller::runtime::{Next, Reconciler, SOON};
 
-use crate::manifest::NamespacedName;
+use crate::delivery::Explanation;
+use crate::manifest::{Digest, NamespacedName, Redactor};
 use crate::node_upgrade::{
-    Action, Decision, DesiredVersion, Mark, Node, Rules, decide, jobs_with_pods, plan_label,
+    Action, Decision, DesiredVersion, Mark, Node, Rules, Stage, decide, jobs_with_pods, plan_label,
 };
 
 /// A decision, with the nodes as they were when it was made.
@@ -86,8 +87,10 @@ impl Controller {
             return Ok(Next::after(Duration::ZERO));
         }
         let decided = self.decide(&rules, &plan.status.applying);
-        let derive =
-            |plan, error| status::derive(plan, &resolution.target, &decided.decision, error);
+        let causes = self.explain(plan, &decided.decision).await;
+        let derive = |plan, error| {
+            status::derive(plan, &resolution.target, &decided.decision, &causes.suffix, error)
+        };
 
         let intent = derive(plan, None);
         let is_recorded = (&intent.applying, &intent.latest_hash)
@@ -99,8 +102,29 @@ impl Controller {
         self.report(&plan, derive(&plan, message.as_deref())).await?;
 
         let poll = resolution.expires.map(|at| at.saturating_duration_since(Instant::now()));
-        let next = Next::after(poll).or_at(decided.decision.expires());
+        for cause in &causes.news {
+            self.context
+                .events
+                .publish(&plan, Event::of_cause(cause, plan.status.latest_version.clone()))
+                .await;
+        }
+        let next = Next::after(poll).or_at(decided.decision.expires()).or_after(causes.due);
         failure.map_or(Ok(next), |failure| Err(failure.error))
+    }
+
+    /// Looks into the Jobs that are under way: a refused Pod or a mount shows only in events.
+    async fn explain(&self, plan: &Object<Plan>, decision: &Decision) -> Explanation {
+        let jobs = decision.nodes.values().filter_map(|node| match &node.stage {
+            Stage::Running { job, .. } => Some(Resource::JOB.at(&self.namespace, job).id()),
+            _ => None,
+        });
+        let (jobs, key): (Vec<_>, _) = (jobs.collect(), plan.meta.key());
+        let mut causes = self.causes.lock().remove(&key).unwrap_or_default();
+        let subject = Digest::of_parts(jobs.iter().map(|job| job.name.as_bytes()));
+        let explanation =
+            causes.explain(&self.context.client, subject, &jobs, false, &Redactor::default()).await;
+        self.causes.lock().extend((!jobs.is_empty()).then_some((key, causes)));
+        explanation
     }
 
     /// Sees the nodes of a deleted Plan back into service.

@@ -23,6 +23,7 @@ pub fn derive(
     plan: &Object<Plan>,
     target: &Result<DesiredVersion, Fault>,
     decision: &Decision,
+    causes: &str,
     error: Option<&str>,
 ) -> Status {
     let mut status = Status { applying: decision.applying.clone(), ..plan.status.clone() };
@@ -38,7 +39,7 @@ pub fn derive(
     status.latest_hash = Some(target.hash.clone());
     set(&mut status, Status::VALIDATED, Ok("PlanIsValid"));
     set(&mut status, Status::RESOLVED, Ok(if is_fixed { "Version" } else { "Channel" }));
-    let progress = progress(decision);
+    let progress = progress(decision) + causes;
     let verdict = match (error, &decision.hold) {
         (Some(error), _) => Err(("SyncFailed", error)),
         _ if decision.is_complete() => Ok("Complete"),

@@ -1,7 +1,7 @@
 //! `dependsOn`: whether an owner may go ahead, judged on the status of the others.
 
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -31,13 +31,15 @@ impl Gate {
         let Some(us) = delivery.object.as_ref().filter(|_| !delivery.is_window_closed) else {
             return Ok(());
         };
-        let Some(obstacle) = first_obstacle(env, delivery, us, revision).await? else {
+        let Some((blocker, mut obstacle)) = first_obstacle(env, delivery, us, revision).await?
+        else {
             return Ok(());
         };
         let since = self.awaits_dependency_since.insert(waiting_since.unwrap_or(Instant::now()));
         if let Some(left) = QUIET_WAIT.checked_sub(since.elapsed()).filter(|_| us.is_ready()) {
             return Err(Problem::quiet(left, obstacle));
         }
+        obstacle.extend(root_cause(env, &blocker, &delivery.owner).await?);
         let graph = dependency_graph(env, us).await?;
         let cycle =
             cycle_through(&delivery.owner, |owner| graph.get(owner).cloned().unwrap_or_default());
@@ -54,7 +56,7 @@ async fn first_obstacle(
     delivery: &Delivery,
     us: &OwnerObject,
     revision: &str,
-) -> Result<Option<String>, Problem> {
+) -> Result<Option<(Owner, String)>, Problem> {
     let mut first = None;
     for (index, dependency) in delivery.depends_on.iter().enumerate() {
         let other = dependency_of(dependency, &delivery.owner);
@@ -68,10 +70,35 @@ async fn first_obstacle(
         if first.is_none() && why_not(env.owner(&other).await?).is_some() {
             env.wake_on_change(&other, &delivery.owner);
             first = why_not(env.owner(&other).await?)
-                .map(|why| format!("dependency '{}' {why}", other.key));
+                .map(|why| (other.clone(), format!("dependency '{}' {why}", other.key)));
         }
     }
     Ok(first)
+}
+
+/// The end of the chain, if `blocker` itself only waits. Its message could be another tenant's.
+async fn root_cause(
+    env: &dyn Environment,
+    blocker: &Owner,
+    us: &Owner,
+) -> Result<Option<String>, Problem> {
+    let mut seen = HashSet::from([blocker.clone()]);
+    let mut at = blocker.clone();
+    loop {
+        env.wake_on_change(&at, us);
+        let object = env.owner(&at).await?;
+        match object.as_ref().and_then(OwnerObject::awaited_dependency) {
+            Some(next) if seen.insert(next.clone()) => at = next,
+            _ if at == *blocker => return Ok(None),
+            _ => {
+                let status = object.as_ref().map(OwnerObject::status);
+                let ready = status.as_ref().map(|it| it.conditions.get(Conditions::READY));
+                let state =
+                    ready.map_or("it does not exist", |it| it.map_or("Pending", |it| &it.reason));
+                return Ok(Some(format!("; the root cause is '{}' ({state})", at.key)));
+            }
+        }
+    }
 }
 
 fn ready_expression(

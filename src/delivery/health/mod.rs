@@ -24,7 +24,7 @@ pub struct HealthSpec {
     pub rules: Arc<Rules>,
     /// Every applied object is checked, in place of `named`.
     wait: bool,
-    named: Vec<ObjectId>,
+    pub named: Vec<ObjectId>,
 }
 
 /// What is kept between the checks of one generation of an owner.
@@ -40,6 +40,7 @@ pub struct Checked {
     pub verdict: Verdict,
     /// Names each object that is not healthy, and why.
     pub message: String,
+    pub unhealthy: Vec<ObjectId>,
     /// When to check again although nothing has changed.
     pub due: Option<Duration>,
 }
@@ -115,12 +116,23 @@ impl Checks {
         if assessment.unhealthy.is_empty() {
             self.wait = None;
             let message = "Health check passed".into();
-            return Some(Checked { verdict: Verdict::Healthy, message, due: None });
+            return Some(Checked {
+                verdict: Verdict::Healthy,
+                message,
+                unhealthy: Vec::new(),
+                due: None,
+            });
         }
         let left = self.time_left(&applied);
         let (verdict, message) = applied.judge(&assessment.unhealthy, left);
         let due = if assessment.is_watched { left } else { left.min(POLL) };
-        Some(Checked { verdict, message, due: (verdict != Verdict::Failed).then_some(due) })
+        let unhealthy = assessment.unhealthy.into_iter().map(|(id, _)| id).collect();
+        Some(Checked {
+            verdict,
+            message,
+            unhealthy,
+            due: (verdict != Verdict::Failed).then_some(due),
+        })
     }
 }
 

@@ -14,6 +14,7 @@ use crate::changeset::hooks::{
     self, Attempt, Due, FinishedHook, HookFailure, Moment, Pass, Relevance, Verdict,
 };
 use crate::cluster::Error;
+use crate::diagnosis::Diagnosis;
 use crate::sync::{Engine, Failure, Phase, Run};
 
 impl Run<'_> {
@@ -108,7 +109,7 @@ impl Run<'_> {
         hooks: &[Arc<Rendered>],
     ) -> Result<(), Error> {
         let timeout = self.engine.policy.timeout;
-        let verdict = match hooks::verdict(&attempt.object, object) {
+        let mut verdict = match hooks::verdict(&attempt.object, object) {
             Verdict::Running if attempt.relevance == Relevance::Superseded => Verdict::Running,
             Verdict::Running if Utc::now() < later(attempt.since, timeout) => return Ok(()),
             Verdict::Running => Verdict::Failed(format!(
@@ -117,6 +118,12 @@ impl Run<'_> {
             )),
             ended => ended,
         };
+        // Now, since its policy may delete its Pods.
+        if let Verdict::Failed(why) = &mut verdict {
+            let mut diagnosis = Diagnosis::default();
+            diagnosis.add(&self.engine.connection.client, &attempt.object, object).await;
+            why.extend(diagnosis.findings.iter().map(|it| format!("; {}", it.why())));
+        }
         self.end(attempt, object, verdict, hooks).await
     }
 

@@ -11,6 +11,7 @@ use crate::api::Interval;
 use crate::changeset::hooks::{self, Attempt, Moment, Verdict};
 use crate::changeset::{Action, Hold, Skip};
 use crate::cluster::{Client, Error};
+use crate::diagnosis::Diagnosis;
 use crate::health::{Health, Rules};
 use crate::manifest::{Digest, ObjectId, some_of};
 use crate::sync::item::Item;
@@ -48,6 +49,14 @@ impl Waiting {
             Subject::Hook(attempt) => attempt.event.moment() == Moment::Before,
             Subject::Health(_) | Subject::Deletion(_) => false,
             Subject::Discovery => true,
+        }
+    }
+
+    pub fn objects(&self) -> &[ObjectId] {
+        match &self.subject {
+            Subject::Hook(attempt) => std::slice::from_ref(&attempt.object),
+            Subject::Health(ids) => ids,
+            Subject::Deletion(_) | Subject::Discovery => &[],
         }
     }
 
@@ -196,8 +205,14 @@ impl Poller<'_> {
         let since = Utc::now();
         loop {
             let unhealthy = self.unhealthy(ids).await?;
-            let failures = self.health_failures(&unhealthy, since);
+            let mut failures = self.health_failures(&unhealthy, since);
             if unhealthy.is_empty() || !failures.is_empty() {
+                let failed: Vec<_> = failures.iter().filter_map(|it| it.id.clone()).collect();
+                for finding in Diagnosis::of(self.client, &failed).await.findings {
+                    let about =
+                        failures.iter_mut().filter(|it| it.id.as_ref() == Some(&finding.object));
+                    about.for_each(|failure| failure.message += &format!("; {}", finding.why()));
+                }
                 return Ok(failures);
             }
             ids = unhealthy.into_iter().map(|(id, _)| id).collect();

@@ -80,7 +80,7 @@ fn a_failed_job_stops_the_rollout_until_a_retry_is_requested() {
     let plan = fleet.plan("all", json!({}));
     let node = fleet.node_name("a");
     let cause =
-        [node.as_str(), "BackoffLimitExceeded", "upgrade ended with status 1", "requestedAt"];
+        [node.as_str(), "BackoffLimitExceeded", "upgrade exited with code 1", "requestedAt"];
     fleet.play_until(&plan, |plan| says(plan, &cause));
     plan.wait_event("Warning", &cause);
     assert!(is_cordoned(&fleet.node("a").get()));
@@ -134,7 +134,7 @@ fn a_drain_that_a_disruption_budget_forbids_fails_and_spares_the_pod() {
     let plan = fleet.plan("all", json!({"drain": {"force": true, "timeout": "1s"}}));
 
     wait_says(&plan, &["Draining", "PodDisruptionBudgets"]);
-    fleet.play_until(&plan, |plan| says(plan, &["Failed", "drain ended with status 1"]));
+    fleet.play_until(&plan, |plan| says(plan, &["Failed", "drain exited with code 1"]));
     pod.assert_survives();
     assert_eq!(fleet.started, ["a"]);
 

@@ -39,8 +39,24 @@ impl Cluster {
         let dir = scratch_dir();
         let flags: Vec<String> = flags.iter().map(|&flag| flag.into()).collect();
         let script = Mutex::new(Some(launch(&dir, &flags)));
+        Self::at(dir, "127.0.0.1", flags, script)
+    }
+
+    /// The one that `scripts/with-node` has started around this process.
+    pub fn with_node() -> Arc<Self> {
+        let [dir, address] = ["NODE_DIR", "NODE_ADDRESS"]
+            .map(|name| std::env::var(name).expect("run make test-pods"));
+        Self::at(Path::new(&dir).join("cluster"), &address, Vec::new(), Mutex::default())
+    }
+
+    fn at(
+        dir: PathBuf,
+        address: &str,
+        flags: Vec<String>,
+        script: Mutex<Option<Child>>,
+    ) -> Arc<Self> {
         let read = |name: &str| std::fs::read_to_string(dir.join(name)).unwrap();
-        let server = format!("https://127.0.0.1:{}", read("port").trim());
+        let server = format!("https://{address}:{}", read("port").trim());
         let api = Api::new(&server, authority(&dir), read("token").trim());
         Arc::new(Self { api, server, dir, flags, script })
     }

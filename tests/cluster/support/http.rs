@@ -34,7 +34,9 @@ impl Server {
     where
         F: Future<Output = io::Result<Response>> + Send + 'static,
     {
-        let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        // Pods have a loopback of their own.
+        let address = std::env::var("NODE_ADDRESS").unwrap_or("127.0.0.1".into());
+        let listener = RUNTIME.block_on(TcpListener::bind((address, 0))).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let handler: Handler = Arc::new(move |request| Box::pin(handler(request)));
         Self { url, task: RUNTIME.spawn(accept(listener, handler)) }

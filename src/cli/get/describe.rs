@@ -1,0 +1,103 @@
+//! One thing in full.
+
+use crate::api::Commit;
+use crate::cli::page::{Page, Tone, age};
+use crate::sync::approve_command;
+use crate::view::causes::{Cause, Causes};
+use crate::view::kustomizations::{Remark, Summary};
+use crate::view::readiness::{Attention, Readiness};
+use crate::view::sources::Source;
+
+pub fn kustomization(page: &mut Page, summary: &Summary) {
+    heading(page, &summary.readiness, summary.attention());
+    let applied = summary.revision.as_deref().unwrap_or("none applied in full yet");
+    revision(page, "Revision", applied, &summary.commit);
+    if let Some(attempted) = summary.attempted_revision.as_ref().filter(|it| *it != applied) {
+        revision(page, "Attempted", attempted, &summary.attempted_commit);
+    }
+    state(page, &summary.readiness);
+    summary.waiting.iter().for_each(|waiting| page.field("Waiting", waiting, Tone::Plain));
+    if let Some(source) = &summary.source {
+        let obstacle = source.readiness.obstacle().map(|why| format!(": {why}"));
+        let tone = obstacle.as_ref().map_or(Tone::Plain, |_| tone(source.readiness.attention()));
+        page.field(
+            "Source",
+            &format!("{}{}", source.reference(), obstacle.unwrap_or_default()),
+            tone,
+        );
+    }
+    summary.parent.iter().for_each(|parent| page.field("Parent", parent, Tone::Doubtful));
+    if let Some(root) = &summary.root_cause {
+        page.say(&format!("\nRoot cause: {}", root.chain.join(" -> ")));
+        page.field("  Why", &root.why, Tone::Plain);
+    }
+    summary.causes.iter().for_each(|found| causes(page, found));
+    for Remark { object, state, reason, advice } in &summary.objects {
+        page.say(&format!("\n{object}: {state}"));
+        page.field("  Why", reason, Tone::Plain);
+        page.field("  To do", advice, Tone::Plain);
+    }
+    approvals(page, [summary]);
+}
+
+pub fn source(page: &mut Page, source: &Source) {
+    heading(page, &source.readiness, source.readiness.attention());
+    revision(page, "Revision", source.revision.as_deref().unwrap_or("none yet"), &source.commit);
+    state(page, &source.readiness);
+}
+
+pub(super) fn causes(page: &mut Page, Causes { causes, unread }: &Causes) {
+    for Cause { object, part, reason, message, detail, log } in causes {
+        page.say(&format!("\n{object}: {reason}"));
+        part.iter().for_each(|part| page.field("  At", part, Tone::Plain));
+        page.field("  Why", message, Tone::Plain);
+        detail.iter().for_each(|detail| page.field("  Detail", detail, Tone::Plain));
+        if !log.is_empty() {
+            page.field("  Log", &log.join("\n"), Tone::Plain);
+        }
+    }
+    unread.iter().for_each(|line| page.say(&format!("\n{line}")));
+}
+
+fn heading(page: &mut Page, state: &Readiness, attention: Attention) {
+    page.field("Name", &state.key().to_string(), Tone::Plain);
+    let since = state.since.map(|_| format!(", for {}", age(state.since)));
+    page.field("Ready", &(readiness(state) + &since.unwrap_or_default()), tone(attention));
+}
+
+fn revision(page: &mut Page, label: &str, revision: &str, commit: &Option<Commit>) {
+    let commit = commit.as_ref().map(|commit| format!("\n{commit}"));
+    page.field(label, &format!("{revision}{}", commit.unwrap_or_default()), Tone::Plain);
+}
+
+fn state(page: &mut Page, readiness: &Readiness) {
+    page.field("Message", &readiness.message, Tone::Plain);
+    readiness.pause_in_full().iter().for_each(|pause| page.field("State", pause, Tone::Doubtful));
+}
+
+/// For each that holds deletions, the command that approves exactly those.
+pub(super) fn approvals<'a>(page: &mut Page, summaries: impl IntoIterator<Item = &'a Summary>) {
+    let command = |it: &Summary| {
+        Some(format!("\n  {}", approve_command(&it.readiness.key(), it.approval.as_ref()?)))
+    };
+    let commands: String = summaries.into_iter().filter_map(command).collect();
+    if !commands.is_empty() {
+        page.say(&format!("\nTo let the held deletions go ahead:{commands}"));
+    }
+}
+
+pub(super) fn readiness(state: &Readiness) -> String {
+    match (state.ready, state.is_progressing) {
+        (true, _) => "True".into(),
+        (false, true) => format!("Unknown ({})", state.reason),
+        (false, false) => format!("False ({})", state.reason),
+    }
+}
+
+pub(super) fn tone(attention: Attention) -> Tone {
+    match attention {
+        Attention::Failing => Tone::Bad,
+        Attention::Ready => Tone::Good,
+        _ => Tone::Doubtful,
+    }
+}

@@ -1,0 +1,189 @@
+//! A row for each, those that need attention first. Below such a row it says why.
+
+use std::collections::BTreeMap;
+
+use super::describe::{approvals, readiness, tone};
+use crate::api::KustomizationSet;
+use crate::cli::name;
+use crate::cli::page::{Page, Row, age};
+use crate::cluster::Resource;
+use crate::source;
+use crate::view::kustomizations::{Overview, Summary};
+use crate::view::readiness::{Attention, Readiness};
+use crate::view::sets::Set;
+use crate::view::sources::Source;
+
+/// How much of a message stands below its row.
+const MOST_LINES: usize = 3;
+
+struct Entry<'a> {
+    readiness: &'a Readiness,
+    attention: Attention,
+    name: String,
+    revision: String,
+    commit: String,
+    notes: Vec<String>,
+}
+
+/// `namespace` is `""` for all. Tells whether there was anything to show.
+pub fn of_all(
+    page: &mut Page,
+    Overview { kustomizations, sources, sets }: &Overview,
+    namespace: &str,
+) -> bool {
+    let groups: [(_, Vec<_>); 3] = [
+        ("source", sources.iter().map(Entry::of_source).collect()),
+        ("set", sets.iter().map(Entry::of_set).collect()),
+        (
+            "Kustomization",
+            kustomizations
+                .iter()
+                .filter(|it| !it.is_only_a_fault())
+                .map(Entry::of_kustomization)
+                .collect(),
+        ),
+    ];
+    let totals: Vec<_> =
+        groups.iter().rev().filter_map(|(noun, entries)| total(noun, entries)).collect();
+    let mut entries: Vec<_> = groups.into_iter().flat_map(|(_, entries)| entries).collect();
+    if entries.is_empty() {
+        return false;
+    }
+    entries.sort_by_key(|entry| entry.attention);
+    let is_mixed = entries.iter().any(|entry| entry.readiness.namespace != namespace);
+    let row = |entry: Entry| {
+        let namespace = is_mixed.then(|| entry.readiness.namespace.clone());
+        entry.row(namespace)
+    };
+    let header = ["NAMESPACE", "NAME", "READY", "AGE", "REVISION", "COMMIT"];
+    page.table(
+        &header[usize::from(!is_mixed)..],
+        &entries.into_iter().map(row).collect::<Vec<_>>(),
+    );
+    approvals(page, kustomizations);
+    page.say(&format!("\n{}", totals.join("\n")));
+    true
+}
+
+pub fn of_set(page: &mut Page, members: &[Summary]) {
+    let mut members: Vec<_> = members.iter().collect();
+    members.sort_by_key(|member| member.attention());
+    let row = |member: &&Summary| {
+        let entry = Entry::of_kustomization(member);
+        let name = if member.is_only_a_fault() { "-".into() } else { entry.name.clone() };
+        Entry { name, ..entry }.row(Some(member.target.clone().unwrap_or("-".into())))
+    };
+    let header = ["TARGET", "KUSTOMIZATION", "READY", "AGE", "REVISION", "COMMIT"];
+    page.table(&header, &members.iter().map(row).collect::<Vec<_>>());
+    approvals(page, members);
+}
+
+impl<'a> Entry<'a> {
+    fn new(readiness: &'a Readiness, name: String) -> Self {
+        let lines: Vec<_> = readiness.message.lines().filter(|_| !readiness.ready).collect();
+        // The cause comes last.
+        let shown =
+            lines.iter().enumerate().filter(|(at, _)| *at == 0 || at + MOST_LINES > lines.len());
+        let notes =
+            readiness.pause_in_full().into_iter().chain(shown.map(|(_, line)| line.to_string()));
+        let (revision, commit) = ("-".into(), String::new());
+        Self {
+            readiness,
+            attention: readiness.attention(),
+            name,
+            revision,
+            commit,
+            notes: notes.collect(),
+        }
+    }
+
+    fn of_set(Set { readiness, .. }: &'a Set) -> Self {
+        let entry =
+            Self::new(readiness, name::of(&Resource::of::<KustomizationSet>(), &readiness.name));
+        Self {
+            commit: if readiness.ready { readiness.message.clone() } else { String::new() },
+            ..entry
+        }
+    }
+
+    fn of_source(source: &'a Source) -> Self {
+        Self {
+            revision: source.revision.as_deref().map_or("-".into(), short),
+            commit: source.commit.iter().map(ToString::to_string).collect(),
+            ..Self::new(
+                &source.readiness,
+                name::of(&source::resource(source.kind), &source.readiness.name),
+            )
+        }
+    }
+
+    fn of_kustomization(summary: &'a Summary) -> Self {
+        let mut entry = Self::new(&summary.readiness, summary.readiness.name.clone());
+        entry.attention = summary.attention();
+        entry.revision = summary.revision.as_deref().map_or("-".into(), short);
+        entry.commit = summary.commit.iter().map(ToString::to_string).collect();
+        if let Some(attempted) =
+            summary.attempted_revision.as_ref().filter(|it| Some(*it) != summary.revision.as_ref())
+        {
+            let commit = summary.attempted_commit.as_ref().map(|commit| format!(": {commit}"));
+            entry
+                .notes
+                .insert(0, format!("attempted {}{}", short(attempted), commit.unwrap_or_default()));
+        }
+        let root = summary.root_cause.iter().filter_map(|it| {
+            Some(format!("root cause {}: {}", it.chain.last()?, it.why.lines().last()?))
+        });
+        entry.notes.extend(root);
+        entry.notes.extend(summary.source.iter().filter_map(|source| {
+            match source.readiness.attention() {
+                Attention::Failing => {
+                    Some(format!("its source {} is failing", source.readiness.name))
+                }
+                Attention::Paused => {
+                    Some(format!("its source {} is paused", source.readiness.name))
+                }
+                _ => None,
+            }
+        }));
+        let waiting =
+            summary.waiting.as_ref().filter(|waiting| **waiting != summary.readiness.message);
+        entry.notes.extend(waiting.cloned());
+        let counts = count(summary.objects.iter().map(|remark| remark.state));
+        let counts: Vec<_> =
+            counts.iter().map(|(state, count)| format!("{count} {state}")).collect();
+        entry.notes.extend((!counts.is_empty()).then(|| format!("objects: {}", counts.join(", "))));
+        entry
+    }
+
+    fn row(self, first: Option<String>) -> Row {
+        let Self { readiness: state, attention, name, revision, commit, notes } = self;
+        let tone = (1 + usize::from(first.is_some()), tone(attention));
+        let cells =
+            first.into_iter().chain([name, readiness(state), age(state.since), revision, commit]);
+        Row { cells: cells.collect(), tone, notes }
+    }
+}
+
+/// `3 Kustomizations: 1 failing, 2 ready`
+fn total(noun: &str, entries: &[Entry]) -> Option<String> {
+    let counts = count(entries.iter().map(|entry| entry.attention));
+    let counts: Vec<_> =
+        counts.iter().map(|(it, count)| format!("{count} {it:?}").to_lowercase()).collect();
+    let plural = if entries.len() == 1 { "" } else { "s" };
+    (!entries.is_empty())
+        .then(|| format!("{} {noun}{plural}: {}", entries.len(), counts.join(", ")))
+}
+
+fn count<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
+    let mut counts = BTreeMap::new();
+    items.for_each(|item| *counts.entry(item).or_default() += 1);
+    counts
+}
+
+/// Flux's short form: the name of the reference, and eight digits of the commit.
+fn short(revision: &str) -> String {
+    let short = revision
+        .rsplit_once(':')
+        .and_then(|(name, hash)| Some(format!("{name}:{}", hash.get(..8)?)));
+    short.unwrap_or(revision.into())
+}

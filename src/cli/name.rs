@@ -1,0 +1,97 @@
+//! One way to name things: `NAME`, or `KIND/NAME` with a kind as kubectl takes it.
+
+use anyhow::{Context, bail};
+use serde_json::Value;
+
+use crate::api::kustomization::SourceKind;
+use crate::api::{GitRepository, Kind, Kustomization, KustomizationSet};
+use crate::cluster::{Address, Client, Resource};
+use crate::manifest::ObjectId;
+use crate::source;
+
+/// What a bare name stands for: the first of these that exists.
+fn bare_kinds() -> [Resource; 3] {
+    [
+        Resource::of::<Kustomization>(),
+        Resource::of::<KustomizationSet>(),
+        Resource::of::<GitRepository>(),
+    ]
+}
+
+/// The object as it is now, if there is one.
+pub async fn look_up(
+    client: &Client,
+    namespace: &str,
+    text: &str,
+) -> anyhow::Result<Option<(Address, Value)>> {
+    let (kinds, name) = match text.split_once('/') {
+        _ if let Ok(name) = of_kustomization(text)
+            && name != text =>
+        {
+            (vec![Resource::of::<Kustomization>()], name)
+        }
+        Some((kind, name)) => {
+            let found = client.catalog().await?.find_by_name(kind).cloned();
+            let advice = || format!("the cluster has no kind {kind:?}; a namespace goes after -n");
+            (vec![found.with_context(advice)?], name.to_owned())
+        }
+        None => (bare_kinds().into(), text.to_owned()),
+    };
+    let mut refusal = None;
+    for address in kinds.iter().map(|kind| kind.at(namespace, &name)) {
+        match client.get(&address).await {
+            Ok(Some(object)) => return Ok(Some((address, object))),
+            Ok(None) => {}
+            // Whoever may read Kustomizations and no sets is told that there is none.
+            Err(error) if error.is_forbidden() => {
+                refusal =
+                    refusal.or(Some(error).filter(|_| Some(&address.resource) == kinds.first()));
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    refusal.map_or(Ok(None), |error| Err(error.into()))
+}
+
+pub async fn find(
+    client: &Client,
+    namespace: &str,
+    text: &str,
+) -> anyhow::Result<(Address, Value)> {
+    look_up(client, namespace, text).await?.with_context(|| missing(namespace, text))
+}
+
+pub fn missing(namespace: &str, text: &str) -> String {
+    match text.contains('/') {
+        true => format!("there is no {text} in the namespace {namespace}"),
+        false => format!(
+            "there is no Kustomization {namespace}/{text}, and no set or source of that name"
+        ),
+    }
+}
+
+/// For a name that need not be in a cluster.
+pub fn of_kustomization(text: &str) -> anyhow::Result<String> {
+    let Some((kind, name)) = text.split_once('/') else { return Ok(text.into()) };
+    let kind = kind.to_ascii_lowercase();
+    let (kind, group) = kind.split_once('.').unwrap_or((&kind, Kustomization::GROUP));
+    if !["ks", "kustomization", Kustomization::PLURAL].contains(&kind)
+        || group != Kustomization::GROUP
+    {
+        bail!("{text:?} is not NAME or kustomization/NAME");
+    }
+    Ok(name.into())
+}
+
+pub fn source_kind(id: &ObjectId) -> Option<SourceKind> {
+    use SourceKind::*;
+    let kinds = [GitRepository, OciRepository, Bucket, ExternalArtifact];
+    kinds
+        .into_iter()
+        .find(|kind| id.is(&source::resource(*kind).group, &source::resource(*kind).kind))
+}
+
+/// As a command takes it.
+pub fn of(resource: &Resource, name: &str) -> String {
+    format!("{}/{name}", resource.kind.to_lowercase())
+}

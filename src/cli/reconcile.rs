@@ -1,0 +1,162 @@
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use chrono::{SecondsFormat, Utc};
+use clap::ArgAction;
+use serde_json::{Value, json};
+
+use super::get::describe;
+use super::page::Page;
+use super::pause::parse_duration;
+use super::{KubeFlags, block_on, name, terminal};
+use crate::api::{Interval, Kustomization, REQUESTED_AT};
+use crate::cluster::{Address, Client, Resource};
+use crate::delivery::OwnerObject;
+use crate::delivery::reason::DEPENDENCY_NOT_READY;
+use crate::view::View;
+use crate::view::readiness::{Attention, Readiness};
+use crate::view::sources::Source;
+
+const POLL: Duration = Duration::from_millis(250);
+
+/// Fetch the source and reconcile now, show the progress, and end with the result
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  holdfast reconcile shop -n platform")]
+pub struct Args {
+    /// The Kustomization, set or source
+    #[arg(value_name = "[KIND/]NAME")]
+    name: String,
+    /// Have its source look for a new revision first
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    with_source: bool,
+    /// How long to wait for the result
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
+    timeout: Duration,
+}
+
+pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
+    block_on(async {
+        let client = kube.connect().await?;
+        let view = View { client: &client, warn: terminal::warning_once };
+        let (address, object) = name::find(&client, kube.namespace(&client), &args.name).await?;
+        let id = address.id();
+        let subjects = match name::source_kind(&id) {
+            None if id.is_kustomization_set() => members(&view, &address).await?,
+            None if !id.is_kustomization() => bail!("{id} is no Kustomization, set or source"),
+            _ if let Some(pause) = Readiness::of(&object).pause_in_full() => {
+                bail!(
+                    "{id} is {pause}; first run holdfast resume {} -n {}",
+                    args.name,
+                    id.namespace
+                )
+            }
+            _ => vec![address],
+        };
+        let ended =
+            tokio::time::timeout(args.timeout, reconcile(&view, &subjects, args.with_source)).await;
+        let (mut page, mut is_ready) = (Page::new(), true);
+        for subject in &subjects {
+            page.say("");
+            is_ready &= show(&view, subject, &mut page).await?;
+        }
+        page.print()?;
+        let late = || format!("{id} has no result after {}", Interval::from(args.timeout).0);
+        ended.ok().with_context(late)??;
+        if !is_ready {
+            bail!("{id} is not ready");
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+async fn members(view: &View<'_>, set: &Address) -> anyhow::Result<Vec<Address>> {
+    let mut members = view.overview(&set.namespace).await?.kustomizations;
+    members.retain(|it| {
+        it.is_of(&set.id().namespaced_name()) && !it.is_only_a_fault() && !it.readiness.paused
+    });
+    anyhow::ensure!(!members.is_empty(), "{} has no Kustomization that is not paused", set.id());
+    Ok(members
+        .iter()
+        .map(|it| Resource::of::<Kustomization>().named(&it.readiness.key()))
+        .collect())
+}
+
+async fn reconcile(view: &View<'_>, subjects: &[Address], with_source: bool) -> anyhow::Result<()> {
+    let mut sources = Vec::new();
+    for subject in subjects.iter().filter(|_| with_source) {
+        let source =
+            OwnerObject::decode(&view.client.read(subject).await?).and_then(|it| it.source());
+        sources.extend(source.filter(|source| !sources.contains(source)));
+    }
+    for source in sources {
+        match request(view.client, &source.address()).await {
+            Ok(asked) => follow(view, &source.address(), asked).await?,
+            Err(error) => {
+                terminal::warning(&format!("{source} is not asked for a new revision: {error}"))
+            }
+        }
+    }
+    let mut requests = Vec::new();
+    for subject in subjects {
+        requests.push(request(view.client, subject).await?);
+    }
+    for (subject, asked) in subjects.iter().zip(requests) {
+        follow(view, subject, asked).await?;
+    }
+    Ok(())
+}
+
+/// Returns the object as it is with the request on it.
+async fn request(client: &Client, address: &Address) -> anyhow::Result<Value> {
+    let token = Utc::now().to_rfc3339_opts(SecondsFormat::Nanos, true);
+    Ok(client.patch(address, &json!({"metadata": {"annotations": {REQUESTED_AT: token}}})).await?)
+}
+
+/// Prints each new message until the request, or a later one, has a result.
+async fn follow(view: &View<'_>, address: &Address, mut object: Value) -> anyhow::Result<()> {
+    let (id, mut said) = (address.id(), String::new());
+    terminal::warn(&format!("{id}: asked to reconcile"));
+    loop {
+        let state = Readiness::of(&object);
+        let is_handled = object["status"]["lastHandledReconcileAt"]
+            == object["metadata"]["annotations"][REQUESTED_AT];
+        let news = state.pause_in_full().or(is_handled.then(|| state.message.clone()));
+        if let Some(news) = news.filter(|news| *news != said) {
+            terminal::warn(&format!("{id}: {}", news.replace('\n', "\n  ")));
+            said = news;
+        }
+        if state.paused
+            || (is_handled && !state.is_progressing && !may_come_right(view, &state).await?)
+        {
+            return Ok(());
+        }
+        tokio::time::sleep(POLL).await;
+        object = view.client.get(address).await?.with_context(|| format!("{id} was deleted"))?;
+    }
+}
+
+/// Whether it waits for a dependency that is on its way.
+async fn may_come_right(view: &View<'_>, state: &Readiness) -> anyhow::Result<bool> {
+    if state.reason != DEPENDENCY_NOT_READY {
+        return Ok(false);
+    }
+    let summary = view.kustomization(&state.key()).await?;
+    Ok(summary.is_some_and(|it| it.attention() == Attention::Progressing || it.readiness.ready))
+}
+
+/// Tells whether it is ready, at its source's newest revision.
+async fn show(view: &View<'_>, address: &Address, page: &mut Page) -> anyhow::Result<bool> {
+    let id = address.id();
+    if let Some(kind) = name::source_kind(&id) {
+        let source = Source::of(kind, &view.client.read(address).await?);
+        describe::source(page, &source);
+        return Ok(source.readiness.ready);
+    }
+    let summary = view
+        .kustomization(&id.namespaced_name())
+        .await?
+        .with_context(|| format!("{id} was deleted"))?;
+    describe::kustomization(page, &summary);
+    Ok(summary.readiness.ready && summary.attention() > Attention::Blocked)
+}

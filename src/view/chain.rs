@@ -1,0 +1,131 @@
+//! Following a Kustomization that only waits, through dependencies, children and parents, to the
+//! one that is at fault.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::readiness::Readiness;
+use crate::api::{Kustomization, Object};
+use crate::changeset::Owner;
+use crate::cluster::{Client, Error, Resource};
+use crate::delivery::OwnerObject;
+use crate::delivery::reason::{PROGRESSING, UNHEALTHY};
+use crate::manifest::NamespacedName;
+
+pub struct Entry {
+    pub object: Arc<Object<Kustomization>>,
+    pub readiness: Readiness,
+}
+
+/// The Kustomizations that have been read. Another is read when it is first asked for.
+pub struct Known<'a> {
+    client: &'a Client,
+    entries: HashMap<NamespacedName, Result<Option<Arc<Entry>>, Error>>,
+}
+
+#[derive(Serialize)]
+pub struct RootCause {
+    /// The Kustomizations on the way, as `namespace/name`. The last is at fault.
+    pub chain: Vec<String>,
+    pub why: String,
+    /// It is on its way, and may need nobody.
+    #[serde(skip)]
+    pub is_progressing: bool,
+    #[serde(skip)]
+    pub(super) entry: Option<Arc<Entry>>,
+}
+
+impl Entry {
+    pub fn decode(value: &Value) -> Result<Arc<Self>, Error> {
+        Ok(Arc::new(Self {
+            object: Arc::new(Object::decode(value)?),
+            readiness: Readiness::of(value),
+        }))
+    }
+
+    pub fn owner_object(&self) -> OwnerObject {
+        self.object.clone().into()
+    }
+
+    /// The dependency, or the Kustomization among its objects, that its status says it waits for.
+    fn awaited(&self) -> Option<NamespacedName> {
+        let (Readiness { reason, message, paused, .. }, object) =
+            (&self.readiness, self.owner_object());
+        let child = || {
+            let word = message
+                .split([' ', '\n', ',', ':'])
+                .find_map(|it| it.strip_prefix("Kustomization/"));
+            let (namespace, name) = word?.split_once('/')?;
+            let awaits_health = [PROGRESSING, UNHEALTHY].contains(&reason.as_str());
+            (awaits_health && !object.is_remote()).then(|| NamespacedName::new(namespace, name))
+        };
+        object.awaited_dependency().map(|it| it.key).or_else(child).filter(|_| !paused)
+    }
+}
+
+impl<'a> Known<'a> {
+    pub fn new(client: &'a Client, entries: &[Arc<Entry>]) -> Self {
+        let entries = entries.iter().map(|entry| (entry.readiness.key(), Ok(Some(entry.clone()))));
+        Self { client, entries: entries.collect() }
+    }
+
+    pub async fn get(&mut self, key: &NamespacedName) -> Result<Option<Arc<Entry>>, Error> {
+        if let Some(known) = self.entries.get(key) {
+            return known.clone();
+        }
+        let found = self.client.get(&Resource::of::<Kustomization>().named(key)).await;
+        let found = found.and_then(|it| it.as_ref().map(Entry::decode).transpose());
+        self.entries.insert(key.clone(), found.clone());
+        found
+    }
+
+    /// The Kustomization that applies this one, if that has stopped doing so.
+    pub async fn stopped_parent(&mut self, entry: &Entry) -> Option<Arc<Entry>> {
+        let key = Owner::parent_of(&entry.object.meta)?.key;
+        let parent = self.get(&key).await.ok()??;
+        let Readiness { paused, ready, is_progressing, reason, .. } = &parent.readiness;
+        let has_stopped = *paused || !(*ready || *is_progressing || reason == UNHEALTHY);
+        (has_stopped && key != entry.readiness.key()).then_some(parent)
+    }
+
+    /// `None` if it waits for no other, or for itself.
+    pub async fn root_cause(&mut self, start: &Arc<Entry>) -> Option<RootCause> {
+        let (mut at, mut chain) = (start.clone(), Vec::new());
+        let (mut key, mut seen) = (start.awaited()?, HashSet::from([start.readiness.key()]));
+        while seen.insert(key.clone()) {
+            chain.push(key.to_string());
+            let end = |why: String, chain| {
+                Some(RootCause { chain, why, is_progressing: false, entry: None })
+            };
+            key = match self.get(&key).await {
+                Err(error) if error.is_forbidden() => {
+                    return end("you may not read it".into(), chain);
+                }
+                Err(error) => return end(error.to_string(), chain),
+                // Whoever applies the one that waits is likely to have it too.
+                Ok(None) => match self.stopped_parent(&at).await.map(|it| it.readiness.key()) {
+                    Some(parent) if !seen.contains(&parent) => parent,
+                    _ => return end("it does not exist".into(), chain),
+                },
+                Ok(Some(entry)) => match entry.awaited() {
+                    Some(next) => {
+                        at = entry;
+                        next
+                    }
+                    None => {
+                        let obstacle = entry.readiness.obstacle();
+                        let is_progressing = !entry.readiness.paused
+                            && (entry.readiness.is_progressing || obstacle.is_none());
+                        let why =
+                            obstacle.unwrap_or_else(|| "it is ready, but not as required".into());
+                        return Some(RootCause { chain, why, is_progressing, entry: Some(entry) });
+                    }
+                },
+            };
+        }
+        None
+    }
+}

@@ -1,0 +1,40 @@
+//! Hook Jobs that really run.
+
+use crate::site::*;
+use crate::support::*;
+
+fn hook(t: &Scenario, container: Value) -> Value {
+    let pod = json!({"restartPolicy": "Never", "containers": [container], "terminationGracePeriodSeconds": 0});
+    let job = t.manifest(
+        "batch/v1",
+        "Job",
+        "migrate",
+        json!({"spec": {"backoffLimit": 0, "template": {"spec": pod}}}),
+    );
+    annotated(job, "argocd.argoproj.io/hook", "PreSync")
+}
+
+#[test]
+fn hook_that_cannot_start_then_fails_then_succeeds_says_why_each_time() {
+    let t = Site::new();
+    let commit = |container| {
+        t.repo.put("app/all.yaml", [hook(&t, container), t.config_map("a", "1")]);
+        t.push()
+    };
+    commit(merged(script("true"), json!({"envFrom": [{"configMapRef": {"name": "absent"}}]})));
+    let app = t.create("app", json!({"timeout": "1h"}));
+    let waiting = ["Job/", "Pod migrate-", "configmap \"absent\" not found"];
+    app.wait_event("Warning", &waiting);
+    assert_contains(text(&condition(&app.get(), "Ready")["message"]), &waiting);
+
+    commit(script("echo column $(echo exists); exit 4"));
+    assert_contains(&app.wait_failed("HookFailed"), &["Pod migrate-", "exited with code 4"]);
+    wait_printed(&t, &["get", "app"], &["hook-failed", "column exists"]);
+    assert!(!json!([app.get(), app.events()]).to_string().contains("column exists"));
+    assert_contains(&t.cli(&["reconcile", "app"]).run().stdout, &["column exists"]);
+    assert!(!t.object("ConfigMap", "a").exists());
+
+    app.wait_applied(&commit(script("true")));
+    assert_eq!(t.object("Job", "migrate").get()["status"]["succeeded"], 1);
+    assert!(t.object("ConfigMap", "a").exists());
+}
