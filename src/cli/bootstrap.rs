@@ -12,10 +12,11 @@ use crate::api::{Conditions, GitRepository, Interval, Kind, Kustomization, Objec
 use crate::artifact::clean_path;
 use crate::changeset::{Build, Desired, Pause, Policy};
 use crate::cluster::{Client, Resource};
+use crate::delivery::Causes;
 use crate::delivery::reason::ARTIFACT_FAILED;
 use crate::delivery::{self, Direct, OwnerObject, Sources};
 use crate::install::{self, DEPLOYMENT, Existing, NAME, NAMESPACE, Shape};
-use crate::manifest::{Manifest, NamespacedName, ObjectId, some_of};
+use crate::manifest::{Digest, Manifest, NamespacedName, ObjectId, Redactor, some_of};
 use crate::migrate::ADOPT_FROM;
 use crate::render::Allowed;
 use crate::source::once::Revision;
@@ -258,11 +259,14 @@ async fn warn_of_foreign_objects(client: &Client, build: &Build, home: &str) -> 
 /// Returns the revision that was applied, and shows what stands in the way meanwhile.
 async fn wait(client: &Client, key: &NamespacedName, timeout: Duration) -> anyhow::Result<String> {
     let (began, mut shown) = (tokio::time::Instant::now(), String::new());
+    let (own, mut causes) = ([DEPLOYMENT.named(key).id()], Causes::default());
     loop {
         let obstacle = match progress(client, key).await {
             Ok(revision) => return Ok(revision),
-            Err(obstacle) => format!("{obstacle:#}"),
+            Err(obstacle) => obstacle,
         };
+        let why = causes.explain(client, Digest::of(NAME), &own, false, &Redactor::default()).await;
+        let obstacle = format!("{obstacle:#}{}", why.suffix);
         if began.elapsed() >= timeout {
             bail!("the path was not applied within --timeout: {obstacle}");
         }

@@ -113,8 +113,9 @@ pub fn of_pod(pod: &Value, events: &[Value], now: DateTime<Utc>) -> Option<Cause
         return None;
     }
     if let Some(unscheduled) = condition(pod, "PodScheduled", "False") {
-        // What preemption would not help with is no news.
+        // The rest is about what else the scheduler has tried.
         let message = text(&unscheduled["message"]).split(" preemption:").next();
+        let message = message.map(|it| it.trim_end_matches(" no new claims to deallocate,"));
         return Some(Cause::new(Reason::Unschedulable, message.unwrap_or_default()));
     }
     if status["phase"] == "Failed" && status["message"].is_string() {

@@ -47,7 +47,7 @@ fn what_fails_comes_first_with_both_revisions_and_the_table_ends_with_totals() {
     );
     assert_eq!(
         report["attemptedCommit"],
-        json!({"subject": "Break \u{1b}[2Jit", "author": "Ann Lee"})
+        json!({"subject": r"Break \u{1b}[2Jit", "author": "Ann Lee"})
     );
     assert!(report["commit"]["subject"].is_string());
 

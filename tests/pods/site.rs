@@ -17,7 +17,8 @@ static HOME: LazyLock<RwLock<Scenario>> = LazyLock::new(|| {
     home.api.apply(&namespace(PLANS));
     release(&home, "example.com/holdfast:1");
     let url = home.git.url("repo");
-    let from = ["--url", &url, "--branch=master", "--path=cluster", "--interval=1s"];
+    let from =
+        ["--url", &url, "--branch=master", "--path=cluster", "--interval=1s", "--timeout=90s"];
     home.cluster.holdfast().arg("bootstrap").args(from).ok();
     RwLock::new(home)
 });
