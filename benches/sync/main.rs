@@ -104,6 +104,11 @@ fn many() {
     );
     let mut rig = latest.unwrap();
     println!("| Idle, the same | {} |", rig.idle());
+    let get = |arguments: &[&str]| {
+        spread([(); ROUNDS].map(|()| timed(|| drop(rig.t.cli(arguments).ok()))))
+    };
+    let (all, one) = (get(&["get", "-A"]), get(&["get", &app_name(0)]));
+    println!("| get -A and get NAME, the same | {all} s and {one} s |");
     let (peak, mut resident) = (rig.memory("VmHWM"), Vec::new());
     for commit in 1..=COMMITS {
         let image = format!("example.com/app:{commit}");
