@@ -6,7 +6,9 @@ use anyhow::{Context, anyhow, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 
+use super::get::describe;
 use super::install::{home, report};
+use super::page::Page;
 use super::{KubeFlags, block_on, local, terminal};
 use crate::api::{Conditions, GitRepository, Interval, Kind, Kustomization, Object};
 use crate::artifact::clean_path;
@@ -20,6 +22,7 @@ use crate::manifest::{Digest, Manifest, NamespacedName, ObjectId, Redactor, some
 use crate::migrate::ADOPT_FROM;
 use crate::render::Allowed;
 use crate::source::once::Revision;
+use crate::view;
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -265,11 +268,14 @@ async fn wait(client: &Client, key: &NamespacedName, timeout: Duration) -> anyho
             Ok(revision) => return Ok(revision),
             Err(obstacle) => obstacle,
         };
+        if began.elapsed() >= timeout {
+            let mut page = Page::new();
+            describe::causes(&mut page, &view::causes::Causes::of(client, &own).await);
+            page.print()?;
+            bail!("the path was not applied within --timeout: {obstacle:#}");
+        }
         let why = causes.explain(client, Digest::of(NAME), &own, false, &Redactor::default()).await;
         let obstacle = format!("{obstacle:#}{}", why.suffix);
-        if began.elapsed() >= timeout {
-            bail!("the path was not applied within --timeout: {obstacle}");
-        }
         if obstacle != shown {
             terminal::warn(&format!("waiting: {obstacle}"));
             shown = obstacle;

@@ -10,6 +10,7 @@ use super::chain::Entry;
 use crate::cluster::{Client, Resource};
 use crate::diagnosis::{self, Diagnosis, Finding, MOST_OBJECTS, unread};
 use crate::health::Health;
+use crate::manifest::ObjectId;
 use crate::sync::concurrently;
 use crate::sync::record::Note;
 
@@ -78,6 +79,11 @@ impl View<'_> {
 }
 
 impl Causes {
+    /// For objects that no Kustomization has taken over yet.
+    pub async fn of(client: &Client, ids: &[ObjectId]) -> Self {
+        Self::with_logs(client, Diagnosis::of(client, ids).await).await
+    }
+
     pub(super) async fn with_logs(
         client: &Client,
         Diagnosis { findings, mut unread }: Diagnosis,

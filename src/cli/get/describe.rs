@@ -46,7 +46,7 @@ pub fn source(page: &mut Page, source: &Source) {
     state(page, &source.readiness);
 }
 
-pub(super) fn causes(page: &mut Page, Causes { causes, unread }: &Causes) {
+pub fn causes(page: &mut Page, Causes { causes, unread }: &Causes) {
     for Cause { object, part, reason, message, detail, log } in causes {
         page.say(&format!("\n{object}: {reason}"));
         part.iter().for_each(|part| page.field("  At", part, Tone::Plain));
