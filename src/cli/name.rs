@@ -4,17 +4,18 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 
 use crate::api::kustomization::SourceKind;
-use crate::api::{GitRepository, Kind, Kustomization, KustomizationSet};
+use crate::api::{GitRepository, Kind, Kustomization, KustomizationSet, Plan};
 use crate::cluster::{Address, Client, Resource};
 use crate::manifest::ObjectId;
 use crate::source;
 
 /// What a bare name stands for: the first of these that exists.
-fn bare_kinds() -> [Resource; 3] {
+fn bare_kinds() -> [Resource; 4] {
     [
         Resource::of::<Kustomization>(),
         Resource::of::<KustomizationSet>(),
         Resource::of::<GitRepository>(),
+        Resource::of::<Plan>(),
     ]
 }
 
@@ -65,20 +66,25 @@ pub fn missing(namespace: &str, text: &str) -> String {
     match text.contains('/') {
         true => format!("there is no {text} in the namespace {namespace}"),
         false => format!(
-            "there is no Kustomization {namespace}/{text}, and no set or source of that name"
+            "there is no Kustomization {namespace}/{text}, and no set, source or Plan of that name"
         ),
     }
 }
 
-/// For a name that need not be in a cluster.
 pub fn of_kustomization(text: &str) -> anyhow::Result<String> {
+    match text.split_once('/') {
+        Some((kind, name)) if kind.eq_ignore_ascii_case("ks") => Ok(name.into()),
+        _ => of_kind::<Kustomization>(text),
+    }
+}
+
+/// For a name that need not be in a cluster.
+pub fn of_kind<K: Kind>(text: &str) -> anyhow::Result<String> {
     let Some((kind, name)) = text.split_once('/') else { return Ok(text.into()) };
-    let kind = kind.to_ascii_lowercase();
-    let (kind, group) = kind.split_once('.').unwrap_or((&kind, Kustomization::GROUP));
-    if !["ks", "kustomization", Kustomization::PLURAL].contains(&kind)
-        || group != Kustomization::GROUP
-    {
-        bail!("{text:?} is not NAME or kustomization/NAME");
+    let (kind, singular) = (kind.to_ascii_lowercase(), K::KIND.to_ascii_lowercase());
+    let (kind, group) = kind.split_once('.').unwrap_or((&kind, K::GROUP));
+    if ![&singular, K::PLURAL].contains(&kind) || group != K::GROUP {
+        bail!("{text:?} is not NAME or {singular}/NAME");
     }
     Ok(name.into())
 }

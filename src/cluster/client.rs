@@ -19,7 +19,7 @@ pub const OWN_MANAGER: &str = "holdfast";
 /// Longer than the 30 s that an admission webhook may take.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 const ANSWER_LIMIT: usize = 512 << 20;
-const LOG_LIMIT: &str = "65536";
+const LOG_LIMIT: usize = 65536;
 const PAGE_SIZE: &str = "250";
 const POLLS: Backoff =
     Backoff::Doubling { first: Duration::from_millis(15), longest: Duration::from_secs(1) };
@@ -336,14 +336,20 @@ impl Client {
         }
     }
 
-    /// The last lines that a container wrote.
-    pub async fn log(&self, pod: &Address, log: &Log, lines: usize) -> Result<String, Error> {
-        let call = Call::get(format!("{}/log", pod.path()?))
-            .query("container", &log.container)
-            .query("previous", &log.is_previous.to_string())
-            .query("tailLines", &lines.to_string())
-            .query("limitBytes", LOG_LIMIT);
-        Ok(String::from_utf8_lossy(&self.bytes(call).await?).into())
+    /// The last lines that a container wrote: fewer where they are long, since the limit cuts the end.
+    pub async fn log(&self, pod: &Address, log: &Log, mut lines: usize) -> Result<String, Error> {
+        loop {
+            let call = Call::get(format!("{}/log", pod.path()?))
+                .query("container", &log.container)
+                .query("previous", &log.is_previous.to_string())
+                .query("tailLines", &lines.to_string())
+                .query("limitBytes", &LOG_LIMIT.to_string());
+            let bytes = self.bytes(call).await?;
+            if bytes.len() < LOG_LIMIT || lines <= 1 {
+                return Ok(String::from_utf8_lossy(&bytes).into());
+            }
+            lines /= 2;
+        }
     }
 
     /// Who the server takes this client for.

@@ -118,12 +118,23 @@ pub fn of_pod(pod: &Value, events: &[Value], now: DateTime<Utc>) -> Option<Cause
         let message = message.map(|it| it.trim_end_matches(" no new claims to deallocate,"));
         return Some(Cause::new(Reason::Unschedulable, message.unwrap_or_default()));
     }
-    if status["phase"] == "Failed" && status["message"].is_string() {
-        return Some(Cause::new(Reason::Evicted, text(&status["message"])));
+    if status["phase"] == "Failed"
+        && let Some(message) = status["message"].as_str()
+    {
+        return Some(match text(&status["reason"]) {
+            "DeadlineExceeded" => Cause::new(Reason::Error, message)
+                .with_log(text(&pod["spec"]["containers"][0]["name"]), false),
+            _ => Cause::new(Reason::Evicted, message),
+        });
     }
-    let containers =
-        items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]));
-    let mut causes = containers.filter_map(|report| of_container(pod, report, events, now));
+    let mut containers = Vec::from_iter(
+        items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"])),
+    );
+    // A sidecar is killed once the others have ended.
+    containers
+        .sort_by_key(|report| spec_of(pod, text(&report["name"]))["restartPolicy"] == "Always");
+    let mut causes =
+        containers.into_iter().filter_map(|report| of_container(pod, report, events, now));
     causes.next().or_else(|| {
         let reasons = ["FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"];
         let is_unprepared = status["phase"] == "Pending"
@@ -152,8 +163,9 @@ fn of_container(
 ) -> Option<Cause> {
     let (name, state) = (text(&report["name"]), &report["state"]);
     let said = text(&state["waiting"]["message"]);
-    let cannot_start =
-        |reason, why| Cause::new(reason, format!("the container {name} cannot start: {why}"));
+    let cannot_start = format!("the container {name} cannot start");
+    // The runtime quotes the command, with the values of its variables.
+    let start_error = |said| Cause::new(Reason::StartError, &cannot_start).with_detail(said);
     match text(&state["waiting"]["reason"]) {
         "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
             let message =
@@ -161,9 +173,12 @@ fn of_container(
             return Some(Cause::new(Reason::ImagePullBackOff, message).with_detail(said));
         }
         "CreateContainerConfigError" => {
-            return Some(cannot_start(Reason::CreateContainerConfigError, said));
+            return Some(Cause::new(
+                Reason::CreateContainerConfigError,
+                format!("{cannot_start}: {said}"),
+            ));
         }
-        "CreateContainerError" => return Some(cannot_start(Reason::StartError, said)),
+        "CreateContainerError" | "RunContainerError" => return Some(start_error(said)),
         _ => {}
     }
     let started: Option<DateTime<Utc>> = text(&state["running"]["startedAt"]).parse().ok();
@@ -186,7 +201,7 @@ fn of_container(
     };
     let exited = format!("the container {name} exited with code {code}");
     let cause = match text(&end["reason"]) {
-        "StartError" => return Some(cannot_start(Reason::StartError, text(&end["message"]))),
+        "StartError" => return Some(start_error(text(&end["message"]))),
         "OOMKilled" => {
             let limit = spec_of(pod, name)["resources"]["limits"]["memory"].as_str();
             let limit =
@@ -282,6 +297,31 @@ mod tests {
             (running("2026-01-01T00:00:00Z"), ""),
         ] {
             assert_eq!(cause("Always", json!({"state": state, "lastState": end}), &[]), expected);
+        }
+    }
+
+    #[test]
+    fn what_the_runtime_says_of_a_command_is_not_stored() {
+        for state in [
+            json!({"terminated": {"exitCode": 128, "reason": "StartError", "message": "hunter2"}}),
+            json!({"waiting": {"reason": "CreateContainerError", "message": "hunter2"}}),
+            json!({"waiting": {"reason": "RunContainerError", "message": "hunter2"}}),
+        ] {
+            assert_eq!(
+                cause("Always", json!({"state": state}), &[]),
+                "StartError: the container a cannot start"
+            );
+        }
+    }
+
+    #[test]
+    fn a_pod_past_its_deadline_has_a_log_and_an_evicted_one_has_none() {
+        for (said, reason, has_log) in
+            [("DeadlineExceeded", Reason::Error, true), ("Evicted", Reason::Evicted, false)]
+        {
+            let pod = json!({"status": {"phase": "Failed", "reason": said, "message": "why"}});
+            let found = of_pod(&pod, &[], NOW.parse().unwrap()).unwrap();
+            assert_eq!((found.reason, found.log.is_some()), (reason, has_log));
         }
     }
 

@@ -56,6 +56,12 @@ impl View<'_> {
                             &error,
                         ))
                     }
+                    Ok(None) if target.hooks.contains(&found.id) => {
+                        diagnosis.unread.insert(format!(
+                            "the log of {} is not shown: it is gone, as its delete policy may ask",
+                            found.id
+                        ));
+                    }
                     Ok(_) => {}
                 }
             }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::readiness::Readiness;
-use crate::api::{Kustomization, Object};
+use crate::api::{Kind, Kustomization, Object};
 use crate::changeset::Owner;
 use crate::cluster::{Client, Error, Resource};
 use crate::delivery::OwnerObject;
@@ -50,19 +50,40 @@ impl Entry {
         self.object.clone().into()
     }
 
-    /// The dependency, or the Kustomization among its objects, that its status says it waits for.
-    fn awaited(&self) -> Option<NamespacedName> {
-        let (Readiness { reason, message, paused, .. }, object) =
+    /// The objects that its message names, such as `Job/shop/migrate`, by kind and name.
+    pub fn named(&self) -> impl Iterator<Item = (&str, NamespacedName)> {
+        let words = self.readiness.trouble().unwrap_or_default().split([' ', '\n', ',', ':']);
+        words.filter_map(|word| {
+            let (kind, name) = word.split_once('/').filter(|_| !word.contains('@'))?;
+            let (namespace, name) = name.split_once('/').unwrap_or(("", name));
+            Some((kind, NamespacedName::new(namespace, name)))
+        })
+    }
+
+    /// The dependency that its status says it waits for, or else the Kustomizations among its
+    /// objects, if it waits for nothing else.
+    fn awaited(&self) -> Vec<NamespacedName> {
+        let (Readiness { reason, ready, paused, .. }, object) =
             (&self.readiness, self.owner_object());
-        let child = || {
-            let word = message
-                .split([' ', '\n', ',', ':'])
-                .find_map(|it| it.strip_prefix("Kustomization/"));
-            let (namespace, name) = word?.split_once('/')?;
-            let awaits_health = [PROGRESSING, UNHEALTHY].contains(&reason.as_str());
-            (awaits_health && !object.is_remote()).then(|| NamespacedName::new(namespace, name))
+        if let Some(dependency) = object.awaited_dependency().filter(|_| !paused) {
+            return vec![dependency.key];
+        }
+        let awaits_health = *ready || [PROGRESSING, UNHEALTHY].contains(&reason.as_str());
+        let first = self.named().find(|(kind, _)| *kind == Kustomization::KIND);
+        let Some((_, first)) = first.filter(|_| awaits_health && !paused && !object.is_remote())
+        else {
+            return Vec::new();
         };
-        object.awaited_dependency().map(|it| it.key).or_else(child).filter(|_| !paused)
+        // The message also quotes those of its children, and so names their objects.
+        let (inventory, mut children) = (object.inventory().unwrap_or_default(), vec![first]);
+        for (kind, name) in self.named() {
+            match inventory.0.keys().find(|id| id.kind == kind && id.namespaced_name() == name) {
+                Some(id) if id.is_kustomization() => children.push(name),
+                Some(_) => return Vec::new(),
+                None => {}
+            }
+        }
+        children
     }
 }
 
@@ -91,15 +112,31 @@ impl<'a> Known<'a> {
         (has_stopped && key != entry.readiness.key()).then_some(parent)
     }
 
-    /// `None` if it waits for no other, or for itself.
+    /// Of those that it waits for, the one that most needs attention.
+    async fn awaited_by(&mut self, entry: &Entry) -> Option<NamespacedName> {
+        let mut awaited = Vec::new();
+        for key in entry.awaited() {
+            let found = self.get(&key).await.ok().flatten();
+            awaited.push((found.map(|it| it.readiness.attention()), key));
+        }
+        awaited.into_iter().min_by_key(|(attention, _)| *attention).map(|(_, key)| key)
+    }
+
+    /// `None` if it waits for no other.
     pub async fn root_cause(&mut self, start: &Arc<Entry>) -> Option<RootCause> {
         let (mut at, mut chain) = (start.clone(), Vec::new());
-        let (mut key, mut seen) = (start.awaited()?, HashSet::from([start.readiness.key()]));
-        while seen.insert(key.clone()) {
+        let (mut key, mut seen) =
+            (self.awaited_by(start).await?, HashSet::from([start.readiness.key()]));
+        let end =
+            |why: String, chain| Some(RootCause { chain, why, is_progressing: false, entry: None });
+        loop {
             chain.push(key.to_string());
-            let end = |why: String, chain| {
-                Some(RootCause { chain, why, is_progressing: false, entry: None })
-            };
+            if !seen.insert(key.clone()) {
+                return end(
+                    "they wait for each other, through dependsOn and health checks".into(),
+                    chain,
+                );
+            }
             key = match self.get(&key).await {
                 Err(error) if error.is_forbidden() => {
                     return end("you may not read it".into(), chain);
@@ -110,7 +147,7 @@ impl<'a> Known<'a> {
                     Some(parent) if !seen.contains(&parent) => parent,
                     _ => return end("it does not exist".into(), chain),
                 },
-                Ok(Some(entry)) => match entry.awaited() {
+                Ok(Some(entry)) => match self.awaited_by(&entry).await {
                     Some(next) => {
                         at = entry;
                         next
@@ -118,7 +155,7 @@ impl<'a> Known<'a> {
                     None => {
                         let obstacle = entry.readiness.obstacle();
                         let is_progressing = !entry.readiness.paused
-                            && (entry.readiness.is_progressing || obstacle.is_none());
+                            && (entry.readiness.is_progressing || entry.readiness.ready);
                         let why =
                             obstacle.unwrap_or_else(|| "it is ready, but not as required".into());
                         return Some(RootCause { chain, why, is_progressing, entry: Some(entry) });
@@ -126,6 +163,5 @@ impl<'a> Known<'a> {
                 },
             };
         }
-        None
     }
 }

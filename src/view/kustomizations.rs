@@ -11,7 +11,7 @@ use super::causes::Causes;
 use super::chain::{Entry, Known, RootCause};
 use super::migrations::Migrations;
 use super::readiness::{Attention, Readiness};
-use super::sets::{self, Set};
+use super::sets::Set;
 use super::sources::{Source, Sources};
 use crate::api::kustomization::SourceKind;
 use crate::api::kustomization_set::{TARGET, set_of};
@@ -78,18 +78,25 @@ impl Summary {
             _ if source == Some(Attention::Failing) => Attention::Blocked,
             _ if self.objects.iter().any(needs_a_decision) => Attention::Held,
             (_, Attention::Ready) if source == Some(Attention::Paused) => Attention::Paused,
+            (_, Attention::Ready) if self.paused_objects().next().is_some() => Attention::Paused,
             (_, own) => own,
         }
+    }
+
+    pub fn paused_objects(&self) -> impl Iterator<Item = &Remark> {
+        self.objects.iter().filter(|remark| remark.state == NoteState::Paused)
     }
 }
 
 impl Overview {
-    /// Keeps what has those labels, and needs at least that much attention.
+    /// Keeps what has those labels, and is not ready or needs at least that much attention.
     pub fn narrow(&mut self, selector: &LabelSelector, least: Attention) {
-        self.kustomizations.retain(|it| it.readiness.matches(selector) && it.attention() <= least);
-        let stays = |it: &Readiness| it.matches(selector) && it.attention() <= least;
-        self.sources.retain(|source| stays(&source.readiness));
-        self.sets.retain(|set| stays(&set.readiness));
+        let stays = |it: &Readiness, attention| {
+            it.matches(selector) && (attention <= least || it.trouble().is_some())
+        };
+        self.kustomizations.retain(|it| stays(&it.readiness, it.attention()));
+        self.sources.retain(|it| stays(&it.readiness, it.readiness.attention()));
+        self.sets.retain(|it| stays(&it.readiness, it.readiness.attention()));
     }
 }
 
@@ -138,7 +145,7 @@ impl View<'_> {
             client.list(&kind, &filter),
             self.records(namespace),
             Migrations::read(client),
-            sets::list(client, &filter)
+            self.sets(namespace)
         );
         let objects = objects.context("Kustomizations cannot be listed; is holdfast installed?")?;
         let records = records.inspect_err(|error| self.warn_of_unread(error)).unwrap_or_default();
@@ -174,7 +181,7 @@ impl View<'_> {
         Ok(Overview { kustomizations, sources, sets })
     }
 
-    async fn record(&self, owner: &Owner) -> Arc<Record> {
+    pub(super) async fn record(&self, owner: &Owner) -> Arc<Record> {
         let stored = Stored::read(self.client, owner).await;
         stored.inspect_err(|error| self.warn_of_unread(error)).unwrap_or_default().record
     }

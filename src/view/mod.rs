@@ -13,10 +13,21 @@ pub mod sets;
 pub mod sources;
 pub mod tree;
 
-use crate::cluster::Client;
+use crate::cluster::{Client, Error};
+use crate::diagnosis::unread;
 
 pub struct View<'a> {
     pub client: &'a Client,
     /// Hears of what could not be read, and is left out.
     pub warn: fn(&str),
+}
+
+impl View<'_> {
+    /// A kind that is not installed has no objects, and needs no warning.
+    fn or_warn<T: Default>(&self, what: &str, namespace: &str, read: Result<T, Error>) -> T {
+        if let Some(error) = read.as_ref().err().filter(|error| !error.is_not_found()) {
+            (self.warn)(&unread(what, namespace, error));
+        }
+        read.unwrap_or_default()
+    }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::View;
 use super::chain::Entry;
 use crate::changeset::Owner;
-use crate::cluster::{Client, Error, Filter, Verification};
+use crate::cluster::{Client, Error, Filter, Resource, Verification};
 use crate::delivery::{self, Options};
 use crate::health::{Health, Rules};
 use crate::manifest::{LabelSelector, NamespacedName, ObjectId, text};
@@ -20,6 +20,7 @@ pub struct Target {
     pub client: Client,
     /// The inventory, the health checks, and the hooks that run or have failed.
     pub ids: BTreeSet<ObjectId>,
+    pub hooks: Vec<ObjectId>,
     owner: Owner,
     rules: Arc<Rules>,
 }
@@ -53,9 +54,18 @@ impl View<'_> {
         let hooks = notes
             .iter()
             .filter(|it| matches!(it.state, NoteState::HookRunning | NoteState::HookFailed));
+        let mut hooks: Vec<_> = hooks.map(|note| note.object.clone()).collect();
+        // The notes are in a Secret, which few viewers may read.
+        if hooks.is_empty() && entry.readiness.message.contains(" hook ") {
+            hooks.extend(entry.named().next().and_then(|(kind, name)| {
+                let resource =
+                    [Resource::JOB, Resource::POD].into_iter().find(|it| it.kind == kind)?;
+                Some(resource.named(&name).id())
+            }));
+        }
         let mut ids: BTreeSet<_> = object.inventory().unwrap_or_default().0.into_keys().collect();
-        ids.extend(hooks.map(|note| note.object.clone()).chain(delivery.health.named));
-        Ok(Target { client, ids, owner: delivery.owner, rules: delivery.health.rules })
+        ids.extend(hooks.iter().cloned().chain(delivery.health.named));
+        Ok(Target { client, ids, hooks, owner: delivery.owner, rules: delivery.health.rules })
     }
 }
 

@@ -10,8 +10,8 @@ use crate::api::plan::Status;
 use crate::api::plan::rules::rules;
 use crate::api::{Object, Plan};
 use crate::cluster::lease::{LEASE, LeaseSpec, UPGRADE_CONTROLLER};
-use crate::cluster::{Client, Filter, Resource};
-use crate::diagnosis::Diagnosis;
+use crate::cluster::{Client, Error, Filter, Resource};
+use crate::diagnosis::{Diagnosis, unread};
 use crate::node_upgrade::{
     DesiredVersion, Job, Node, PLAN_LABEL, Pod, Rules, Stage, decide, jobs_with_pods,
 };
@@ -48,9 +48,11 @@ impl View<'_> {
         if let (Some(name), []) = (name, plans.as_slice()) {
             anyhow::bail!("there is no Plan {name}");
         }
-        let (nodes, mut summaries) = (nodes(self.client).await?, Vec::new());
+        let (nodes, mut summaries) =
+            (self.client.list(&Resource::NODE, &Filter::default()).await, Vec::new());
+        let nodes = nodes.map(|nodes| Vec::from_iter(nodes.iter().filter_map(Node::parse)));
         for plan in &plans {
-            summaries.push(summarize(self.client, &Object::decode(plan)?, &nodes).await?);
+            summaries.push(summarize(self.client, &Object::decode(plan)?, nodes.clone()).await);
         }
         if is_upgrade_controller_active(self.client).await {
             (self.warn)(&format!("holdfast waits while {UPGRADE_CONTROLLER} holds its Lease"));
@@ -74,11 +76,13 @@ async fn is_upgrade_controller_active(client: &Client) -> bool {
 async fn summarize(
     client: &Client,
     plan: &Object<Plan>,
-    nodes: &[Node],
-) -> anyhow::Result<Summary> {
+    nodes: Result<Vec<Node>, Error>,
+) -> Summary {
     let Object { meta, status, .. } = plan;
     let filter = Filter::labelled(PLAN_LABEL).within(&meta.namespace);
-    let (jobs, mut hidden) = (client.list(&Resource::JOB, &filter).await?, Diagnosis::default());
+    let mut hidden = Diagnosis::default();
+    let nodes = nodes.map_err(|error| hidden.unread.insert(unread("Nodes", "", &error)));
+    let jobs = hidden.note("Jobs", &plan.id(), client.list(&Resource::JOB, &filter).await);
     let pods = hidden.note("Pods", &plan.id(), client.list(&Resource::POD, &filter).await);
     let jobs: Vec<_> = jobs.iter().filter_map(Job::parse).collect();
     let pods: Vec<_> = pods.iter().filter_map(Pod::parse).collect();
@@ -91,8 +95,13 @@ async fn summarize(
         concurrency: 0,
         ..rules(plan).unwrap_or_else(|_| Rules::none(meta.key()))
     };
-    let decision =
-        decide(&rules, &status.applying, &nodes.iter().collect::<Vec<_>>(), &jobs, Utc::now());
+    let decision = decide(
+        &rules,
+        &status.applying,
+        &nodes.iter().flatten().collect::<Vec<_>>(),
+        &jobs,
+        Utc::now(),
+    );
     let row = |node: &Node| {
         let stage = &decision.nodes.get(&node.name)?.stage;
         Some(Row {
@@ -107,7 +116,10 @@ async fn summarize(
     let busy = |job: &&Job| {
         let stage = decision.nodes.get(&job.node).map(|node| &node.stage);
         Some(&job.hash) == status.latest_hash.as_ref()
-            && matches!(stage, Some(Stage::Running { .. } | Stage::Failed(_)))
+            && match nodes {
+                Ok(_) => matches!(stage, Some(Stage::Running { .. } | Stage::Failed(_))),
+                Err(_) => status.applying.contains(&job.node),
+            }
     };
     let busy: Vec<_> =
         jobs.iter().filter(busy).map(|job| Resource::JOB.named(&job.meta.key()).id()).collect();
@@ -116,14 +128,14 @@ async fn summarize(
     let complete = status.condition(Status::COMPLETE);
     let unseen =
         format!("not reconciled yet; does holdfast run with --plan-namespace {}?", meta.namespace);
-    Ok(Summary {
+    Summary {
         name: meta.name.to_string(),
         namespace: meta.namespace.to_string(),
         version: status.latest_version.clone(),
         complete: status.is_complete(),
         reason: complete.map_or("Pending", |complete| &complete.reason).into(),
         message: complete.map_or(unseen, |complete| complete.message.clone()),
-        nodes: nodes.iter().filter_map(row).collect(),
+        nodes: nodes.iter().flatten().filter_map(row).collect(),
         causes,
-    })
+    }
 }

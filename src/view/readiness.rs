@@ -18,6 +18,8 @@ pub struct Readiness {
     pub ready: bool,
     pub reason: String,
     pub message: String,
+    /// What has stopped being healthy, while it stays ready for as long as that may recover.
+    pub unhealthy: Option<String>,
     /// When it last became ready or stopped being so.
     pub since: Option<DateTime<Utc>>,
     pub paused: bool,
@@ -66,6 +68,12 @@ impl Readiness {
             ready: conditions.is_true(Conditions::READY),
             reason: ready.map_or("Pending", |ready| &ready.reason).into(),
             message: ready.map_or("not reconciled yet", |ready| &ready.message).into(),
+            unhealthy: conditions
+                .get(Conditions::HEALTHY)
+                .filter(|it| {
+                    it.status != ConditionStatus::True && conditions.is_true(Conditions::READY)
+                })
+                .map(|it| it.message.clone()),
             since: ready.map(|ready| ready.last_transition_time).or(meta.creation_timestamp),
             paused: pause.is_some(),
             paused_by: pause.as_mut().and_then(|pause| pause.by.take().or_else(manager)),
@@ -102,18 +110,24 @@ impl Readiness {
         Some(format!("{}{}", self.pause.as_ref()?, by.unwrap_or_default()))
     }
 
+    /// The message that says what is wrong, if anything is.
+    pub fn trouble(&self) -> Option<&str> {
+        if self.ready { self.unhealthy.as_deref() } else { Some(&self.message) }
+    }
+
     /// Why it moves nothing on, if so.
     pub fn obstacle(&self) -> Option<String> {
         self.pause_in_full()
             .or_else(|| (!self.ready).then(|| format!("{}: {}", self.reason, self.message)))
+            .or_else(|| self.unhealthy.clone())
     }
 
     pub fn attention(&self) -> Attention {
         match (self.ready, self.is_progressing) {
             (false, false) => Attention::Failing,
             _ if self.paused => Attention::Paused,
-            (false, true) => Attention::Progressing,
-            (true, _) => Attention::Ready,
+            _ if self.trouble().is_some() => Attention::Progressing,
+            _ => Attention::Ready,
         }
     }
 }

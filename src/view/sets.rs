@@ -1,10 +1,11 @@
 //! The rows of a KustomizationSet: one per cluster, whether or not it has a Kustomization yet.
 
+use super::View;
 use super::kustomizations::Summary;
 use super::readiness::{Attention, Readiness};
 use crate::api::kustomization_set::UnreadyTarget;
 use crate::api::{Conditions, KustomizationSet, Object};
-use crate::cluster::{Client, Filter, Resource};
+use crate::cluster::{Filter, Resource};
 use crate::manifest::NamespacedName;
 
 pub struct Set {
@@ -12,14 +13,16 @@ pub struct Set {
     not_ready: Vec<UnreadyTarget>,
 }
 
-/// None where the kind is not installed, or may not be read.
-pub(super) async fn list(client: &Client, filter: &Filter) -> Vec<Set> {
-    let found = client.list(&Resource::of::<KustomizationSet>(), filter).await;
-    let decode = |set| {
-        let not_ready = Object::<KustomizationSet>::decode(set).ok()?.status.not_ready;
-        Some(Set { readiness: Readiness::of(set), not_ready })
-    };
-    found.iter().flatten().filter_map(decode).collect()
+impl View<'_> {
+    pub(super) async fn sets(&self, namespace: &str) -> Vec<Set> {
+        let filter = Filter::default().within(namespace);
+        let found = self.client.list(&Resource::of::<KustomizationSet>(), &filter).await;
+        let decode = |set| {
+            let not_ready = Object::<KustomizationSet>::decode(set).ok()?.status.not_ready;
+            Some(Set { readiness: Readiness::of(set), not_ready })
+        };
+        self.or_warn("KustomizationSets", namespace, found).iter().filter_map(decode).collect()
+    }
 }
 
 impl Set {

@@ -10,8 +10,7 @@ use super::readiness::Readiness;
 use crate::api::Commit;
 use crate::api::git_repository::ArtifactStatus;
 use crate::api::kustomization::SourceKind;
-use crate::cluster::{Error, Filter};
-use crate::diagnosis::unread;
+use crate::cluster::Filter;
 use crate::source::{self, SourceRef};
 use crate::sync::concurrently;
 
@@ -50,7 +49,7 @@ impl View<'_> {
                 .client
                 .list(&source::resource(kind), &Filter::default().within(&namespace))
                 .await;
-            let found = self.or_warn(&namespace, found);
+            let found = self.or_warn("Sources", &namespace, found);
             found.iter().map(|object| Source::of(kind, object)).collect::<Vec<_>>()
         };
         let all = concurrently(places.into_iter().map(list).collect::<Vec<_>>()).await;
@@ -59,13 +58,7 @@ impl View<'_> {
 
     pub(super) async fn source(&self, source: &SourceRef) -> Option<Source> {
         let found = self.client.get(&source.address()).await;
-        self.or_warn(&source.name.namespace, found).map(|object| Source::of(source.kind, &object))
-    }
-
-    fn or_warn<T: Default>(&self, namespace: &str, read: Result<T, Error>) -> T {
-        if let Some(error) = read.as_ref().err().filter(|error| !error.is_not_found()) {
-            (self.warn)(&unread("Sources", namespace, error));
-        }
-        read.unwrap_or_default()
+        self.or_warn("Sources", &source.name.namespace, found)
+            .map(|object| Source::of(source.kind, &object))
     }
 }

@@ -14,13 +14,12 @@ use super::objects::Found;
 use super::readiness::{Attention, Readiness};
 use crate::api::Kustomization;
 use crate::api::kustomization_set::set_of;
-use crate::changeset::Owner;
+use crate::changeset::Markers;
 use crate::cluster::{Client, Filter, Resource};
 use crate::diagnosis::{self, Diagnosis, unread};
 use crate::health::{Health, Rules, cause};
 use crate::manifest::{ObjectId, items, text};
 use crate::sync::concurrently;
-use crate::sync::record::Stored;
 
 #[derive(Serialize)]
 pub struct Node {
@@ -44,8 +43,8 @@ pub enum State {
 
 #[derive(Default)]
 struct Walk {
-    /// A Kustomization may apply itself, or its parent.
-    seen: HashSet<ObjectId>,
+    /// With their servers. A Kustomization may apply itself, or its parent.
+    seen: HashSet<(String, ObjectId)>,
     unread: BTreeSet<String>,
 }
 
@@ -95,7 +94,7 @@ impl View<'_> {
     ) -> LocalBoxFuture<'a, Node> {
         async move {
             let mut node = Node::of_readiness(id, &Readiness::of(object));
-            if walk.seen.insert(id.clone()) {
+            if walk.seen.insert((self.client.server().into(), id.clone())) {
                 let children = match id.is_kustomization_set() {
                     true => self.members(id, walk).await,
                     false => self.objects(object, walk).await,
@@ -126,8 +125,8 @@ impl View<'_> {
 
     async fn objects(&self, kustomization: &Value, walk: &mut Walk) -> Result<Vec<Node>, String> {
         let entry = Entry::decode(kustomization).map_err(|error| error.to_string())?;
-        let stored = Stored::read(self.client, &Owner::kustomization(entry.readiness.key())).await;
-        let target = self.target(&entry, &stored.unwrap_or_default().record.notes).await?;
+        let record = self.record(&entry.owner_object().owner()).await;
+        let target = self.target(&entry, &record.notes).await?;
         let found = target.read(|_| true).await;
         let branches = found
             .iter()
@@ -160,6 +159,12 @@ async fn branch(client: &Client, Found { id, object }: &Found) -> (Node, BTreeSe
             let mut node = with_pods(client, id, object, health, &mut diagnosis).await;
             if id.is("batch", "CronJob") {
                 node.children = jobs_of(client, id, object, &mut diagnosis).await;
+            }
+            let protection = Markers::parse(&object["metadata"]).protection;
+            if let Some(pause) =
+                protection.pause_at(Utc::now()).filter(|_| node.health == State::Healthy)
+            {
+                (node.health, node.reason) = (State::Paused, Some(pause.to_string()));
             }
             node
         }

@@ -47,7 +47,7 @@ fn emptied_path_is_held_until_it_is_approved() {
     assert_contains(&t.cli(&["approve", "app"]).ok(), &["precious"]);
     precious.wait_gone();
     wait_nothing_held(&app);
-    assert_eq!(app.inventory(), t.ids(&[]));
+    app.wait_inventory(t.ids(&[]));
 }
 
 #[test]
@@ -222,7 +222,7 @@ fn crd_goes_together_with_its_instances() {
     let (app, objects) = sync_with(&t, &[t.widget_crd("Namespaced", &["v1"]), t.widget("v1", "w")]);
     leave_only(&t, &app, &[]);
     objects[0].wait_gone();
-    assert_eq!(app.inventory(), t.ids(&["anchor"]));
+    app.wait_inventory(t.ids(&["anchor"]));
 }
 
 #[test]

@@ -336,8 +336,8 @@ fn pausing_a_set_prints_the_command_that_stops_its_members() {
     release(&t, &["aws"], "1");
     wait_counts(&t.api.apply(&t.set(providers(&["aws"]))), 1, 1);
     let warning = t.cli(&["pause", "kustomizationset/apps"]).run().stderr;
-    let (_, command) = warning.split_once("run: kubectl ").unwrap();
-    t.cluster.tool("kubectl").args(command.split_whitespace()).ok();
+    let (_, command) = warning.split_once("run: holdfast ").unwrap();
+    t.cluster.holdfast().args(command.split_whitespace()).ok();
     t.source().wait_field("/status/artifact/revision", release(&t, &["aws"], "2"));
     t.object("Kustomization", "apps-aws").reconcile();
     assert_eq!(t.object("ConfigMap", "aws").get()["data"]["value"], "1");

@@ -227,3 +227,52 @@ fn only_what_is_not_healthy_has_its_pods_read_and_no_pod_is_watched() {
         "{calls:#?}"
     );
 }
+
+#[test]
+fn a_failed_dependency_is_named_before_a_slow_one_and_a_deadlock_is_called_one() {
+    let t = Scenario::new();
+    let wait = json!({"wait": true, "timeout": "1h"});
+    t.repo.write("broken/a.yaml", "kind: [");
+    t.repo.put("slow/a.yaml", [t.kustomization("child", json!({"dependsOn": [{"name": "slow"}]}))]);
+    t.push();
+    t.create("broken", json!({})).wait_failed("BuildFailed");
+    t.create("slow", wait);
+    let last = t.create("last", json!({"dependsOn": [{"name": "slow"}, {"name": "broken"}]}));
+    last.wait_error(&[&format!("dependency '{}/broken'", t.ns)]);
+    eventually("the deadlock", || {
+        let printed = t.cli(&["get", "slow"]).ok();
+        printed.contains("they wait for each other").then_some(()).ok_or(printed)
+    });
+    t.cli(&["pause", "slow"]).ok();
+    assert!(rows(&t.cli(&["get", "--failing"]).ok()).contains(&"slow"));
+}
+
+#[test]
+fn a_paused_object_shows_who_and_why_in_the_table_and_the_tree() {
+    let t = Scenario::new();
+    t.repo.put("app/a.yaml", [t.config_map("a", "1")]);
+    let app = t.sync("app", json!({}));
+    t.cli(&["pause", "cm/a", "--for=2h", "--reason=trial"]).ok();
+    app.reconcile();
+    let pause = ["paused until 20", ": trial (by admin)"];
+    assert_contains(&t.cli(&["tree", "app"]).ok(), &pause);
+    assert_contains(&t.cli(&["get"]).ok(), &[pause[0], pause[1], "1 Kustomization: 1 paused"]);
+}
+
+#[test]
+fn a_viewer_without_nodes_and_sets_gets_the_rest_and_a_line_for_each() {
+    let t = Scenario::new();
+    let spec = json!({"spec": {"version": "1", "upgrade": {"image": "example.com/a"}}});
+    t.api.apply(&t.manifest("upgrade.cattle.io/v1", "Plan", "os", spec));
+    let viewer = t.viewer(&["configmaps"]);
+    eventually("the Plan", || {
+        let printed = t.cli(&["get", "os", "--kubeconfig", &viewer]).run().stdout;
+        printed.contains("Nodes are not shown: you may not").then_some(()).ok_or(printed)
+    });
+    assert_contains(
+        &t.cli(&["get", "plans", "Plan.upgrade.cattle.io/os"]).ok(),
+        &["not reconciled yet"],
+    );
+    let warnings = t.cli(&["get", "--kubeconfig", &viewer]).run().stderr;
+    assert_contains(&warnings, &["KustomizationSets in the namespace"]);
+}

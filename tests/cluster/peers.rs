@@ -175,8 +175,8 @@ fn object_that_both_commits_render_survives_until_the_parent_has_applied_the_var
     parent.set_shard(Value::Null);
     t.object("ConfigMap", "db-dev").wait_gone();
     child.wait_applied(&revision);
+    child.wait_inventory(t.ids(&["db-prod"]));
     db.assert_survives();
-    assert_eq!(child.inventory(), t.ids(&["db-prod"]));
 }
 
 #[test]

@@ -48,23 +48,14 @@ fn crash_loop_of_a_new_pod_has_its_exit_code_and_last_lines_and_ends_with_the_fi
     let tree = wait_printed(&t, &["tree", "app"], &["failed  CrashLoopBackOff", "healthy"]);
     assert_eq!(tree.matches("─ Pod/").count(), 2, "{tree}");
 
-    let view = |resources: &[&str]| {
-        let rules = json!([
-            {"apiGroups": ["kustomize.toolkit.fluxcd.io", "apps"], "resources": ["*"], "verbs": ["get", "list"]},
-            {"apiGroups": [""], "resources": resources, "verbs": ["get", "list"]},
-        ]);
-        t.account("viewer", &["configmaps"]);
-        t.object("Role", "viewer").patch(json!({"rules": rules}));
-        t.kubeconfig_file(&t.ns, "viewer", &t.cluster.server).display().to_string()
-    };
-    let viewer = view(&["configmaps"]);
+    let viewer = t.viewer(&["configmaps"]);
     let arguments = ["get", "app", "--kubeconfig", &viewer];
     wait_printed(
         &t,
         &arguments,
         &["exited with code 3", "Pods in the namespace", "you may not read them"],
     );
-    view(&["pods", "events"]);
+    t.viewer(&["pods", "events"]);
     let printed =
         wait_printed(&t, &arguments, &["At:", "Logs in the namespace", "you may not read them"]);
     assert!(!printed.contains("database"), "{printed}");
@@ -98,6 +89,40 @@ fn missing_secret_in_the_environment() {
         &["CreateContainerConfigError", "secret \"login\" not found"],
         &[],
     );
+}
+
+#[test]
+fn command_that_cannot_start_is_quoted_only_to_whoever_asks() {
+    let t = Site::new();
+    let web =
+        deployment(&t, json!({"command": ["go $(A)"], "env": [{"name": "A", "value": "hunter2"}]}));
+    assert_named(&t, &[web], "Warning", &["StartError", "main cannot start"], &["go hunter2"]);
+}
+
+#[test]
+fn crash_after_a_healthy_start_is_among_the_failing_and_shows_its_last_line_after_long_ones() {
+    let t = Site::new();
+    let run = "until [ -e /v/stop ]; do sleep 1; done; for n in 1 2 3; do printf '%040000d\\n' $n; done; echo it is $(echo over); exit 5";
+    let container =
+        merged(script(run), json!({"volumeMounts": [{"name": "v", "mountPath": "/v"}]}));
+    let volumes = json!({"volumes": [{"name": "v", "emptyDir": {}}]});
+    t.repo.put("app/all.yaml", [workload(&t, "Deployment", container, volumes)]);
+    let app = t.sync("app", WAIT.parse().unwrap());
+    t.tool("kubectl", &["exec", "deployment/web", "--", "touch", "/v/stop"]).ok();
+    wait_printed(&t, &["get", "--failing"], &["exited with code 5", "1 progressing"]);
+    wait_printed(&t, &["get", "app"], &["Unhealthy:", "it is over"]);
+    assert_eq!(condition(&app.get(), "Ready")["status"], "True");
+}
+
+#[test]
+fn crash_of_a_parent_is_not_hidden_by_a_child_that_waits_for_it() {
+    let t = Site::new();
+    let never =
+        json!({"readinessProbe": {"exec": {"command": ["true"]}, "initialDelaySeconds": 600}});
+    let web = deployment(&t, merged(script("echo no $(echo luck); exit 2"), never));
+    let child = t.kustomization("child", json!({"dependsOn": [{"name": "app"}]}));
+    assert_named(&t, &[web, child], "Warning", &["exited with code 2"], &["no luck"]);
+    wait_printed(&t, &["get", "child"], &[&format!("Root cause: {}/app\n", t.ns), "no luck"]);
 }
 
 #[test]

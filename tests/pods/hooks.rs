@@ -4,7 +4,9 @@ use crate::site::*;
 use crate::support::*;
 
 fn hook(t: &Scenario, container: Value) -> Value {
-    let pod = json!({"restartPolicy": "Never", "containers": [container], "terminationGracePeriodSeconds": 0});
+    let sidecar =
+        merged(script("sleep infinity"), json!({"name": "proxy", "restartPolicy": "Always"}));
+    let pod = json!({"restartPolicy": "Never", "initContainers": [sidecar], "containers": [container], "terminationGracePeriodSeconds": 0});
     let job = t.manifest(
         "batch/v1",
         "Job",
@@ -30,9 +32,20 @@ fn hook_that_cannot_start_then_fails_then_succeeds_says_why_each_time() {
     commit(script("echo column $(echo exists); exit 4"));
     assert_contains(&app.wait_failed("HookFailed"), &["Pod migrate-", "exited with code 4"]);
     wait_printed(&t, &["get", "app"], &["hook-failed", "column exists"]);
+    let viewer = t.viewer(&["pods", "pods/log", "events"]);
+    wait_printed(&t, &["get", "app", "--kubeconfig", &viewer], &["column exists"]);
     assert!(!json!([app.get(), app.events()]).to_string().contains("column exists"));
     assert_contains(&t.cli(&["reconcile", "app"]).run().stdout, &["column exists"]);
     assert!(!t.object("ConfigMap", "a").exists());
+
+    let removed = annotated(
+        hook(&t, script("exit 5")),
+        "argocd.argoproj.io/hook-delete-policy",
+        "HookFailed",
+    );
+    t.repo.put("app/all.yaml", [removed]);
+    t.push();
+    wait_printed(&t, &["get", "app"], &["exited with code 5", "it is gone"]);
 
     app.wait_applied(&commit(script("true")));
     assert_eq!(t.object("Job", "migrate").get()["status"]["succeeded"], 1);

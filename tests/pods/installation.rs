@@ -65,7 +65,7 @@ fn plan_drains_the_node_that_holdfast_runs_on_and_a_failed_upgrade_shows_its_las
     };
     let printed = |parts: &[&str]| {
         eventually(&format!("{parts:?}"), || {
-            let printed = t.cluster.holdfast().args(["get", "plan/os", "-n", PLANS]).ok();
+            let printed = t.cluster.holdfast().args(["get", "os", "-n", PLANS]).ok();
             parts.iter().all(|part| printed.contains(part)).then_some(()).ok_or(printed)
         })
     };

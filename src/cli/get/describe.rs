@@ -72,6 +72,7 @@ fn revision(page: &mut Page, label: &str, revision: &str, commit: &Option<Commit
 
 fn state(page: &mut Page, readiness: &Readiness) {
     page.field("Message", &readiness.message, Tone::Plain);
+    readiness.unhealthy.iter().for_each(|why| page.field("Unhealthy", why, Tone::Doubtful));
     readiness.pause_in_full().iter().for_each(|pause| page.field("State", pause, Tone::Doubtful));
 }
 

@@ -79,7 +79,9 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
 impl Args {
     async fn show(&self, view: &View<'_>, namespace: &str) -> anyhow::Result<Shown> {
         match (&self.other, &self.name) {
-            (Some(OtherKind::Plans(wanted)), _) => self.plans(view, namespace, wanted.name()).await,
+            (Some(OtherKind::Plans(wanted)), _) => {
+                self.plans(view, namespace, wanted.name()?.as_deref()).await
+            }
             (None, Some(name)) => self.one(view, namespace, name).await,
             (None, None) => self.all(view, namespace).await,
         }

@@ -1,3 +1,5 @@
+use crate::api::Plan;
+use crate::cli::name;
 use crate::cli::page::{self, Page, Tone};
 use crate::view::plans::{Row, Summary};
 
@@ -14,13 +16,8 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn name(&self) -> Option<&str> {
-        self.name.as_deref().map(|name| {
-            ["plan/", "plans/", "Plan/"]
-                .iter()
-                .find_map(|kind| name.strip_prefix(kind))
-                .unwrap_or(name)
-        })
+    pub fn name(&self) -> anyhow::Result<Option<String>> {
+        self.name.as_deref().map(name::of_kind::<Plan>).transpose()
     }
 }
 
@@ -39,6 +36,7 @@ pub fn describe(page: &mut Page, summaries: &[Summary]) {
         page.field("Version", summary.version.as_deref().unwrap_or("not known yet"), Tone::Plain);
         page.field("State", &state, Tone::Plain);
         match summary.nodes.as_slice() {
+            [] if !summary.causes.unread.is_empty() => {}
             [] => page.say("It selects no node."),
             nodes => page.table(
                 &["NODE", "VERSION", "STATUS", "STAGE", "NOTES"],

@@ -80,7 +80,7 @@ pub fn of_set(page: &mut Page, members: &[Summary]) {
 
 impl<'a> Entry<'a> {
     fn new(readiness: &'a Readiness, name: String) -> Self {
-        let lines: Vec<_> = readiness.message.lines().filter(|_| !readiness.ready).collect();
+        let lines: Vec<_> = readiness.trouble().unwrap_or_default().lines().collect();
         // The cause comes last.
         let shown =
             lines.iter().enumerate().filter(|(at, _)| *at == 0 || at + MOST_LINES > lines.len());
@@ -148,6 +148,8 @@ impl<'a> Entry<'a> {
         let waiting =
             summary.waiting.as_ref().filter(|waiting| **waiting != summary.readiness.message);
         entry.notes.extend(waiting.cloned());
+        let paused = summary.paused_objects().take(MOST_LINES);
+        entry.notes.extend(paused.map(|it| format!("{}: {}", it.object, it.reason)));
         let counts = count(summary.objects.iter().map(|remark| remark.state));
         let counts: Vec<_> =
             counts.iter().map(|(state, count)| format!("{count} {state}")).collect();

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::Gate;
-use crate::api::Conditions;
 use crate::api::kustomization::Dependency;
+use crate::api::{ConditionStatus, Conditions};
 use crate::changeset::Owner;
 use crate::delivery::owner::dependency_of;
 use crate::delivery::{Delivery, Environment, OwnerObject, Problem};
@@ -51,13 +51,14 @@ impl Gate {
     }
 }
 
+/// The first dependency that has failed, or else the first that is on its way.
 async fn first_obstacle(
     env: &dyn Environment,
     delivery: &Delivery,
     us: &OwnerObject,
     revision: &str,
 ) -> Result<Option<(Owner, String)>, Problem> {
-    let mut first = None;
+    let mut obstacles = Vec::new();
     for (index, dependency) in delivery.depends_on.iter().enumerate() {
         let other = dependency_of(dependency, &delivery.owner);
         let expression = ready_expression(env, index, dependency, &delivery.owner)?;
@@ -67,13 +68,24 @@ async fn first_obstacle(
             (Some(other), None) => lags(&other, delivery, revision).map(String::from),
         };
         // Asked again after subscribing, since it may have changed in between.
-        if first.is_none() && why_not(env.owner(&other).await?).is_some() {
+        if why_not(env.owner(&other).await?).is_some() {
             env.wake_on_change(&other, &delivery.owner);
-            first = why_not(env.owner(&other).await?)
-                .map(|why| (other.clone(), format!("dependency '{}' {why}", other.key)));
+            let found = env.owner(&other).await?;
+            let rank = found.as_ref().map_or(0, prospect);
+            let why = why_not(found).map(|why| format!("dependency '{}' {why}", other.key));
+            obstacles.extend(why.map(|why| (rank, other, why)));
         }
     }
-    Ok(first)
+    Ok(obstacles.into_iter().min_by_key(|(rank, ..)| *rank).map(|(_, other, why)| (other, why)))
+}
+
+/// Lowest for one that has failed, then for one that waits for another.
+fn prospect(dependency: &OwnerObject) -> u8 {
+    let ready = dependency.status().conditions.get(Conditions::READY);
+    match ready.filter(|it| it.status == ConditionStatus::False) {
+        Some(_) => u8::from(dependency.awaited_dependency().is_some()),
+        None => 2,
+    }
 }
 
 /// The end of the chain, if `blocker` itself only waits. Its message could be another tenant's.

@@ -156,6 +156,6 @@ fn missing_kubeconfig_or_name_is_explained() {
             &Cluster::shared().holdfast().arg(command).arg(&folder).fails(),
             &["--name"],
         );
-        assert_contains(&holdfast().args([command, "--name=Not/One"]).fails(), &["lower-case"]);
+        assert_contains(&holdfast().args([command, "--name=Not_One"]).fails(), &["lower-case"]);
     }
 }

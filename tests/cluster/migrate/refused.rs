@@ -39,7 +39,8 @@ fn a_release_that_is_absent_pending_or_corrupt_is_refused() {
     assert_refused(&release, "helm/other", &["there is no Helm release", "/other"]);
     assert_refused(&release, "helm/a,b=c", &["not a valid name"]);
     assert_refused(&release, "app/other", &["there is no App"]);
-    assert_refused(&release, "web", &["is not app/NAME, helm/NAME or flux"]);
+    assert_refused(&release, "cm/web", &["is not NAME, app/NAME, helm/NAME or flux"]);
+    assert_contains(&migrate(&t, &["web"]).ok(), &["From: Helm release"]);
 
     release.record(1).patch(json!({"metadata": {"labels": {"status": "pending-upgrade"}}}));
     assert_refused(&release, "helm/web", &["is pending-upgrade"]);

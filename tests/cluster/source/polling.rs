@@ -185,7 +185,7 @@ fn deleting_a_source_frees_its_cache_and_deletes_nothing_that_was_applied() {
 fn memory_does_not_grow_with_large_blobs() {
     const SIZE: usize = 48 << 20;
     let t = Scenario::sharded();
-    t.source().patch(json!({"spec": {"timeout": "1h"}}));
+    t.source().patch(json!({"spec": {"timeout": "60m"}}));
     let holdfast = t.start(&[]);
     wait_ready_at(t.source(), &t.push());
     let (before, mut blob) = (holdfast.peak_memory(), vec![b'x'; SIZE]);

@@ -129,6 +129,18 @@ impl Scenario {
         file
     }
 
+    /// The kubeconfig of one who may read Kustomizations, Plans, workloads and these core resources.
+    pub fn viewer(&self, resources: &[&str]) -> String {
+        let groups = ["kustomize.toolkit.fluxcd.io", "upgrade.cattle.io", "apps", "batch"];
+        let rules = json!([
+            {"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list"]},
+            {"apiGroups": [""], "resources": resources, "verbs": ["get", "list"]},
+        ]);
+        self.account("viewer", &["configmaps"]);
+        self.object("Role", "viewer").patch(json!({"rules": rules}));
+        self.kubeconfig_file(&self.ns, "viewer", &self.cluster.server).display().to_string()
+    }
+
     /// A KustomizationSet `apps` whose members sync `./${provider}`.
     pub fn set(&self, spec: Value) -> Value {
         let member = self.kustomization("${provider}", json!({}));

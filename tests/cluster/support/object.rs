@@ -207,6 +207,15 @@ impl Object {
         ids
     }
 
+    /// An entry leaves a moment after its object has gone.
+    #[track_caller]
+    pub fn wait_inventory(&self, ids: Vec<String>) {
+        eventually(&format!("the inventory {ids:?}"), || match self.inventory() {
+            found if found == ids => Ok(()),
+            found => Err(format!("{found:?}")),
+        })
+    }
+
     /// The name of the Kustomization that the object's labels give as its owner, or "".
     #[track_caller]
     pub fn owner(&self) -> String {
