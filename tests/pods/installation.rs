@@ -55,10 +55,11 @@ fn plan_drains_the_node_that_holdfast_runs_on_and_a_failed_upgrade_shows_its_las
     kubectl(
         "create clusterrolebinding upgrade --clusterrole=cluster-admin --serviceaccount=upgrades:upgrade",
     );
-    let plan = |version: &str, upgrade: &str, secrets: Value| {
+    let plan = |version: &str, upgrade: &str| {
         let spec = json!({
-            "version": version, "concurrency": 1, "serviceAccountName": "upgrade", "nodeSelector": {}, "secrets": secrets,
-            "drain": {"force": true, "deleteEmptydirData": true}, "upgrade": {"image": BUSYBOX, "command": ["sh", "-c", upgrade]},
+            "version": version, "concurrency": 1, "serviceAccountName": "upgrade", "nodeSelector": {},
+            "drain": {"force": true, "deleteEmptydirData": true},
+            "upgrade": {"image": BUSYBOX, "command": ["sh", "-c", upgrade], "envFrom": [{"secretRef": {"name": "absent"}}]},
         });
         let metadata = json!({"name": "os", "namespace": PLANS});
         t.api.apply(&json!({"apiVersion": "upgrade.cattle.io/v1", "kind": "Plan", "metadata": metadata, "spec": spec}))
@@ -70,8 +71,8 @@ fn plan_drains_the_node_that_holdfast_runs_on_and_a_failed_upgrade_shows_its_las
         })
     };
 
-    let os = plan("1", "true", json!([{"name": "absent", "path": "", "ignoreUpdates": true}]));
-    os.wait_event("Normal", &["FailedMount", "secret \"absent\" not found"]);
+    let os = plan("1", "true");
+    os.wait_event("Warning", &["CreateContainerConfigError", "secret \"absent\" not found"]);
     printed(&["secret \"absent\" not found"]);
     kubectl("create secret generic absent");
     os.wait_condition("Complete", "True");
@@ -81,7 +82,7 @@ fn plan_drains_the_node_that_holdfast_runs_on_and_a_failed_upgrade_shows_its_las
     assert_ne!(wait_running(&t, &image_now(&t)), before);
     web.wait_field("/status/readyReplicas", 1);
 
-    plan("2", "echo disk is $(echo full); exit 9", json!([]));
+    plan("2", "echo disk is $(echo full); exit 9");
     printed(&["upgrade exited with code 9", "disk is full"]);
     assert!(!json!([os.get(), os.events()]).to_string().contains("disk is full"));
     os.delete();
