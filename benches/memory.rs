@@ -68,8 +68,7 @@ const SHAPES: [(&str, usize, Shape); 9] = [
     }),
 ];
 
-const TOO_LARGE: [(&str, usize, Shape); 4] = [
-    ("files of nested aliases", 40, aliases),
+const TOO_LARGE: [(&str, usize, Shape); 3] = [
     ("files of nested aliases", 400, aliases),
     ("items of a list, 10 MiB", (10 << 20) / 7, list),
     ("items of a list, 60 MiB", (60 << 20) / 7, list),

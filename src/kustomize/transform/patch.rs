@@ -1,5 +1,8 @@
 //! `patches`, `patchesStrategicMerge` and `patchesJson6902`: which objects a patch is for.
 
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+
 use serde::Deserialize;
 
 use super::json_patch::Operation;
@@ -79,14 +82,9 @@ impl Patch {
                 }
             }
             (Content::Merges(patches), None) => {
-                for patch in patches {
-                    merge_into(
-                        named_by(&patch, resources, schema)?,
-                        &patch,
-                        self.options,
-                        session,
-                    )?;
-                }
+                each_named(patches, resources, schema, |resource, patch| {
+                    merge_into(resource, &patch, self.options, session)
+                })?;
             }
             (Content::Merges(patches), Some(_)) if patches.len() > 1 => {
                 return Err(invalid!("a patch with a target must be one document"));
@@ -141,11 +139,10 @@ pub fn legacy_merge(entry: &str, folder: &Place<'_>, resources: &mut Vec<Resourc
     let Content::Merges(patches) = content? else {
         return Err(invalid!("the patch must be an object, and this is a list"));
     };
-    for mut patch in patches {
-        let resource = named_by(&patch, resources, &folder.session.schema.borrow())?;
+    each_named(patches, resources, &folder.session.schema.borrow(), |resource, mut patch| {
         retarget(&mut patch, resource);
-        merge_into(resource, &patch, Options::default(), folder.session)?;
-    }
+        merge_into(resource, &patch, Options::default(), folder.session)
+    })?;
     drop_deleted(resources);
     Ok(())
 }
@@ -154,22 +151,45 @@ fn drop_deleted(resources: &mut Vec<Resource>) {
     resources.retain(|resource| !resource.node.is_empty());
 }
 
-fn named_by<'r>(
-    patch: &Resource,
-    resources: &'r mut [Resource],
+/// Gives each patch the one object that has, or has had, its id.
+fn each_named(
+    patches: Vec<Resource>,
+    resources: &mut [Resource],
     schema: &Schema,
-) -> Result<&'r mut Resource> {
-    let id = patch.id(schema);
-    let mut matches = resources.iter_mut().filter(|resource| resource.has_had(id, schema));
-    match (matches.next(), matches.next()) {
-        (Some(resource), None) => Ok(resource),
-        (None, _) => {
-            Err(patch.blame(invalid!("the patch matches no object of {}", patch.api_version())))
+    mut apply: impl FnMut(&mut Resource, Resource) -> Result<()>,
+) -> Result<()> {
+    // By the hash of an id, since the objects change meanwhile.
+    let (hasher, mut places) = (RandomState::new(), HashMap::<u64, BTreeSet<usize>>::new());
+    let enter = |places: &mut HashMap<_, BTreeSet<_>>, at, resource: &Resource| {
+        for id in resource.former_ids().chain([resource.id(schema)]) {
+            places.entry(hasher.hash_one(id)).or_default().insert(at);
         }
-        (Some(first), Some(second)) => {
-            Err(patch.blame(invalid!("the patch matches both {first} and {second}")))
+    };
+    let names: HashSet<_> = patches.iter().map(Resource::name).collect();
+    for (at, resource) in resources.iter().enumerate() {
+        if resource.names().any(|name| names.contains(name)) {
+            enter(&mut places, at, resource);
         }
     }
+    for patch in patches {
+        let id = patch.id(schema);
+        let candidates = places.get(&hasher.hash_one(id)).into_iter().flatten();
+        let mut matches = candidates.filter(|at| resources[**at].has_had(id, schema));
+        let at = match (matches.next(), matches.next()) {
+            (Some(at), None) => *at,
+            (None, _) => {
+                let version = patch.api_version();
+                return Err(patch.blame(invalid!("the patch matches no object of {version}")));
+            }
+            (Some(first), Some(second)) => {
+                let (first, second) = (&resources[*first], &resources[*second]);
+                return Err(patch.blame(invalid!("the patch matches both {first} and {second}")));
+            }
+        };
+        apply(&mut resources[at], patch)?;
+        enter(&mut places, at, &resources[at]);
+    }
+    Ok(())
 }
 
 fn retarget(patch: &mut Resource, target: &Resource) {
