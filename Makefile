@@ -4,12 +4,14 @@ WITH_LINTERS = tools=$$(scripts/tools --lint) && PATH=$$tools:$$PATH
 PYTHON_SCRIPTS = $(sort $(wildcard scripts/*.py) $(shell grep -rl '^.!.*python3$$' scripts))
 
 # The cluster tests mostly wait, so more of them run at once than there are cores.
-export RUST_TEST_THREADS ?= 8
+export RUST_TEST_THREADS ?= 5
+
 
 .PHONY: test test-pods bench lint demo crds
 
+# Each of them has a control plane, which needs a third less CPU with these settings of Go.
 test:
-	$(WITH_TOOLS) cargo test --locked --no-fail-fast
+	$(WITH_TOOLS) GOGC=400 GOMAXPROCS=1 cargo test --locked --no-fail-fast
 
 # On a real kubelet, which needs root.
 test-pods:

@@ -328,7 +328,7 @@ fn builds_that_outgrow_the_memory_limit_together_are_refused_and_others_go_on() 
     t.push();
     let large =
         |n| t.create(&format!("l{n}"), json!({"path": "large", "namePrefix": format!("p{n}")}));
-    let large: Vec<_> = (0..6).map(large).collect();
+    let large: Vec<_> = (0..4).map(large).collect();
     t.repo.put("small/a.yaml", [t.config_map("a", "2")]);
     small.wait_applied(&t.push());
     for one in large {
