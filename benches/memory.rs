@@ -45,7 +45,21 @@ fn patched(objects: String) -> Vec<(String, String)> {
     files
 }
 
-const SHAPES: [(&str, usize, Shape); 9] = [
+/// Deployments, and an entry of the field for each. `#` stands for its number.
+fn entries(count: usize, field: &str, entry: &str) -> Vec<(String, String)> {
+    let each = |text: &str| lines(count, |n| text.replace('#', &n.to_string()));
+    let deployment = "---\napiVersion: apps/v1\nkind: Deployment\n\
+        metadata: {name: o#-a, labels: {app: a#}}\n\
+        spec: {template: {spec: {containers: [{name: c, image: 'r.test/i#:1'}]}}}";
+    folder(&format!("{field}:\n{}", each(&format!("- {entry}"))), each(deployment))
+}
+
+fn patches(count: usize, target: &str) -> Vec<(String, String)> {
+    let patch = "[{op: add, path: /spec/paused, value: true}]";
+    entries(count, "patches", &format!("{{target: {{{target}}}, patch: '{patch}'}}"))
+}
+
+const SHAPES: [(&str, usize, Shape); 17] = [
     ("objects in a file", 5_000, |n| folder("", lines(n, |n| object("ConfigMap", n, "")))),
     ("files", 1_500, |n| {
         (0..n).map(|n| (format!("{n}.yaml"), object("ConfigMap", n, ""))).collect()
@@ -61,6 +75,29 @@ const SHAPES: [(&str, usize, Shape); 9] = [
         patched(object("Pod", 0, &format!("spec:\n  volumes:\n{volumes}")))
     }),
     ("objects of a patch", 2_000, |n| patched(lines(n, |n| object("ConfigMap", n, "")))),
+    ("patches by name", 500, |n| patches(n, "kind: Deployment, name: o#-a")),
+    ("patches by expression", 500, |n| patches(n, "name: 'o#-(a|b)'")),
+    ("patches by label", 500, |n| patches(n, "labelSelector: app=a#")),
+    ("patches with no target", 500, |n| {
+        entries(
+            n,
+            "patches",
+            "patch: '{apiVersion: apps/v1, kind: Deployment, metadata: {name: o#-a}}'",
+        )
+    }),
+    ("images", 500, |n| entries(n, "images", "{name: r.test/i#, newTag: b}")),
+    ("replicas", 500, |n| entries(n, "replicas", "{name: o#-a, count: 2}")),
+    ("replacements", 500, |n| {
+        let target = "{select: {name: o#-a}, fieldPaths: [metadata.labels.app]}";
+        entries(n, "replacements", &format!("{{source: {{name: o#-a}}, targets: [{target}]}}"))
+    }),
+    ("vars", 500, |n| {
+        entries(
+            n,
+            "vars",
+            "{name: V#, objref: {apiVersion: apps/v1, kind: Deployment, name: o#-a}}",
+        )
+    }),
     ("generated keys", 20_000, |n| {
         let mut files = folder("configMapGenerator: [{name: g, envs: [a.env]}]", String::new());
         files.push(("a.env".into(), lines(n, |n| format!("K{n}=v"))));

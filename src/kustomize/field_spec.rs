@@ -7,7 +7,7 @@ use super::resource::{Gvk, Resource};
 use super::{Budget, Result, field_path};
 use crate::manifest::yaml::{Map, Node, Scalar, Tag};
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct FieldSpec {
     pub group: String,

@@ -12,6 +12,7 @@ use super::config::Config;
 use super::error::{Problem, invalid};
 use super::files::Place;
 use super::finish::Var;
+use super::index::Indexed;
 use super::kustomization::{Kind, Layer};
 use super::origin::Origin;
 use super::remote::{self, Base};
@@ -91,10 +92,9 @@ impl<'a> Visit<'a> {
             &into.config.clone().unwrap_or_else(Config::standard),
             &mut into.resources,
         )?;
-        self.layer.each("vars", &spec.vars, |var| {
-            var.bind(&mut into.resources, &schema.borrow())?;
-            into.add_var(var.clone())
-        })
+        let mut resources = Indexed::new(&mut into.resources);
+        self.layer.each("vars", &spec.vars, |var| var.bind(&mut resources, &schema.borrow()))?;
+        self.layer.each("vars", &spec.vars, |var| into.add_var(var.clone()))
     }
 
     /// Adds the objects of each file, and of the kustomization in each folder. `blame` learns

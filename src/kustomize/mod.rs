@@ -18,6 +18,7 @@ mod gather;
 mod generate;
 mod hash;
 mod hook_name;
+mod index;
 mod inputs;
 mod kustomization;
 mod origin;

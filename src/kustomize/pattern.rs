@@ -12,7 +12,10 @@ pub enum Pattern {
         text: String,
         anchored: bool,
     },
-    Compiled(Regex),
+    Compiled {
+        regex: Regex,
+        start: String,
+    },
 }
 
 impl Pattern {
@@ -27,19 +30,28 @@ impl Pattern {
     }
 
     fn new(pattern: &str, anchored: bool) -> Result<Self> {
-        if !pattern.contains(|c| r"\+*?()|[]{}^$".contains(c)) {
+        if !pattern.contains(is_special) {
             return Ok(Self::Simple { text: pattern.to_owned(), anchored });
         }
         let source = escape_stray_braces(pattern);
         let source = if anchored { format!("^(?:{source})$") } else { source };
+        let start = if anchored { literal_start(pattern) } else { "" };
         Regex::new(&source)
-            .map(Self::Compiled)
+            .map(|regex| Self::Compiled { regex, start: start.into() })
             .map_err(|_| invalid!("{pattern:?} is not a regular expression"))
+    }
+
+    /// What every text that matches begins with.
+    pub fn literal_start(&self) -> &str {
+        match self {
+            Self::Compiled { start, .. } => start,
+            Self::Simple { .. } => "",
+        }
     }
 
     pub fn matches(&self, candidate: &str) -> bool {
         let (text, anchored) = match self {
-            Self::Compiled(regex) => return regex.is_match(candidate),
+            Self::Compiled { regex, .. } => return regex.is_match(candidate),
             Self::Simple { text, anchored } => (text, *anchored),
         };
         let matches_at = |start: usize| {
@@ -50,6 +62,31 @@ impl Pattern {
         };
         matches_at(0) || (!anchored && candidate.char_indices().any(|(start, _)| matches_at(start)))
     }
+}
+
+fn is_special(character: char) -> bool {
+    r"\+*?()|[]{}^$".contains(character)
+}
+
+fn literal_start(pattern: &str) -> &str {
+    let end = pattern.find(|c| c == '.' || is_special(c)).unwrap_or(pattern.len());
+    let (mut start, rest) = (pattern[..end].chars(), &pattern[end..]);
+    if rest.starts_with(['*', '?', '{', '+']) {
+        start.next_back();
+    }
+    if rest.contains(['|', ')']) && !is_grouped(rest) { "" } else { start.as_str() }
+}
+
+/// Whether every `|` is inside parentheses, as far as that is plain to see.
+fn is_grouped(pattern: &str) -> bool {
+    let depth = pattern.chars().try_fold(0_usize, |depth, character| match character {
+        '(' => Some(depth + 1),
+        ')' => depth.checked_sub(1),
+        '|' => (depth > 0).then_some(depth),
+        '\\' | '[' => None,
+        _ => Some(depth),
+    });
+    depth.is_some()
 }
 
 /// In Go a brace that is no repetition, as in `${NAME}`, stands for itself.

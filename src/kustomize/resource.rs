@@ -238,9 +238,13 @@ impl Resource {
         self.former_ids().next().unwrap_or_else(|| self.id(schema))
     }
 
+    /// The former ids, and the current one.
+    pub fn ids(&self, schema: &Schema) -> impl Iterator<Item = Id<'_>> {
+        self.former_ids().chain([self.id(schema)])
+    }
+
     pub fn has_had(&self, id: Id<'_>, schema: &Schema) -> bool {
-        self.names().any(|name| name == id.name)
-            && self.former_ids().chain([self.id(schema)]).any(|own| own == id)
+        self.names().any(|name| name == id.name) && self.ids(schema).any(|own| own == id)
     }
 
     /// Notes the current id, before a step that may change it.

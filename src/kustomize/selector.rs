@@ -1,6 +1,7 @@
 //! Picks objects for a patch or a replacement.
 
 use super::error::invalid;
+use super::index::{Field, Term};
 use super::pattern::Pattern;
 use super::resource::{Gvk, Id, Resource, or_default};
 use super::schema::Schema;
@@ -65,6 +66,21 @@ impl Matcher {
                 .any(|name| allows(&self.name, name))
             && ids().iter().any(|id| allows(&self.namespace, id.namespace))
             && self.matches_pairs(resource)
+    }
+
+    /// The one that tends to leave the fewest objects comes first.
+    pub(super) fn terms(&self) -> impl Iterator<Item = Term<'_>> {
+        let pairs = [("labels", &self.labels), ("annotations", &self.annotations)];
+        let pairs = pairs.into_iter().flat_map(|(field, selector)| {
+            selector.choices().map(move |(key, values)| Term::Pair(field, key, values))
+        });
+        let [name, namespace, kind] = [
+            (Field::Name, &self.name),
+            (Field::Namespace, &self.namespace),
+            (Field::Kind, &self.kind),
+        ]
+        .map(|(field, pattern)| Some(Term::Matches(field, pattern.as_ref()?)));
+        name.into_iter().chain(pairs).chain(namespace).chain(kind)
     }
 
     fn matches_gvk(&self, gvk: Gvk<'_>) -> bool {

@@ -69,6 +69,14 @@ impl LabelSelector {
         })
     }
 
+    /// Each key that must have one of some values.
+    pub fn choices(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.0.iter().filter_map(|Requirement { key, test }| match test {
+            Test::In(values) => Some((key.as_str(), values.as_slice())),
+            _ => None,
+        })
+    }
+
     /// One text for all the ways to write the same requirements. Lease names are made of it.
     pub fn canonical(&self) -> String {
         let sorted = |parts: BTreeSet<String>| Vec::from_iter(parts).join(",");

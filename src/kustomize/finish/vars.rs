@@ -7,6 +7,7 @@ use serde::Deserialize;
 use crate::kustomize::error::invalid;
 use crate::kustomize::field_spec::{Blank, FieldSpec};
 use crate::kustomize::files::Session;
+use crate::kustomize::index::{Indexed, Term};
 use crate::kustomize::resource::{Gvk, Id, Resource};
 use crate::kustomize::schema::Schema;
 use crate::kustomize::transform::links;
@@ -40,7 +41,7 @@ struct FieldRef {
 
 impl Var {
     /// Marks the object that holds the value, which is read only when all transformers have run.
-    pub fn bind(&self, resources: &mut [Resource], schema: &Schema) -> Result<()> {
+    pub fn bind(&self, resources: &mut Indexed<'_>, schema: &Schema) -> Result<()> {
         let ObjectRef { api_version, group, version, kind, name, namespace } = &self.objref;
         let version = if api_version.is_empty() { version } else { api_version };
         let (group, version) = api_version.split_once('/').unwrap_or((group, version));
@@ -49,21 +50,23 @@ impl Var {
                 && id.gvk == Gvk { group, version, kind }
                 && (namespace.is_empty() || namespace == id.namespace)
         };
-        let mut matches =
-            resources.iter_mut().filter(|it| it.former_ids().chain([it.id(schema)]).any(is_meant));
-        match (matches.next(), matches.next()) {
-            (Some(first), Some(second)) => {
-                return Err(invalid!("the var {} matches both {first} and {second}", self.name));
+        match resources.find(Term::of_id(name, namespace, kind), |it| it.ids(schema).any(is_meant))
+            [..]
+        {
+            [] => Ok(()),
+            [at] => resources.edit(at, |resource| {
+                resource.history.vars.push(self.name.clone());
+                Ok(())
+            }),
+            [first, second, ..] => {
+                let (first, second) = (&resources[first], &resources[second]);
+                Err(invalid!("the var {} matches both {first} and {second}", self.name))
             }
-            (Some(resource), None) => resource.history.vars.push(self.name.clone()),
-            (None, _) => {}
         }
-        Ok(())
     }
 
     /// `None` for a list or a mapping, which leaves `$(NAME)` as it is.
-    fn value(&self, resources: &[Resource]) -> Result<Option<Scalar>> {
-        let holder = resources.iter().find(|resource| resource.history.vars.contains(&self.name));
+    fn value(&self, holder: Option<&Resource>) -> Result<Option<Scalar>> {
         let holder = holder.ok_or_else(|| invalid!("the var {} refers to no object", self.name))?;
         let written = if self.fieldref.field_path.is_empty() {
             "metadata.name"
@@ -103,8 +106,11 @@ pub fn expand<'a>(
     specs: &[FieldSpec],
     session: &Session<'_>,
 ) -> Result<()> {
+    let held =
+        resources.iter().rev().flat_map(|it| it.history.vars.iter().map(move |var| (var, it)));
+    let holders: HashMap<_, _> = held.collect();
     let values = vars
-        .map(|var| Ok((var.name.as_str(), var.value(resources)?)))
+        .map(|var| Ok((var.name.as_str(), var.value(holders.get(&var.name).copied())?)))
         .collect::<Result<HashMap<_, _>>>()?;
     if values.is_empty() {
         return Ok(());

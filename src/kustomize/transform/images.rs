@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use crate::kustomize::error::invalid;
 use crate::kustomize::field_spec::{Blank, Edit, FieldSpec, set_scalar};
+use crate::kustomize::index::{Index, Indexed, in_order};
 use crate::kustomize::pattern::Pattern;
 use crate::kustomize::resource::Resource;
 use crate::kustomize::{Budget, Result};
@@ -23,24 +24,26 @@ impl Image {
     pub fn apply(
         &self,
         specs: &[FieldSpec],
-        resources: &mut [Resource],
+        resources: &mut Indexed<'_>,
         budget: &Budget,
     ) -> Result<()> {
         let name = Pattern::whole(&self.name)?;
-        let mut update = |node: &mut Node| match node {
-            Node::Scalar(scalar) if !names(&name, &scalar.text) => Ok(()),
-            Node::Scalar(_) => set_scalar(node, &self.rewrite(node.text()), Tag::Implied, budget),
-            _ => Err(invalid!("an image must be a string")),
+        let (known_specs, mut index) = match resources.images.take() {
+            Some((known, index)) if known == specs => (known, index),
+            _ => (specs.to_vec(), index_of(resources.all(), specs, budget)?),
         };
-        for resource in
-            resources.iter_mut().filter(|resource| resource.kind() != "CustomResourceDefinition")
-        {
-            in_containers(&mut resource.node, &mut update)
-                .map_err(|error| resource.blame(error))?;
-            specs
-                .iter()
-                .try_for_each(|spec| spec.edit(resource, Blank::Never, budget, &mut update))?;
+        for at in in_order(index.matching(&name)) {
+            resources.edit(at, |resource| {
+                each_image(resource, specs, budget, &mut |node| {
+                    if names(node.text()).any(|it| name.matches(it)) {
+                        set_scalar(node, &self.rewrite(node.text()), Tag::Implied, budget)?;
+                        names(node.text()).for_each(|it| index.enter(it, at));
+                    }
+                    Ok(())
+                })
+            })?;
         }
+        resources.images = Some((known_specs, index));
         Ok(())
     }
 
@@ -59,18 +62,43 @@ impl Image {
     }
 }
 
-/// Whether the image is the name, with or without a tag and a digest.
-fn names<'a>(name: &Pattern, image: &'a str) -> bool {
+fn index_of(resources: &mut [Resource], specs: &[FieldSpec], budget: &Budget) -> Result<Index> {
+    let mut index = Index::default();
+    for (at, resource) in resources.iter_mut().enumerate() {
+        each_image(resource, specs, budget, &mut |node| {
+            names(node.text()).for_each(|name| index.enter(name, at));
+            Ok(())
+        })?;
+    }
+    Ok(index)
+}
+
+fn each_image(
+    resource: &mut Resource,
+    specs: &[FieldSpec],
+    budget: &Budget,
+    edit: Edit<'_>,
+) -> Result<()> {
+    if resource.kind() == "CustomResourceDefinition" {
+        return Ok(());
+    }
+    let mut edit = |node: &mut Node| match node {
+        Node::Scalar(_) => edit(node),
+        _ => Err(invalid!("an image must be a string")),
+    };
+    in_containers(&mut resource.node, &mut edit).map_err(|error| resource.blame(error))?;
+    specs.iter().try_for_each(|spec| spec.edit(resource, Blank::Never, budget, &mut edit))
+}
+
+/// What an entry may call the image: with or without its tag and its digest.
+fn names<'a>(image: &'a str) -> impl Iterator<Item = &'a str> {
     let without = |image: &'a str, mark: &str| {
         let is_word =
             |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "_.{}-".contains(c));
         image.rsplit_once(mark).filter(|(_, end)| is_word(end)).map(|(start, _)| start)
     };
     let with_tag = [Some(image), without(image, "@sha256:")].into_iter().flatten();
-    with_tag
-        .flat_map(|image| [Some(image), without(image, ":")])
-        .flatten()
-        .any(|rest| name.matches(rest))
+    with_tag.flat_map(move |image| [Some(image), without(image, ":")]).flatten()
 }
 
 /// The name, the tag and the digest. A colon before the first slash belongs to a port.

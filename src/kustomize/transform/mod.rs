@@ -24,6 +24,7 @@ use super::error::invalid;
 use super::field_spec::FieldSpec;
 use super::files::Place;
 use super::gather::Visit;
+use super::index::Indexed;
 use super::kustomization::{Layer, Pairs};
 use super::origin::Origin;
 use super::resource::Resource;
@@ -45,19 +46,21 @@ const ORIGIN: usize = 1024;
 /// Runs the transformers of one kustomization over what it has gathered.
 struct Runner<'a> {
     visit: &'a Visit<'a>,
-    resources: &'a mut Vec<Resource>,
+    resources: Indexed<'a>,
 }
 
 pub fn run(visit: &Visit<'_>, config: &Config, resources: &mut Vec<Resource>) -> Result<()> {
     let Layer { spec, folder, .. } = visit.layer;
-    let mut runner = Runner { visit, resources };
+    let mut runner = Runner { visit, resources: Indexed::new(resources) };
     runner.patches_and_names(config)?;
     runner.labels_and_annotations(config)?;
     runner.values(config)?;
+    let resources = &mut runner.resources;
     plugins::each(visit, "transformers", &spec.transformers, &mut |plugin| {
         run_plugin(plugin, folder, resources)?;
         record(Origin::of_plugin(plugin), resources, folder.session.budget)
     })?;
+    let resources = resources.all();
     plugins::each(visit, "validators", &spec.validators, &mut |plugin| {
         validate(plugin, folder, resources)
     })
@@ -74,13 +77,13 @@ impl Runner<'_> {
         field: &str,
         kind: &str,
         entries: &[T],
-        transform: impl Fn(&T, &mut Vec<Resource>) -> Result<()>,
+        transform: impl Fn(&T, &mut Indexed<'_>) -> Result<()>,
     ) -> Result<()> {
         self.visit.layer.each(field, entries, |entry| {
-            transform(entry, self.resources)?;
+            transform(entry, &mut self.resources)?;
             record(
                 self.visit.origin_of_builtin(kind),
-                self.resources,
+                &mut self.resources,
                 self.visit.layer.folder.session.budget,
             )
         })
@@ -92,11 +95,11 @@ impl Runner<'_> {
         field: &str,
         kind: &str,
         entries: &[T],
-        transform: impl Fn(&T, &mut Vec<Resource>) -> Result<()>,
+        transform: impl Fn(&T, &mut Indexed<'_>) -> Result<()>,
     ) -> Result<()> {
-        self.visit.layer.each(field, entries, |entry| transform(entry, self.resources))?;
+        self.visit.layer.each(field, entries, |entry| transform(entry, &mut self.resources))?;
         let transformer = self.visit.origin_of_builtin(kind).filter(|_| !entries.is_empty());
-        record(transformer, self.resources, self.visit.layer.folder.session.budget)
+        record(transformer, &mut self.resources, self.visit.layer.folder.session.budget)
     }
 
     fn patches_and_names(&mut self, config: &Config) -> Result<()> {
@@ -112,20 +115,20 @@ impl Runner<'_> {
             patch.apply(folder, all)
         })?;
         self.each("namespace", "NamespaceTransformer", given(&spec.namespace), |name, all| {
-            Namespace::named(name).apply(&config.namespace, all, folder.session)
+            Namespace::named(name).apply(&config.namespace, all.all(), folder.session)
         })?;
         self.each("namePrefix", "PrefixTransformer", given(&spec.name_prefix), |text, all| {
-            Affix::Prefix.apply(text, &config.name_prefix, all, folder.session)
+            Affix::Prefix.apply(text, &config.name_prefix, all.all(), folder.session)
         })?;
         self.each("nameSuffix", "SuffixTransformer", given(&spec.name_suffix), |text, all| {
-            Affix::Suffix.apply(text, &config.name_suffix, all, folder.session)
+            Affix::Suffix.apply(text, &config.name_suffix, all.all(), folder.session)
         })
     }
 
     fn labels_and_annotations(&mut self, config: &Config) -> Result<()> {
         let Layer { spec, folder, .. } = self.visit.layer;
-        let set = |pairs: &Pairs, specs: &[FieldSpec], all: &mut Vec<Resource>| {
-            set_pairs(pairs, specs, all, folder.session)
+        let set = |pairs: &Pairs, specs: &[FieldSpec], all: &mut Indexed<'_>| {
+            set_pairs(pairs, specs, all.all(), folder.session)
         };
         self.each("labels", "LabelTransformer", &spec.labels, |labels, all| {
             set(&labels.pairs, &labels.field_specs(config)?, all)
@@ -171,8 +174,9 @@ impl Runner<'_> {
     }
 }
 
-fn record(transformer: Option<Origin>, resources: &mut [Resource], budget: &Budget) -> Result<()> {
+fn record(transformer: Option<Origin>, resources: &mut Indexed<'_>, budget: &Budget) -> Result<()> {
     let Some(transformer) = transformer.map(Rc::new) else { return Ok(()) };
+    let resources = resources.all();
     budget.spend(ORIGIN + resources.len() * 4 * size_of::<Rc<Origin>>())?;
     for resource in resources {
         // kustomize notes the transformer by writing all the annotations anew.
@@ -204,22 +208,24 @@ struct Settings {
     json_op: String,
 }
 
-fn run_plugin(plugin: &Resource, folder: &Place<'_>, all: &mut Vec<Resource>) -> Result<()> {
+fn run_plugin(plugin: &Resource, folder: &Place<'_>, all: &mut Indexed<'_>) -> Result<()> {
     let settings: Settings = plugins::settings(plugin)?;
     let specs = settings.field_specs.as_deref().unwrap_or_default();
-    let affix = |affix: Affix, text, all: &mut Vec<Resource>| match settings.field_specs {
+    let affix = |affix: Affix, text, all: &mut Indexed<'_>| match settings.field_specs {
         None => Err(invalid!("fieldSpecs is required")),
-        Some(_) => affix.apply(text, specs, all, folder.session),
+        Some(_) => affix.apply(text, specs, all.all(), folder.session),
     };
     match plugin.kind() {
-        "AnnotationsTransformer" => set_pairs(&settings.annotations, specs, all, folder.session),
-        "LabelTransformer" => set_pairs(&settings.labels, specs, all, folder.session),
-        "HashTransformer" => hash::add_hashes(all, folder.session),
+        "AnnotationsTransformer" => {
+            set_pairs(&settings.annotations, specs, all.all(), folder.session)
+        }
+        "LabelTransformer" => set_pairs(&settings.labels, specs, all.all(), folder.session),
+        "HashTransformer" => hash::add_hashes(all.all(), folder.session),
         "ImageTagTransformer" => settings.image_tag.apply(specs, all, folder.session.budget),
         "NamespaceTransformer" => {
             Namespace { name: plugin.namespace().to_owned(), ..plugins::settings(plugin)? }.apply(
                 specs,
-                all,
+                all.all(),
                 folder.session,
             )
         }
@@ -247,7 +253,7 @@ fn run_plugin(plugin: &Resource, folder: &Place<'_>, all: &mut Vec<Resource>) ->
         }
         "ReplicaCountTransformer" => settings.replica.apply(specs, all, folder.session.budget),
         "ValueAddTransformer" => {
-            plugins::settings::<value_add::ValueAdd>(plugin)?.apply(folder, all)
+            plugins::settings::<value_add::ValueAdd>(plugin)?.apply(folder, all.all())
         }
         kind => Err(invalid!("there is no builtin transformer {kind}")),
     }
@@ -264,7 +270,8 @@ fn validate(plugin: &Resource, folder: &Place<'_>, resources: &mut Vec<Resource>
         Ok(Digest::of(copy.into_json()?.to_string()))
     };
     let before = resources.iter().map(content).collect::<Result<Vec<_>>>()?;
-    run_plugin(plugin, folder, resources)?;
-    let after = resources.iter().map(content).collect::<Result<Vec<_>>>()?;
+    let mut resources = Indexed::new(resources);
+    run_plugin(plugin, folder, &mut resources)?;
+    let after = resources.all().iter().map(content).collect::<Result<Vec<_>>>()?;
     if before == after { Ok(()) } else { Err(invalid!("a validator must not change the objects")) }
 }

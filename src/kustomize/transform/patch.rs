@@ -1,17 +1,15 @@
 //! `patches`, `patchesStrategicMerge` and `patchesJson6902`: which objects a patch is for.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::hash::{BuildHasher, RandomState};
-
 use serde::Deserialize;
 
 use super::json_patch::Operation;
 use super::{links, merge};
 use crate::kustomize::error::invalid;
 use crate::kustomize::files::{Place, Session};
+use crate::kustomize::index::{Indexed, Term};
 use crate::kustomize::resource::Resource;
 use crate::kustomize::schema::Schema;
-use crate::kustomize::{Result, Selector, de, plugins};
+use crate::kustomize::{Matcher, Result, Selector, de, plugins};
 use crate::manifest::yaml::{Dialect, Node};
 
 #[derive(Default, Deserialize)]
@@ -68,47 +66,37 @@ impl Patch {
         }
     }
 
-    pub fn apply(&self, folder: &Place<'_>, resources: &mut Vec<Resource>) -> Result<()> {
+    pub fn apply(&self, folder: &Place<'_>, resources: &mut Indexed<'_>) -> Result<()> {
         let (session, schema) = (folder.session, &folder.session.schema.borrow());
         let target = self.target.as_ref().map(Selector::compile).transpose()?;
         match (self.content(self.patch.trim(), folder)?, target) {
-            (Content::Operations(_), None) => return Err(invalid!("a JSON patch needs a target")),
+            (Content::Operations(_), None) => Err(invalid!("a JSON patch needs a target")),
             (Content::Operations(operations), Some(target)) => {
-                for resource in
-                    resources.iter_mut().filter(|resource| target.selects(resource, schema))
-                {
+                each_target(&target, resources, schema, |resource| {
                     resource.remember_id(session)?;
-                    run_operations(&operations, resource, session)?;
-                }
+                    run_operations(&operations, resource, session)
+                })
             }
             (Content::Merges(patches), None) => {
                 each_named(patches, resources, schema, |resource, patch| {
                     merge_into(resource, &patch, self.options, session)
-                })?;
+                })
             }
             (Content::Merges(patches), Some(_)) if patches.len() > 1 => {
-                return Err(invalid!("a patch with a target must be one document"));
+                Err(invalid!("a patch with a target must be one document"))
             }
             (Content::Merges(patches), Some(target)) => {
-                for mut patch in patches {
-                    for resource in
-                        resources.iter_mut().filter(|resource| target.selects(resource, schema))
-                    {
+                patches.into_iter().try_for_each(|mut patch| {
+                    each_target(&target, resources, schema, |resource| {
                         retarget(&mut patch, resource);
-                        merge_into(resource, &patch, self.options, session)?;
-                    }
-                }
+                        merge_into(resource, &patch, self.options, session)
+                    })
+                })
             }
         }
-        drop_deleted(resources);
-        Ok(())
     }
 
-    pub fn apply_legacy_json(
-        &self,
-        folder: &Place<'_>,
-        resources: &mut Vec<Resource>,
-    ) -> Result<()> {
+    pub fn apply_legacy_json(&self, folder: &Place<'_>, resources: &mut Indexed<'_>) -> Result<()> {
         let named =
             |target: &&Selector| target.name.as_deref().is_some_and(|name| !name.is_empty());
         let target = self
@@ -121,16 +109,14 @@ impl Patch {
             return Err(invalid!("the patch must be a list of JSON patch operations"));
         };
         let schema = &folder.session.schema.borrow();
-        for resource in resources.iter_mut().filter(|resource| target.selects(resource, schema)) {
-            run_operations(&operations, resource, folder.session)?;
-        }
-        drop_deleted(resources);
-        Ok(())
+        each_target(&target, resources, schema, |it| {
+            run_operations(&operations, it, folder.session)
+        })
     }
 }
 
 /// An entry of `patchesStrategicMerge`: a path, or the patch itself.
-pub fn legacy_merge(entry: &str, folder: &Place<'_>, resources: &mut Vec<Resource>) -> Result<()> {
+pub fn legacy_merge(entry: &str, folder: &Place<'_>, resources: &mut Indexed<'_>) -> Result<()> {
     let content = if plugins::is_inline(entry) {
         Content::inline(entry, folder.session)
     } else {
@@ -142,52 +128,39 @@ pub fn legacy_merge(entry: &str, folder: &Place<'_>, resources: &mut Vec<Resourc
     each_named(patches, resources, &folder.session.schema.borrow(), |resource, mut patch| {
         retarget(&mut patch, resource);
         merge_into(resource, &patch, Options::default(), folder.session)
-    })?;
-    drop_deleted(resources);
-    Ok(())
+    })
 }
 
-fn drop_deleted(resources: &mut Vec<Resource>) {
-    resources.retain(|resource| !resource.node.is_empty());
+fn each_target(
+    target: &Matcher,
+    resources: &mut Indexed<'_>,
+    schema: &Schema,
+    edit: impl FnMut(&mut Resource) -> Result<()>,
+) -> Result<()> {
+    resources.each(target.terms(), |resource| target.selects(resource, schema), edit)
 }
 
 /// Gives each patch the one object that has, or has had, its id.
 fn each_named(
     patches: Vec<Resource>,
-    resources: &mut [Resource],
+    resources: &mut Indexed<'_>,
     schema: &Schema,
     mut apply: impl FnMut(&mut Resource, Resource) -> Result<()>,
 ) -> Result<()> {
-    // By the hash of an id, since the objects change meanwhile.
-    let (hasher, mut places) = (RandomState::new(), HashMap::<u64, BTreeSet<usize>>::new());
-    let enter = |places: &mut HashMap<_, BTreeSet<_>>, at, resource: &Resource| {
-        for id in resource.former_ids().chain([resource.id(schema)]) {
-            places.entry(hasher.hash_one(id)).or_default().insert(at);
-        }
-    };
-    let names: HashSet<_> = patches.iter().map(Resource::name).collect();
-    for (at, resource) in resources.iter().enumerate() {
-        if resource.names().any(|name| names.contains(name)) {
-            enter(&mut places, at, resource);
-        }
-    }
     for patch in patches {
         let id = patch.id(schema);
-        let candidates = places.get(&hasher.hash_one(id)).into_iter().flatten();
-        let mut matches = candidates.filter(|at| resources[**at].has_had(id, schema));
-        let at = match (matches.next(), matches.next()) {
-            (Some(at), None) => *at,
-            (None, _) => {
+        let terms = Term::of_id(id.name, id.namespace, id.gvk.kind);
+        match resources.find(terms, |resource| resource.has_had(id, schema))[..] {
+            [at] => resources.edit(at, |resource| apply(resource, patch))?,
+            [] => {
                 let version = patch.api_version();
                 return Err(patch.blame(invalid!("the patch matches no object of {version}")));
             }
-            (Some(first), Some(second)) => {
-                let (first, second) = (&resources[*first], &resources[*second]);
+            [first, second, ..] => {
+                let (first, second) = (&resources[first], &resources[second]);
                 return Err(patch.blame(invalid!("the patch matches both {first} and {second}")));
             }
-        };
-        apply(&mut resources[at], patch)?;
-        enter(&mut places, at, &resources[at]);
+        }
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ use super::{embedded, links};
 use crate::kustomize::error::{Problem, invalid};
 use crate::kustomize::field_path::{self, Editor};
 use crate::kustomize::files::{Place, Session};
+use crate::kustomize::index::{Indexed, Term};
 use crate::kustomize::resource::{Gvk, Id, Resource, or_default};
 use crate::kustomize::{Matcher, Result, Selector, de};
 use crate::manifest::yaml::{Node, Scalar};
@@ -56,7 +57,7 @@ struct Options {
 }
 
 impl Replacement {
-    pub fn apply(&self, folder: &Place<'_>, resources: &mut [Resource]) -> Result<()> {
+    pub fn apply(&self, folder: &Place<'_>, resources: &mut Indexed<'_>) -> Result<()> {
         if self.path.is_empty() {
             return self.copy(resources, folder.session);
         } else if self.source.is_some() || self.targets.is_some() {
@@ -73,7 +74,7 @@ impl Replacement {
         })
     }
 
-    fn copy(&self, resources: &mut [Resource], session: &Session<'_>) -> Result<()> {
+    fn copy(&self, resources: &mut Indexed<'_>, session: &Session<'_>) -> Result<()> {
         let targets = self
             .targets
             .as_ref()
@@ -95,22 +96,23 @@ impl Source {
             && Gvk { group: &self.group, version: &self.version, kind: &self.kind }.selects(id.gvk)
     }
 
-    fn value(&self, resources: &[Resource]) -> Result<Node> {
-        let mut matches =
-            resources.iter().filter(|resource| resource.written_ids().any(|id| self.selects(id)));
-        let resource = match (matches.next(), matches.next()) {
-            (Some(resource), None) => resource,
-            (None, _) => {
-                return Err(invalid!(
-                    "the source, of kind {:?} and name {:?}, matches no object",
-                    self.kind,
-                    self.name
-                ));
-            }
-            (Some(first), Some(second)) => {
-                return Err(invalid!("the source matches both {first} and {second}"));
-            }
-        };
+    fn value(&self, resources: &mut Indexed<'_>) -> Result<Node> {
+        let terms = Term::of_id(&self.name, &self.namespace, &self.kind);
+        let resource =
+            match resources.find(terms, |it| it.written_ids().any(|id| self.selects(id)))[..] {
+                [at] => &resources[at],
+                [] => {
+                    return Err(invalid!(
+                        "the source, of kind {:?} and name {:?}, matches no object",
+                        self.kind,
+                        self.name
+                    ));
+                }
+                [first, second, ..] => {
+                    let (first, second) = (&resources[first], &resources[second]);
+                    return Err(invalid!("the source matches both {first} and {second}"));
+                }
+            };
         let path = if self.field_path.is_empty() { DEFAULT_PATH } else { &self.field_path };
         let found = field_path::get(&resource.node, &field_path::parse(path)?)
             .filter(|node| !node.is_empty());
@@ -168,12 +170,17 @@ fn overwrite(field: &mut Node, value: &Node) {
 }
 
 impl Target {
-    fn write(&self, value: &Node, resources: &mut [Resource], session: &Session<'_>) -> Result<()> {
+    fn write(
+        &self,
+        value: &Node,
+        resources: &mut Indexed<'_>,
+        session: &Session<'_>,
+    ) -> Result<()> {
         let select =
             self.select.as_ref().ok_or_else(|| invalid!("a target needs select"))?.compile()?;
         let rejects: Vec<Matcher> =
             self.reject.iter().map(Selector::compile).collect::<Result<_>>()?;
-        let chosen = |resource: &&mut Resource| {
+        let chosen = |resource: &Resource| {
             let by_id = |matcher: &Matcher| resource.written_ids().any(|id| matcher.matches_id(id));
             let rejected = |reject: &Matcher| {
                 (reject.asks_about_id() && by_id(reject))
@@ -182,15 +189,15 @@ impl Target {
             by_id(&select) && select.matches_pairs(resource) && !rejects.iter().any(rejected)
         };
         let default = [DEFAULT_PATH.to_owned()];
-        for resource in resources.iter_mut().filter(chosen) {
+        resources.each(select.terms(), chosen, |resource| {
             for path in if self.field_paths.is_empty() { &default[..] } else { &self.field_paths } {
                 let written =
                     self.write_field(&mut resource.node, &field_path::parse(path)?, value, session);
                 written.map_err(|error| error.about(format_args!("{path} of {resource}")))?;
                 links::settle(resource);
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     fn write_field(

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use crate::kustomize::error::invalid;
 use crate::kustomize::field_spec::{Blank, FieldSpec, set_scalar};
+use crate::kustomize::index::{Field, Indexed, Term};
 use crate::kustomize::resource::Resource;
 use crate::kustomize::{Budget, Result};
 use crate::manifest::yaml::Tag;
@@ -19,13 +20,12 @@ impl Replicas {
     pub fn apply(
         &self,
         specs: &[FieldSpec],
-        resources: &mut [Resource],
+        resources: &mut Indexed<'_>,
         budget: &Budget,
     ) -> Result<()> {
         let mut found = false;
-        for resource in
-            resources.iter_mut().filter(|resource| resource.names().any(|name| name == self.name))
-        {
+        let is_named = |resource: &Resource| resource.names().any(|name| name == self.name);
+        resources.each([Term::Is(Field::Name, &self.name)], is_named, |resource| {
             for spec in specs {
                 if resource
                     .written_ids()
@@ -37,7 +37,8 @@ impl Replicas {
                     })?;
                 }
             }
-        }
+            Ok(())
+        })?;
         if found {
             Ok(())
         } else {
