@@ -177,23 +177,18 @@ impl GitCache {
         .map_err(|fault| self.blame(fault, &remote))
     }
 
-    /// Another commit, made like the last fetched, which stays the last.
+    /// The commit of `status`, made like the last fetched, which stays the last.
     pub fn earlier(
         &mut self,
         login: &Login,
-        revision: &str,
+        status: ArtifactStatus,
+        FetchInput { recipe, included, .. }: &FetchInput,
         deadline: &Deadline,
     ) -> Result<Arc<Artifact>, Fault> {
-        let last = self.fetched().ok_or_else(|| Cause::Git.because("it has no revision"))?;
-        let (target, FetchInput { recipe, included, .. }) = (target_of(revision)?, &last.input);
-        let remote = self.remote(login, deadline)?;
+        let (target, remote) = (target_of(&status.revision)?, self.remote(login, deadline)?);
         let (repository, mut session) = (self.repository()?, Session::new(&remote, deadline));
         let commit = repository.files(&target, recipe.submodules, Some(&mut session))?;
-        let status = ArtifactStatus {
-            revision: revision.into(),
-            metadata: metadata(repository, &target),
-            ..last.stored.status.clone()
-        };
+        let status = ArtifactStatus { metadata: metadata(repository, &target), ..status };
         let files = recipe.apply(commit, included)?;
         Ok(StoredArtifact::new(status, files, repository.commit_time(&target)).artifact.clone())
     }

@@ -29,7 +29,7 @@ fn value(object: &Object) -> Value {
 }
 
 /// A window that opens in about twelve hours, and that time.
-fn closed() -> (Value, String) {
+pub fn closed() -> (Value, String) {
     let opening = Utc::now() + TimeDelta::hours(12);
     let schedule = format!("0 {} * * *", opening.hour());
     let windows = json!({"windows": [{"kind": "Allow", "schedule": schedule, "duration": "1h"}]});

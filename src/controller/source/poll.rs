@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{AFTER_FAULT, Sources, status};
-use crate::api::git_repository::{Include, Provider, Spec};
+use crate::api::git_repository::{ArtifactStatus, Include, Provider, Spec};
 use crate::api::{GitRepository, LocalRef, Object};
 use crate::source::git::{self, FetchInput, Fetched, GitCache};
 use crate::source::{
@@ -198,16 +198,22 @@ impl Sources {
         }
     }
 
-    /// The files of an earlier commit, under the present spec. The caller must verify them.
+    /// The files of an earlier commit, under the present spec. The caller must verify them. They
+    /// come from Git whoever polls it, since source-controller soon drops an older artifact.
     pub async fn earlier(&self, key: &SourceRef, revision: &str) -> Option<Arc<Artifact>> {
-        let repository = self.repository(key).filter(|it| self.polls(it))?;
+        let repository = self.repository(key)?;
+        let status =
+            ArtifactStatus { revision: revision.into(), ..repository.status.artifact.clone()? };
         let fetch = async {
-            let (spec, Settings { timeout, .. }) = settings(&repository)?;
+            let (spec, Settings { timeout, recipe, .. }) = settings(&repository)?;
+            let input =
+                FetchInput { included: self.included(key, &recipe.include)?, recipe, verify: None };
             let (login, cache) =
                 (self.login(&repository, spec).await?, self.cache(key, &repository));
-            let revision = revision.to_owned();
-            blocking(move || cache.lock().earlier(&login, &revision, &Deadline::after(timeout)))
-                .await
+            blocking(move || {
+                cache.lock().earlier(&login, status, &input, &Deadline::after(timeout))
+            })
+            .await
         };
         let warn = |fault: &Fault| tracing::warn!(source = %key, revision, why = fault.message, "the revision in force was not fetched");
         fetch.await.inspect_err(warn).ok()

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{sha256, source, wait_ready_at};
+use crate::policies::closed;
 use crate::support::http::{Server, respond};
 use crate::support::*;
 
@@ -49,6 +50,14 @@ impl Storage {
         self.tarballs.lock().insert(revision.into(), tarball);
         json!({"artifact": artifact})
     }
+}
+
+pub fn hold_lease(t: &Scenario, controller: &str) -> Object {
+    let now = chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, true);
+    let held =
+        json!({"spec": {"holderIdentity": "flux", "leaseDurationSeconds": 3600, "renewTime": now}});
+    let name = format!("{controller}-leader-election");
+    t.api.apply(&t.manifest("coordination.k8s.io/v1", "Lease", &name, held))
 }
 
 fn install_kind(t: &Scenario, kind: &str, plural: &str) {
@@ -121,15 +130,7 @@ fn a_kind_whose_crd_comes_later_is_picked_up() {
 #[test]
 fn a_git_repository_is_left_to_source_controller_while_that_holds_its_lease() {
     let (t, storage) = (Scenario::on(&Cluster::start()), Storage::start());
-    let now = chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, true);
-    let held =
-        json!({"spec": {"holderIdentity": "flux", "leaseDurationSeconds": 3600, "renewTime": now}});
-    let lease = t.api.apply(&t.manifest(
-        "coordination.k8s.io/v1",
-        "Lease",
-        "source-controller-leader-election",
-        held,
-    ));
+    let lease = hold_lease(&t, "source-controller");
     let _holdfast = t.start(&[]);
     let in_git = t.repo.put("app/a.yaml", [t.config_map("a", "git")]).commit();
     let (source, app) = (source(&t, "repo", json!({})), t.create("app", json!({})));
@@ -148,6 +149,31 @@ fn a_git_repository_is_left_to_source_controller_while_that_holds_its_lease() {
         let applied = app.get()["status"]["lastAppliedRevision"].take();
         if applied == "flux2" { Ok(()) } else { Err(applied.to_string()) }
     });
+}
+
+#[test]
+fn after_a_restart_outside_a_window_the_commit_in_force_comes_from_git() {
+    let (t, storage) = (Scenario::on(&Cluster::start()), Storage::start());
+    hold_lease(&t, "source-controller");
+    let (holdfast, source) = (t.start(&[]), source(&t, "repo", json!({})));
+    let announce = |value| {
+        storage.tarballs.lock().clear();
+        let revision = t.repo.put("app/a.yaml", [t.config_map("a", value)]).commit();
+        source.patch_status(storage.status(&revision, "app/a.yaml", t.config_map("a", value)));
+        revision
+    };
+    let (in_force, app) = (announce("1"), t.create("app", json!({})));
+    app.wait_applied(&in_force);
+    drop(holdfast);
+    t.api.apply(&t.served("holdfast.dev/v1alpha1", "SyncPolicy", "policy", closed().0));
+    announce("2");
+    let a = t.object("ConfigMap", "a");
+    a.patch(json!({"data": {"value": "by-hand"}}));
+
+    let _holdfast = t.start(&[]);
+    a.wait_field("/data/value", "1");
+    app.wait_condition("Waiting", "True");
+    assert_eq!(app.get()["status"]["lastAppliedRevision"], in_force);
 }
 
 #[test]
