@@ -21,6 +21,7 @@ impl Kind for Kustomization {
     const VERSION: &str = "v1";
     const KIND: &str = "Kustomization";
     const PLURAL: &str = "kustomizations";
+    const SHORT_NAMES: &[&str] = &["ks"];
     type Spec = Spec;
     type Status = Status;
 }

@@ -13,6 +13,7 @@ pub trait Kind: Send + Sync + 'static {
     const VERSION: &str;
     const KIND: &str;
     const PLURAL: &str;
+    const SHORT_NAMES: &[&str] = &[];
     type Spec: Clone + PartialEq + Serialize + DeserializeOwned + JsonSchema + Send + Sync;
     type Status: Clone
         + Default

@@ -72,10 +72,7 @@ pub fn missing(namespace: &str, text: &str) -> String {
 }
 
 pub fn of_kustomization(text: &str) -> anyhow::Result<String> {
-    match text.split_once('/') {
-        Some((kind, name)) if kind.eq_ignore_ascii_case("ks") => Ok(name.into()),
-        _ => of_kind::<Kustomization>(text),
-    }
+    of_kind::<Kustomization>(text)
 }
 
 /// For a name that need not be in a cluster.
@@ -83,7 +80,7 @@ pub fn of_kind<K: Kind>(text: &str) -> anyhow::Result<String> {
     let Some((kind, name)) = text.split_once('/') else { return Ok(text.into()) };
     let (kind, singular) = (kind.to_ascii_lowercase(), K::KIND.to_ascii_lowercase());
     let (kind, group) = kind.split_once('.').unwrap_or((&kind, K::GROUP));
-    if ![&singular, K::PLURAL].contains(&kind) || group != K::GROUP {
+    if ![&[&singular, K::PLURAL], K::SHORT_NAMES].concat().contains(&kind) || group != K::GROUP {
         bail!("{text:?} is not NAME or {singular}/NAME");
     }
     Ok(name.into())

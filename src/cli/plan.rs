@@ -60,7 +60,9 @@ pub fn run(
     Args { command: Command::Nodes(args) }: Args,
     target: &KubeFlags,
 ) -> anyhow::Result<ExitCode> {
-    let nodes = block_on(async { crate::view::plans::nodes(&target.connect().await?).await })?;
+    let nodes = block_on(async {
+        crate::view::plans::nodes(&target.connect().await?).await.context("Nodes cannot be listed")
+    })?;
     let plans = args.plans(detect(&nodes)?, target.namespace.as_deref().unwrap_or(USUAL_NAME))?;
     terminal::write(yaml::print(&plans).as_bytes())?;
     Ok(ExitCode::SUCCESS)

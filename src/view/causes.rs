@@ -85,15 +85,12 @@ impl View<'_> {
 }
 
 impl Causes {
-    /// For objects that no Kustomization has taken over yet.
+    /// For objects of no Kustomization.
     pub async fn of(client: &Client, ids: &[ObjectId]) -> Self {
         Self::with_logs(client, Diagnosis::of(client, ids).await).await
     }
 
-    pub(super) async fn with_logs(
-        client: &Client,
-        Diagnosis { findings, mut unread }: Diagnosis,
-    ) -> Self {
+    async fn with_logs(client: &Client, Diagnosis { findings, mut unread }: Diagnosis) -> Self {
         let reads =
             findings.iter().enumerate().map(async |(index, it)| (index, log_of(client, it).await));
         let mut logs = concurrently(reads.collect::<Vec<_>>()).await;

@@ -76,8 +76,10 @@ impl Entry {
         };
         // The message also quotes those of its children, and so names their objects.
         let (inventory, mut children) = (object.inventory().unwrap_or_default(), vec![first]);
+        let by_name: HashMap<_, _> =
+            inventory.0.keys().map(|id| ((&*id.kind, id.namespaced_name()), id)).collect();
         for (kind, name) in self.named() {
-            match inventory.0.keys().find(|id| id.kind == kind && id.namespaced_name() == name) {
+            match by_name.get(&(kind, name.clone())) {
                 Some(id) if id.is_kustomization() => children.push(name),
                 Some(_) => return Vec::new(),
                 None => {}

@@ -25,6 +25,8 @@ pub struct Summary {
     pub reason: String,
     pub message: String,
     pub nodes: Vec<Row>,
+    #[serde(skip)]
+    pub are_nodes_hidden: bool,
     #[serde(flatten)]
     pub causes: Causes,
 }
@@ -48,11 +50,9 @@ impl View<'_> {
         if let (Some(name), []) = (name, plans.as_slice()) {
             anyhow::bail!("there is no Plan {name}");
         }
-        let (nodes, mut summaries) =
-            (self.client.list(&Resource::NODE, &Filter::default()).await, Vec::new());
-        let nodes = nodes.map(|nodes| Vec::from_iter(nodes.iter().filter_map(Node::parse)));
+        let (nodes, mut summaries) = (nodes(self.client).await, Vec::new());
         for plan in &plans {
-            summaries.push(summarize(self.client, &Object::decode(plan)?, nodes.clone()).await);
+            summaries.push(summarize(self.client, &Object::decode(plan)?, nodes.as_deref()).await);
         }
         if is_upgrade_controller_active(self.client).await {
             (self.warn)(&format!("holdfast waits while {UPGRADE_CONTROLLER} holds its Lease"));
@@ -61,9 +61,8 @@ impl View<'_> {
     }
 }
 
-pub async fn nodes(client: &Client) -> anyhow::Result<Vec<Node>> {
-    let nodes =
-        client.list(&Resource::NODE, &Filter::default()).await.context("Nodes cannot be listed")?;
+pub async fn nodes(client: &Client) -> Result<Vec<Node>, Error> {
+    let nodes = client.list(&Resource::NODE, &Filter::default()).await?;
     Ok(nodes.iter().filter_map(Node::parse).collect())
 }
 
@@ -76,12 +75,12 @@ async fn is_upgrade_controller_active(client: &Client) -> bool {
 async fn summarize(
     client: &Client,
     plan: &Object<Plan>,
-    nodes: Result<Vec<Node>, Error>,
+    nodes: Result<&[Node], &Error>,
 ) -> Summary {
     let Object { meta, status, .. } = plan;
     let filter = Filter::labelled(PLAN_LABEL).within(&meta.namespace);
     let mut hidden = Diagnosis::default();
-    let nodes = nodes.map_err(|error| hidden.unread.insert(unread("Nodes", "", &error)));
+    let nodes = nodes.map_err(|error| hidden.unread.insert(unread("Nodes", "", error))).ok();
     let jobs = hidden.note("Jobs", &plan.id(), client.list(&Resource::JOB, &filter).await);
     let pods = hidden.note("Pods", &plan.id(), client.list(&Resource::POD, &filter).await);
     let jobs: Vec<_> = jobs.iter().filter_map(Job::parse).collect();
@@ -98,7 +97,7 @@ async fn summarize(
     let decision = decide(
         &rules,
         &status.applying,
-        &nodes.iter().flatten().collect::<Vec<_>>(),
+        &nodes.into_iter().flatten().collect::<Vec<_>>(),
         &jobs,
         Utc::now(),
     );
@@ -117,13 +116,13 @@ async fn summarize(
         let stage = decision.nodes.get(&job.node).map(|node| &node.stage);
         Some(&job.hash) == status.latest_hash.as_ref()
             && match nodes {
-                Ok(_) => matches!(stage, Some(Stage::Running { .. } | Stage::Failed(_))),
-                Err(_) => status.applying.contains(&job.node),
+                Some(_) => matches!(stage, Some(Stage::Running { .. } | Stage::Failed(_))),
+                None => status.applying.contains(&job.node),
             }
     };
     let busy: Vec<_> =
         jobs.iter().filter(busy).map(|job| Resource::JOB.named(&job.meta.key()).id()).collect();
-    let mut causes = Causes::with_logs(client, Diagnosis::of(client, &busy).await).await;
+    let mut causes = Causes::of(client, &busy).await;
     causes.unread.append(&mut hidden.unread);
     let complete = status.condition(Status::COMPLETE);
     let unseen =
@@ -135,7 +134,8 @@ async fn summarize(
         complete: status.is_complete(),
         reason: complete.map_or("Pending", |complete| &complete.reason).into(),
         message: complete.map_or(unseen, |complete| complete.message.clone()),
-        nodes: nodes.iter().flatten().filter_map(row).collect(),
+        nodes: nodes.into_iter().flatten().filter_map(row).collect(),
+        are_nodes_hidden: nodes.is_none(),
         causes,
     }
 }

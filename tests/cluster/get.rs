@@ -239,10 +239,7 @@ fn a_failed_dependency_is_named_before_a_slow_one_and_a_deadlock_is_called_one()
     t.create("slow", wait);
     let last = t.create("last", json!({"dependsOn": [{"name": "slow"}, {"name": "broken"}]}));
     last.wait_error(&[&format!("dependency '{}/broken'", t.ns)]);
-    eventually("the deadlock", || {
-        let printed = t.cli(&["get", "slow"]).ok();
-        printed.contains("they wait for each other").then_some(()).ok_or(printed)
-    });
+    t.cli(&["get", "slow"]).wait_printed(&["they wait for each other"]);
     t.cli(&["pause", "slow"]).ok();
     assert!(rows(&t.cli(&["get", "--failing"]).ok()).contains(&"slow"));
 }

@@ -23,7 +23,7 @@ fn assert_named(
     });
     assert_eq!(condition(&found, "Ready")["status"], "Unknown");
     app.wait_event(severity, stored);
-    wait_printed(t, &["get", "app"], &[stored, asked].concat());
+    t.cli(&["get", "app"]).wait_printed(&[stored, asked].concat());
     let kept = json!([app.get(), app.events()]).to_string();
     asked.iter().for_each(|part| assert!(!kept.contains(part), "{part} is in {kept}"));
     app
@@ -45,19 +45,19 @@ fn crash_loop_of_a_new_pod_has_its_exit_code_and_last_lines_and_ends_with_the_fi
         [&format!("Deployment/{}/web", t.ns), "Pod web-", "CrashLoopBackOff", "exited with code 3"];
     let app =
         assert_named(&t, &[deployment(&t, crash)], "Warning", &stored, &[r"no \u{1b}[2Jdatabase"]);
-    let tree = wait_printed(&t, &["tree", "app"], &["failed  CrashLoopBackOff", "healthy"]);
+    let tree = t.cli(&["tree", "app"]).wait_printed(&["failed  CrashLoopBackOff", "healthy"]);
     assert_eq!(tree.matches("─ Pod/").count(), 2, "{tree}");
 
     let viewer = t.viewer(&["configmaps"]);
     let arguments = ["get", "app", "--kubeconfig", &viewer];
-    wait_printed(
-        &t,
-        &arguments,
-        &["exited with code 3", "Pods in the namespace", "you may not read them"],
-    );
+    t.cli(&arguments).wait_printed(&[
+        "exited with code 3",
+        "Pods in the namespace",
+        "you may not read them",
+    ]);
     t.viewer(&["pods", "events"]);
     let printed =
-        wait_printed(&t, &arguments, &["At:", "Logs in the namespace", "you may not read them"]);
+        t.cli(&arguments).wait_printed(&["At:", "Logs in the namespace", "you may not read them"]);
     assert!(!printed.contains("database"), "{printed}");
 
     t.repo.put("app/all.yaml", [deployment(&t, json!({}))]);
@@ -109,8 +109,8 @@ fn crash_after_a_healthy_start_is_among_the_failing_and_shows_its_last_line_afte
     t.repo.put("app/all.yaml", [workload(&t, "Deployment", container, volumes)]);
     let app = t.sync("app", WAIT.parse().unwrap());
     t.tool("kubectl", &["exec", "deployment/web", "--", "touch", "/v/stop"]).ok();
-    wait_printed(&t, &["get", "--failing"], &["exited with code 5", "1 progressing"]);
-    wait_printed(&t, &["get", "app"], &["Unhealthy:", "it is over"]);
+    t.cli(&["get", "--failing"]).wait_printed(&["exited with code 5", "1 progressing"]);
+    t.cli(&["get", "app"]).wait_printed(&["Unhealthy:", "it is over"]);
     assert_eq!(condition(&app.get(), "Ready")["status"], "True");
 }
 
@@ -122,7 +122,7 @@ fn crash_of_a_parent_is_not_hidden_by_a_child_that_waits_for_it() {
     let web = deployment(&t, merged(script("echo no $(echo luck); exit 2"), never));
     let child = t.kustomization("child", json!({"dependsOn": [{"name": "app"}]}));
     assert_named(&t, &[web, child], "Warning", &["exited with code 2"], &["no luck"]);
-    wait_printed(&t, &["get", "child"], &[&format!("Root cause: {}/app\n", t.ns), "no luck"]);
+    t.cli(&["get", "child"]).wait_printed(&[&format!("Root cause: {}/app\n", t.ns), "no luck"]);
 }
 
 #[test]
@@ -226,9 +226,9 @@ fn crash_is_found_through_a_chain_and_where_nothing_waits_for_health() {
     t.create("parent", WAIT.parse().unwrap());
     t.create("last", json!({"dependsOn": [{"name": "parent"}]}));
     let chain = format!("Root cause: {0}/parent -> {0}/app", t.ns);
-    wait_printed(&t, &["get", "last"], &[&chain, "setup exited with code 7", "out of luck"]);
+    t.cli(&["get", "last"]).wait_printed(&[&chain, "setup exited with code 7", "out of luck"]);
 
     t.repo.put("parent/all.yaml", [t.kustomization("app", json!({}))]);
     t.object("Kustomization", "last").wait_applied(&t.push());
-    wait_printed(&t, &["get", "app"], &["True", "out of luck"]);
+    t.cli(&["get", "app"]).wait_printed(&["True", "out of luck"]);
 }

@@ -31,9 +31,9 @@ fn hook_that_cannot_start_then_fails_then_succeeds_says_why_each_time() {
 
     commit(script("echo column $(echo exists); exit 4"));
     assert_contains(&app.wait_failed("HookFailed"), &["Pod migrate-", "exited with code 4"]);
-    wait_printed(&t, &["get", "app"], &["hook-failed", "column exists"]);
+    t.cli(&["get", "app"]).wait_printed(&["hook-failed", "column exists"]);
     let viewer = t.viewer(&["pods", "pods/log", "events"]);
-    wait_printed(&t, &["get", "app", "--kubeconfig", &viewer], &["column exists"]);
+    t.cli(&["get", "app", "--kubeconfig", &viewer]).wait_printed(&["column exists"]);
     assert!(!json!([app.get(), app.events()]).to_string().contains("column exists"));
     assert_contains(&t.cli(&["reconcile", "app"]).run().stdout, &["column exists"]);
     assert!(!t.object("ConfigMap", "a").exists());
@@ -45,7 +45,7 @@ fn hook_that_cannot_start_then_fails_then_succeeds_says_why_each_time() {
     );
     t.repo.put("app/all.yaml", [removed]);
     t.push();
-    wait_printed(&t, &["get", "app"], &["exited with code 5", "it is gone"]);
+    t.cli(&["get", "app"]).wait_printed(&["exited with code 5", "it is gone"]);
 
     app.wait_applied(&commit(script("true")));
     assert_eq!(t.object("Job", "migrate").get()["status"]["succeeded"], 1);

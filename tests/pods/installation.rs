@@ -31,10 +31,10 @@ fn holdfast_upgrades_itself_and_outlives_a_release_that_cannot_start() {
     let first = wait_running(&t, &image_now(&t));
 
     commit_image(&home, "127.0.0.1:1/holdfast:typo");
-    eventually("the cause", || {
-        let printed = t.cluster.holdfast().args(["get", "holdfast", "-n", HOME]).ok();
-        printed.contains("127.0.0.1:1/holdfast:typo cannot be pulled").then_some(()).ok_or(printed)
-    });
+    t.cluster
+        .holdfast()
+        .args(["get", "holdfast", "-n", HOME])
+        .wait_printed(&["127.0.0.1:1/holdfast:typo cannot be pulled"]);
     own.wait_applied(&release(&home, "example.com/holdfast:2"));
     assert_ne!(wait_running(&t, "example.com/holdfast:2"), first);
     t.repo.put("app/a.yaml", [t.config_map("a", "2")]);
@@ -64,12 +64,8 @@ fn plan_drains_the_node_that_holdfast_runs_on_and_a_failed_upgrade_shows_its_las
         let metadata = json!({"name": "os", "namespace": PLANS});
         t.api.apply(&json!({"apiVersion": "upgrade.cattle.io/v1", "kind": "Plan", "metadata": metadata, "spec": spec}))
     };
-    let printed = |parts: &[&str]| {
-        eventually(&format!("{parts:?}"), || {
-            let printed = t.cluster.holdfast().args(["get", "os", "-n", PLANS]).ok();
-            parts.iter().all(|part| printed.contains(part)).then_some(()).ok_or(printed)
-        })
-    };
+    let printed =
+        |parts: &[&str]| t.cluster.holdfast().args(["get", "os", "-n", PLANS]).wait_printed(parts);
 
     let os = plan("1", "true");
     os.wait_event("Warning", &["CreateContainerConfigError", "secret \"absent\" not found"]);

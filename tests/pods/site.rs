@@ -90,12 +90,3 @@ pub fn workload(t: &Scenario, kind: &str, container: Value, pod: Value) -> Value
     let container = merged(script("sleep infinity"), container);
     merged(t.workload(kind, "web", container), json!({"spec": {"template": {"spec": pod}}}))
 }
-
-/// Waits until a command prints all the parts, and returns what it printed.
-#[track_caller]
-pub fn wait_printed(t: &Scenario, arguments: &[&str], parts: &[&str]) -> String {
-    eventually(&format!("holdfast {arguments:?} to print {parts:?}"), || {
-        let printed = t.cli(arguments).ok();
-        if parts.iter().all(|part| printed.contains(part)) { Ok(printed) } else { Err(printed) }
-    })
-}

@@ -36,7 +36,7 @@ pub fn describe(page: &mut Page, summaries: &[Summary]) {
         page.field("Version", summary.version.as_deref().unwrap_or("not known yet"), Tone::Plain);
         page.field("State", &state, Tone::Plain);
         match summary.nodes.as_slice() {
-            [] if !summary.causes.unread.is_empty() => {}
+            [] if summary.are_nodes_hidden => {}
             [] => page.say("It selects no node."),
             nodes => page.table(
                 &["NODE", "VERSION", "STATUS", "STAGE", "NOTES"],

@@ -69,6 +69,15 @@ pub trait Run {
         output.stdout
     }
 
+    /// Runs it until it prints all the parts, and returns what it printed.
+    #[track_caller]
+    fn wait_printed(&mut self, parts: &[&str]) -> String {
+        eventually(&format!("a command to print {parts:?}"), || {
+            let printed = self.ok();
+            if parts.iter().all(|part| printed.contains(part)) { Ok(printed) } else { Err(printed) }
+        })
+    }
+
     /// It must fail. Returns its standard error.
     #[track_caller]
     fn fails(&mut self) -> String {
