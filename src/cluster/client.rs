@@ -82,6 +82,19 @@ pub(super) struct PageMeta {
     pub r#continue: String,
 }
 
+impl Page {
+    fn into_items(self, resource: &Resource) -> impl Iterator<Item = Value> {
+        self.items.into_iter().flatten().filter(Value::is_object).map(|mut item| {
+            // The items of a built-in kind come without.
+            if item["kind"].is_null() {
+                (item["apiVersion"], item["kind"]) =
+                    (json!(resource.api_version()), json!(resource.kind));
+            }
+            item
+        })
+    }
+}
+
 /// A request that can be sent more than once.
 pub(super) struct Call {
     method: Method,
@@ -146,6 +159,10 @@ impl Filter {
         let namespace = if resource.namespaced { self.namespace.as_str() } else { "" };
         let call = Call::get(resource.path(namespace)?);
         Ok(call.query("labelSelector", &self.labels).query("fieldSelector", &self.fields))
+    }
+
+    fn list(&self, resource: &Resource) -> Result<Call, Error> {
+        Ok(self.call(resource)?.accept(if self.metadata_only { METADATA_LIST } else { JSON }))
     }
 
     pub(super) fn watch(&self, resource: &Resource) -> Result<Call, Error> {
@@ -237,20 +254,27 @@ impl Client {
     pub async fn list(&self, resource: &Resource, filter: &Filter) -> Result<Vec<Value>, Error> {
         let (mut items, mut next) = (Vec::new(), String::new());
         loop {
-            let page = self.page(resource, filter, &next).await?;
-            for mut item in page.items.into_iter().flatten().filter(Value::is_object) {
-                // The items of a built-in kind come without.
-                if item["kind"].is_null() {
-                    (item["apiVersion"], item["kind"]) =
-                        (json!(resource.api_version()), json!(resource.kind));
-                }
-                items.push(item);
-            }
-            next = page.metadata.r#continue;
+            let mut page = self.page(resource, filter, &next).await?;
+            next = std::mem::take(&mut page.metadata.r#continue);
+            items.extend(page.into_items(resource));
             if next.is_empty() {
                 return Ok(items);
             }
         }
+    }
+
+    /// For a person to look at. More than a page comes from the server's cache, which can be a moment
+    /// behind, and is several times as fast where etcd is too old for the server to use it anyway.
+    pub async fn list_to_show(
+        &self,
+        resource: &Resource,
+        filter: &Filter,
+    ) -> Result<Vec<Value>, Error> {
+        let mut page = self.page(resource, filter, "").await?;
+        if !page.metadata.r#continue.is_empty() {
+            page = self.json(filter.list(resource)?.query("resourceVersion", "0")).await?;
+        }
+        Ok(page.into_items(resource).collect())
     }
 
     pub(super) async fn page(
@@ -259,8 +283,7 @@ impl Client {
         filter: &Filter,
         next: &str,
     ) -> Result<Page, Error> {
-        let call = filter.call(resource)?.query("limit", PAGE_SIZE).query("continue", next);
-        self.json(call.accept(if filter.metadata_only { METADATA_LIST } else { JSON })).await
+        self.json(filter.list(resource)?.query("limit", PAGE_SIZE).query("continue", next)).await
     }
 
     /// Server-side apply, which takes the fields that another manager holds.

@@ -142,7 +142,7 @@ impl View<'_> {
         let (client, filter) = (self.client, Filter::default().within(namespace));
         let kind = Resource::of::<Kustomization>();
         let (objects, records, migrations, sets) = tokio::join!(
-            client.list(&kind, &filter),
+            client.list_to_show(&kind, &filter),
             self.records(namespace),
             Migrations::read(client),
             self.sets(namespace)

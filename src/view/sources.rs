@@ -47,7 +47,7 @@ impl View<'_> {
         let list = |(kind, namespace): (SourceKind, String)| async move {
             let found = self
                 .client
-                .list(&source::resource(kind), &Filter::default().within(&namespace))
+                .list_to_show(&source::resource(kind), &Filter::default().within(&namespace))
                 .await;
             let found = self.or_warn("Sources", &namespace, found);
             found.iter().map(|object| Source::of(kind, object)).collect::<Vec<_>>()

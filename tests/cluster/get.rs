@@ -273,3 +273,11 @@ fn a_viewer_without_nodes_and_sets_gets_the_rest_and_a_line_for_each() {
     let warnings = t.cli(&["get", "--kubeconfig", &viewer]).run().stderr;
     assert_contains(&warnings, &["KustomizationSets in the namespace"]);
 }
+
+#[test]
+fn more_than_a_page_of_kustomizations_is_shown_whole() {
+    let t = Scenario::sharded();
+    let all: Vec<_> = (0..260).map(|n| t.create(&format!("app{n}"), json!({}))).collect();
+    t.cli(&["get"]).wait_printed(&["260 Kustomizations", "app99 "]);
+    all.iter().for_each(Object::delete);
+}
