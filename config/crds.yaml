@@ -177,6 +177,8 @@ spec:
           status:
             default:
               observedGeneration: -1
+            description: The status of every kind. Each has only some of these fields
+              in its CRD.
             properties:
               artifact:
                 description: The last good revision.
@@ -315,6 +317,1398 @@ spec:
                   type: string
                 type: array
               sourceVerificationMode:
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  labels:
+    app.kubernetes.io/part-of: holdfast
+  name: ocirepositories.source.toolkit.fluxcd.io
+spec:
+  group: source.toolkit.fluxcd.io
+  names:
+    categories:
+    - all
+    - fluxcd
+    - fluxcd-sources
+    kind: OCIRepository
+    listKind: OCIRepositoryList
+    plural: ocirepositories
+    shortNames:
+    - ocirepo
+    singular: ocirepository
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.url
+      name: URL
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A custom resource that holdfast serves.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: An artifact in a registry.
+            properties:
+              certSecretRef:
+                description: The Secret that holds an authority to trust, or a client
+                  certificate.
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              ignore:
+                description: Files to leave out, in the form of .gitignore.
+                type: string
+              insecure:
+                description: Allow plain HTTP and, without certSecretRef, any certificate.
+                type: boolean
+              interval:
+                description: How often to ask for a new revision.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              layerSelector:
+                description: Which layer is the artifact. The default is the first.
+                properties:
+                  mediaType:
+                    type: string
+                  operation:
+                    description: Whether to unpack it and leave out ignored files,
+                      which is the default, or to keep its bytes.
+                    enum:
+                    - extract
+                    - copy
+                    type: string
+                type: object
+              provider:
+                default: generic
+                description: Who issues the credentials.
+                enum:
+                - generic
+                - aws
+                - azure
+                - gcp
+                type: string
+              proxySecretRef:
+                description: The Secret that holds a proxy's address and credentials.
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              ref:
+                description: The revision to follow. The default is the tag latest.
+                properties:
+                  digest:
+                    type: string
+                  semver:
+                    description: 'A range of versions: the highest tag in it is used.'
+                    type: string
+                  semverFilter:
+                    description: A regular expression that those tags must match.
+                    type: string
+                  tag:
+                    type: string
+                type: object
+              secretRef:
+                description: The Secret that holds a Docker config.
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              serviceAccountName:
+                description: The account whose imagePullSecrets hold more.
+                type: string
+              suspend:
+                description: Stay at the current revision.
+                type: boolean
+              timeout:
+                default: 60s
+                description: How long one poll and fetch may take.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m))+$
+                type: string
+              url:
+                description: The repository's address, with no tag.
+                pattern: ^oci://.*$
+                type: string
+              verify:
+                description: Whose signature an artifact in a registry must have.
+                properties:
+                  matchOIDCIdentity:
+                    description: Who may have made a keyless signature. One match
+                      is enough.
+                    items:
+                      properties:
+                        issuer:
+                          description: A regular expression.
+                          type: string
+                        subject:
+                          description: A regular expression.
+                          type: string
+                      required:
+                      - issuer
+                      - subject
+                      type: object
+                    type: array
+                  provider:
+                    default: cosign
+                    enum:
+                    - cosign
+                    - notation
+                    type: string
+                  secretRef:
+                    description: The Secret whose keys that end in .pub are trusted.
+                      Without it, signatures are keyless.
+                    properties:
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  trustedRootSecretRef:
+                    description: The Secret whose trusted_root.json replaces Sigstore's
+                      public root.
+                    properties:
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - provider
+                type: object
+            required:
+            - interval
+            - url
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: The status of every kind. Each has only some of these fields
+              in its CRD.
+            properties:
+              artifact:
+                description: The last good revision.
+                properties:
+                  digest:
+                    pattern: ^[a-z0-9]+(?:[.+_-][a-z0-9]+)*:[a-zA-Z0-9=_-]+$
+                    type: string
+                  lastUpdateTime:
+                    format: date-time
+                    type: string
+                  metadata:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  path:
+                    type: string
+                  revision:
+                    type: string
+                  size:
+                    format: int64
+                    type: integer
+                  url:
+                    type: string
+                required:
+                - digest
+                - lastUpdateTime
+                - path
+                - revision
+                - url
+                type: object
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this condition
+                        describes.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              lastHandledReconcileAt:
+                description: The last value of reconcile.fluxcd.io/requestedAt that
+                  was acted on.
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+              observedIgnore:
+                type: string
+              observedLayerSelector:
+                description: Which layer is the artifact. The default is the first.
+                properties:
+                  mediaType:
+                    type: string
+                  operation:
+                    description: Whether to unpack it and leave out ignored files,
+                      which is the default, or to keep its bytes.
+                    enum:
+                    - extract
+                    - copy
+                    type: string
+                type: object
+              url:
+                description: Where the artifact is served.
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  labels:
+    app.kubernetes.io/part-of: holdfast
+  name: helmrepositories.source.toolkit.fluxcd.io
+spec:
+  group: source.toolkit.fluxcd.io
+  names:
+    categories:
+    - all
+    - fluxcd
+    - fluxcd-sources
+    kind: HelmRepository
+    listKind: HelmRepositoryList
+    plural: helmrepositories
+    shortNames:
+    - helmrepo
+    singular: helmrepository
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.url
+      name: URL
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A custom resource that holdfast serves.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: A repository of charts.
+            properties:
+              accessFrom:
+                description: It has no effect.
+                properties:
+                  namespaceSelectors:
+                    items:
+                      properties:
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                    type: array
+                required:
+                - namespaceSelectors
+                type: object
+              certSecretRef:
+                description: The Secret that holds an authority to trust, or a client
+                  certificate.
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              insecure:
+                description: Allow plain HTTP to a registry.
+                type: boolean
+              interval:
+                description: How often to ask for a new index.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              passCredentials:
+                description: Send them also to another host that the index names.
+                type: boolean
+              provider:
+                default: generic
+                description: Who issues the credentials.
+                enum:
+                - generic
+                - aws
+                - azure
+                - gcp
+                type: string
+              secretRef:
+                description: The Secret that holds the credentials.
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              suspend:
+                description: Stay at the current revision.
+                type: boolean
+              timeout:
+                description: How long one poll and fetch may take.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m))+$
+                type: string
+              type:
+                description: With oci, it is only an address and a login, and has
+                  no artifact.
+                enum:
+                - default
+                - oci
+                type: string
+              url:
+                pattern: ^(http|https|oci)://.*$
+                type: string
+            required:
+            - url
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: The status of every kind. Each has only some of these fields
+              in its CRD.
+            properties:
+              artifact:
+                description: The last good revision.
+                properties:
+                  digest:
+                    pattern: ^[a-z0-9]+(?:[.+_-][a-z0-9]+)*:[a-zA-Z0-9=_-]+$
+                    type: string
+                  lastUpdateTime:
+                    format: date-time
+                    type: string
+                  metadata:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  path:
+                    type: string
+                  revision:
+                    type: string
+                  size:
+                    format: int64
+                    type: integer
+                  url:
+                    type: string
+                required:
+                - digest
+                - lastUpdateTime
+                - path
+                - revision
+                - url
+                type: object
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this condition
+                        describes.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              lastHandledReconcileAt:
+                description: The last value of reconcile.fluxcd.io/requestedAt that
+                  was acted on.
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+              url:
+                description: Where the artifact is served.
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  labels:
+    app.kubernetes.io/part-of: holdfast
+  name: helmcharts.source.toolkit.fluxcd.io
+spec:
+  group: source.toolkit.fluxcd.io
+  names:
+    categories:
+    - all
+    - fluxcd
+    - fluxcd-sources
+    kind: HelmChart
+    listKind: HelmChartList
+    plural: helmcharts
+    shortNames:
+    - hc
+    singular: helmchart
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.chart
+      name: Chart
+      type: string
+    - jsonPath: .spec.version
+      name: Version
+      type: string
+    - jsonPath: .spec.sourceRef.kind
+      name: Source Kind
+      type: string
+    - jsonPath: .spec.sourceRef.name
+      name: Source Name
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A custom resource that holdfast serves.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: One chart of a repository, of Git or of a bucket.
+            properties:
+              chart:
+                description: Its name in a repository, or else the path of its folder
+                  or archive.
+                type: string
+              ignoreMissingValuesFiles:
+                type: boolean
+              interval:
+                description: How often to look for a new version.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              reconcileStrategy:
+                default: ChartVersion
+                description: 'What makes a new artifact: a new version of the chart,
+                  or any new revision of the source.'
+                enum:
+                - ChartVersion
+                - Revision
+                type: string
+              sourceRef:
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    enum:
+                    - HelmRepository
+                    - GitRepository
+                    - Bucket
+                    type: string
+                  name:
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              suspend:
+                description: Stay at the current revision.
+                type: boolean
+              valuesFiles:
+                description: They are merged in order, and replace the chart's values.yaml.
+                items:
+                  type: string
+                type: array
+              verify:
+                description: Whose signature an artifact in a registry must have.
+                properties:
+                  matchOIDCIdentity:
+                    description: Who may have made a keyless signature. One match
+                      is enough.
+                    items:
+                      properties:
+                        issuer:
+                          description: A regular expression.
+                          type: string
+                        subject:
+                          description: A regular expression.
+                          type: string
+                      required:
+                      - issuer
+                      - subject
+                      type: object
+                    type: array
+                  provider:
+                    default: cosign
+                    enum:
+                    - cosign
+                    - notation
+                    type: string
+                  secretRef:
+                    description: The Secret whose keys that end in .pub are trusted.
+                      Without it, signatures are keyless.
+                    properties:
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - provider
+                type: object
+              version:
+                default: '*'
+                description: A version or a range. It counts only for a repository.
+                type: string
+            required:
+            - chart
+            - interval
+            - sourceRef
+            type: object
+            x-kubernetes-validations:
+            - message: verify needs a HelmRepository as the source
+              rule: '!has(self.verify) || self.sourceRef.kind == ''HelmRepository'''
+          status:
+            default:
+              observedGeneration: -1
+            description: The status of every kind. Each has only some of these fields
+              in its CRD.
+            properties:
+              artifact:
+                description: The last good revision.
+                properties:
+                  digest:
+                    pattern: ^[a-z0-9]+(?:[.+_-][a-z0-9]+)*:[a-zA-Z0-9=_-]+$
+                    type: string
+                  lastUpdateTime:
+                    format: date-time
+                    type: string
+                  metadata:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  path:
+                    type: string
+                  revision:
+                    type: string
+                  size:
+                    format: int64
+                    type: integer
+                  url:
+                    type: string
+                required:
+                - digest
+                - lastUpdateTime
+                - path
+                - revision
+                - url
+                type: object
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this condition
+                        describes.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              lastHandledReconcileAt:
+                description: The last value of reconcile.fluxcd.io/requestedAt that
+                  was acted on.
+                type: string
+              observedChartName:
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+              observedSourceArtifactRevision:
+                type: string
+              observedValuesFiles:
+                items:
+                  type: string
+                type: array
+              url:
+                description: Where the artifact is served.
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  labels:
+    app.kubernetes.io/part-of: holdfast
+  name: buckets.source.toolkit.fluxcd.io
+spec:
+  group: source.toolkit.fluxcd.io
+  names:
+    categories:
+    - all
+    - fluxcd
+    - fluxcd-sources
+    kind: Bucket
+    listKind: BucketList
+    plural: buckets
+    singular: bucket
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.endpoint
+      name: Endpoint
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A custom resource that holdfast serves.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The objects of a bucket.
+            properties:
+              bucketName:
+                type: string
+              certSecretRef:
+                description: The Secret that holds an authority to trust, or a client
+                  certificate.
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              endpoint:
+                description: The server's host and port, with no scheme.
+                type: string
+              ignore:
+                description: Files to leave out, in the form of .gitignore.
+                type: string
+              insecure:
+                description: Use plain HTTP.
+                type: boolean
+              interval:
+                description: How often to ask for a new revision.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              prefix:
+                description: Take only the keys that begin with this.
+                type: string
+              provider:
+                default: generic
+                description: Who issues the credentials.
+                enum:
+                - generic
+                - aws
+                - gcp
+                - azure
+                type: string
+              proxySecretRef:
+                description: The Secret that holds a proxy's address and credentials.
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              region:
+                type: string
+              secretRef:
+                description: The Secret that holds accesskey and secretkey.
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              serviceAccountName:
+                description: The account for a cloud's workload identity.
+                type: string
+              sts:
+                description: A service that issues temporary credentials.
+                properties:
+                  certSecretRef:
+                    description: Names an object in the same namespace.
+                    properties:
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  endpoint:
+                    pattern: ^(http|https)://.*$
+                    type: string
+                  provider:
+                    enum:
+                    - aws
+                    - ldap
+                    type: string
+                  secretRef:
+                    description: Names an object in the same namespace.
+                    properties:
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - endpoint
+                - provider
+                type: object
+              suspend:
+                description: Stay at the current revision.
+                type: boolean
+              timeout:
+                default: 60s
+                description: How long one poll and fetch may take.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m))+$
+                type: string
+            required:
+            - bucketName
+            - endpoint
+            - interval
+            type: object
+            x-kubernetes-validations:
+            - message: sts.provider must be aws with the provider aws, or ldap with
+                the provider generic
+              rule: '!has(self.sts) || [self.provider, self.sts.provider] in [[''aws'',
+                ''aws''], [''generic'', ''ldap'']]'
+            - message: the sts provider aws takes no secretRef and no certSecretRef
+              rule: '!has(self.sts) || self.sts.provider != ''aws'' || !(has(self.sts.secretRef)
+                || has(self.sts.certSecretRef))'
+            - message: serviceAccountName needs a cloud's provider, and no secretRef
+              rule: '!has(self.serviceAccountName) || (self.provider != ''generic''
+                && !has(self.secretRef))'
+          status:
+            default:
+              observedGeneration: -1
+            description: The status of every kind. Each has only some of these fields
+              in its CRD.
+            properties:
+              artifact:
+                description: The last good revision.
+                properties:
+                  digest:
+                    pattern: ^[a-z0-9]+(?:[.+_-][a-z0-9]+)*:[a-zA-Z0-9=_-]+$
+                    type: string
+                  lastUpdateTime:
+                    format: date-time
+                    type: string
+                  metadata:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  path:
+                    type: string
+                  revision:
+                    type: string
+                  size:
+                    format: int64
+                    type: integer
+                  url:
+                    type: string
+                required:
+                - digest
+                - lastUpdateTime
+                - path
+                - revision
+                - url
+                type: object
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this condition
+                        describes.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              lastHandledReconcileAt:
+                description: The last value of reconcile.fluxcd.io/requestedAt that
+                  was acted on.
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+              observedIgnore:
+                type: string
+              url:
+                description: Where the artifact is served.
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  labels:
+    app.kubernetes.io/part-of: holdfast
+  name: externalartifacts.source.toolkit.fluxcd.io
+spec:
+  group: source.toolkit.fluxcd.io
+  names:
+    categories:
+    - all
+    - fluxcd
+    - fluxcd-sources
+    kind: ExternalArtifact
+    listKind: ExternalArtifactList
+    plural: externalartifacts
+    shortNames:
+    - ea
+    singular: externalartifact
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.sourceRef.name
+      name: Source
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A custom resource that holdfast serves.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: An artifact that an ArtifactGenerator or some other controller
+              makes.
+            properties:
+              sourceRef:
+                description: The object that it is made for.
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+            type: object
+          status:
+            description: The status of every kind. Each has only some of these fields
+              in its CRD.
+            properties:
+              artifact:
+                description: The last good revision.
+                properties:
+                  digest:
+                    pattern: ^[a-z0-9]+(?:[.+_-][a-z0-9]+)*:[a-zA-Z0-9=_-]+$
+                    type: string
+                  lastUpdateTime:
+                    format: date-time
+                    type: string
+                  metadata:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  path:
+                    type: string
+                  revision:
+                    type: string
+                  size:
+                    format: int64
+                    type: integer
+                  url:
+                    type: string
+                required:
+                - digest
+                - lastUpdateTime
+                - path
+                - revision
+                - url
+                type: object
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this condition
+                        describes.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  labels:
+    app.kubernetes.io/part-of: holdfast
+  name: artifactgenerators.source.extensions.fluxcd.io
+spec:
+  group: source.extensions.fluxcd.io
+  names:
+    categories:
+    - all
+    - fluxcd
+    - fluxcd-sources
+    kind: ArtifactGenerator
+    listKind: ArtifactGeneratorList
+    plural: artifactgenerators
+    shortNames:
+    - ag
+    singular: artifactgenerator
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: A custom resource that holdfast serves.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Makes ExternalArtifacts of the files of other sources.
+            properties:
+              artifacts:
+                items:
+                  properties:
+                    copy:
+                      description: They are carried out in order.
+                      items:
+                        properties:
+                          exclude:
+                            description: Globs of what to leave out.
+                            items:
+                              type: string
+                            maxItems: 100
+                            type: array
+                          from:
+                            description: A file, a folder or a glob, such as @repo/apps/**.
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^@([a-z0-9]([a-z0-9_-]*[a-z0-9])?)/(.*)$
+                            type: string
+                          strategy:
+                            description: Whether to replace a file, merge YAML into
+                              it, or unpack a tarball.
+                            enum:
+                            - Overwrite
+                            - Merge
+                            - Extract
+                            type: string
+                          to:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^@(artifact)/(.*)$
+                            type: string
+                        required:
+                        - from
+                        - to
+                        type: object
+                      minItems: 1
+                      type: array
+                    name:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    originRevision:
+                      description: The source whose origin revision it carries.
+                      maxLength: 64
+                      pattern: ^@([a-z0-9]([a-z0-9_-]*[a-z0-9])?)$
+                      type: string
+                    revision:
+                      description: The source whose revision it takes. The default
+                        is a digest of its files.
+                      maxLength: 64
+                      pattern: ^@([a-z0-9]([a-z0-9_-]*[a-z0-9])?)$
+                      type: string
+                  required:
+                  - copy
+                  - name
+                  type: object
+                maxItems: 1000
+                minItems: 1
+                type: array
+              commonMetadata:
+                description: For each ExternalArtifact.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              pathPattern:
+                description: Such as @repo/apps/{app}. The artifacts are made for
+                  each folder that matches, with {app} filled in.
+                maxLength: 1024
+                pattern: ^@([a-z0-9]([a-z0-9_-]*[a-z0-9])?)/(.*)$
+                type: string
+              sources:
+                items:
+                  properties:
+                    alias:
+                      description: What the other fields call it, after an @.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([a-z0-9_-]*[a-z0-9])?$
+                      type: string
+                    kind:
+                      enum:
+                      - Bucket
+                      - GitRepository
+                      - OCIRepository
+                      - HelmChart
+                      - ExternalArtifact
+                      type: string
+                    name:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                      type: string
+                    namespace:
+                      description: The default is the generator's own.
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - alias
+                  - kind
+                  - name
+                  type: object
+                maxItems: 1000
+                minItems: 1
+                type: array
+            required:
+            - artifacts
+            - sources
+            type: object
+            x-kubernetes-validations:
+            - message: without a pathPattern, the name of each artifact must be a
+                name for an object
+              rule: (has(self.pathPattern) && self.pathPattern != '') || self.artifacts.all(it,
+                it.name.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'))
+          status:
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this condition
+                        describes.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              inventory:
+                items:
+                  properties:
+                    digest:
+                      type: string
+                    filename:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                  required:
+                  - digest
+                  - filename
+                  - name
+                  - namespace
+                  type: object
+                type: array
+              lastHandledReconcileAt:
+                description: The last value of reconcile.fluxcd.io/requestedAt that
+                  was acted on.
+                type: string
+              observedSourcesDigest:
                 type: string
             type: object
         type: object

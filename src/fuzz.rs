@@ -13,12 +13,12 @@ use serde_json::json;
 
 use crate::artifact::Store;
 use crate::git::pack::unpack;
-use crate::git::range::{Range, version_of};
 use crate::helm::release::Release;
 use crate::kustomize::{Budget, Decryptor as _, Substitution, expand};
 use crate::manifest::yaml::{self as format, Dialect};
 use crate::net::Deadline;
 use crate::sops::Keys;
+use crate::version::{Range, version_of};
 
 /// Whatever loads can be printed.
 pub fn yaml(data: &[u8]) {

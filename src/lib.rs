@@ -7,6 +7,8 @@
 // Pure: no I/O, no async, no clock.
 mod manifest;
 
+mod version;
+
 mod tree;
 
 mod health;
@@ -33,6 +35,10 @@ mod artifact;
 mod git;
 
 mod helm;
+
+mod oci;
+
+mod s3;
 
 mod sops;
 

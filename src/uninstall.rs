@@ -9,11 +9,11 @@ use chrono::Utc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::{FINALIZER, GitRepository, Kind, Kustomization};
+use crate::api::{ArtifactGenerator, FINALIZER, Kind, Kustomization, source};
 use crate::changeset::deletion::Candidate;
 use crate::changeset::{Live, Permit};
 use crate::cluster::lease::{
-    HOLDER_PREFIX, KUSTOMIZE_CONTROLLER, LEASE, OtherController, SOURCE_CONTROLLER,
+    HOLDER_PREFIX, KUSTOMIZE_CONTROLLER, LEASE, OtherController, SOURCE_CONTROLLER, SOURCE_WATCHER,
 };
 use crate::cluster::{Address, Catalog, Client, Error, Filter, Resource};
 use crate::install::{DEPLOYMENT, NAME, PART_OF, VERSION_MARK, is_foreign};
@@ -120,7 +120,9 @@ impl Planner<'_> {
             let seen = Meta::deserialize(&object["metadata"])?;
             let mut others = seen.finalizers.clone();
             others.retain(|name| {
-                !name.starts_with(OWN_FINALIZERS) && (is_fluxs || name != FINALIZER)
+                !name.starts_with(OWN_FINALIZERS)
+                    && (is_fluxs
+                        || ![FINALIZER, ArtifactGenerator::FINALIZER].contains(&name.as_str()))
             });
             if others != seen.finalizers {
                 self.push(resource, seen, Action::Unfinalize(others));
@@ -131,9 +133,10 @@ impl Planner<'_> {
 
     /// Flux's finalizer has the same name as ours.
     async fn flux_serves(&self, resource: &Resource) -> bool {
-        let lease = match resource.kind.as_str() {
-            GitRepository::KIND => SOURCE_CONTROLLER,
-            Kustomization::KIND => KUSTOMIZE_CONTROLLER,
+        let lease = match resource.group.as_str() {
+            source::GROUP => SOURCE_CONTROLLER,
+            ArtifactGenerator::GROUP => SOURCE_WATCHER,
+            Kustomization::GROUP => KUSTOMIZE_CONTROLLER,
             _ => return false,
         };
         OtherController::observe_flux(self.client, lease, None).await.is_active()

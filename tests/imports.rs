@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// The modules that decide, and so have no I/O, no async and no clock.
-const PURE: [&str; 5] = ["manifest", "health", "schedule", "changeset", "node_upgrade"];
+const PURE: [&str; 6] = ["manifest", "version", "health", "schedule", "changeset", "node_upgrade"];
 
 /// The path below `src` and the code of each file, bar its comments and tests.
 fn sources() -> Vec<(PathBuf, String)> {

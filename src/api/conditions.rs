@@ -87,6 +87,10 @@ impl Conditions {
         self.set(Self::READY, ConditionStatus::Unknown, Self::PROGRESSING, message, generation);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn remove(&mut self, kind: &str) {
         self.0.retain(|condition| condition.kind != kind);
     }

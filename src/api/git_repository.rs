@@ -1,36 +1,19 @@
 //! `GitRepository` of `source.toolkit.fluxcd.io/v1`.
 
-use std::collections::BTreeMap;
-
-use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Conditions, Interval, Kind, LocalRef, Object};
-use crate::changeset::Pause;
+use super::source::{GROUP, Status};
+use super::{Interval, Kind, LocalRef};
 
 pub struct GitRepository;
 
-impl Object<GitRepository> {
-    /// The pause that is in force, by `spec.suspend` or by annotation.
-    pub fn pause(&self, now: DateTime<Utc>) -> Option<Pause> {
-        Pause::or_suspension(&self.meta, self.is_suspended(), now)
-    }
-
-    pub fn settling_its_pause(&self) -> Option<serde_json::Value> {
-        Pause::settling(&self.meta, self.is_suspended(), || self.digest_bar_suspend())
-    }
-
-    fn is_suspended(&self) -> bool {
-        self.spec.as_ref().is_ok_and(|spec| spec.suspend)
-    }
-}
-
 impl Kind for GitRepository {
-    const GROUP: &str = "source.toolkit.fluxcd.io";
+    const GROUP: &str = GROUP;
     const VERSION: &str = "v1";
     const KIND: &str = "GitRepository";
     const PLURAL: &str = "gitrepositories";
+    const SHORT_NAMES: &[&str] = &["gitrepo"];
     type Spec = Spec;
     type Status = Status;
 }
@@ -74,6 +57,14 @@ pub struct Spec {
     /// The only folders to keep.
     #[serde(default)]
     pub sparse_checkout: Vec<String>,
+}
+
+impl Spec {
+    /// In its usual spelling.
+    pub fn verification_mode(&self) -> Option<VerifyMode> {
+        let mode = self.verify.as_ref()?.mode;
+        Some(mode.filter(|mode| *mode != VerifyMode::LowercaseHead).unwrap_or(VerifyMode::Head))
+    }
 }
 
 /// The first of commit, name, semver, tag and branch that is set decides.
@@ -126,35 +117,4 @@ pub struct Include {
     pub from_path: Option<String>,
     /// Where to put it. The default is the repository's name.
     pub to_path: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Status {
-    pub observed_generation: i64,
-    pub conditions: Conditions,
-    /// The last good revision.
-    pub artifact: Option<ArtifactStatus>,
-    pub included_artifacts: Option<Vec<ArtifactStatus>>,
-    /// The last value of reconcile.fluxcd.io/requestedAt that was acted on.
-    pub last_handled_reconcile_at: Option<String>,
-    pub observed_ignore: Option<String>,
-    pub observed_include: Option<Vec<Include>>,
-    pub observed_recurse_submodules: Option<bool>,
-    pub observed_sparse_checkout: Option<Vec<String>>,
-    pub source_verification_mode: Option<String>,
-}
-
-/// The files of one revision, as a tarball.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ArtifactStatus {
-    pub revision: String,
-    #[schemars(regex(pattern = "^[a-z0-9]+(?:[.+_-][a-z0-9]+)*:[a-zA-Z0-9=_-]+$"))]
-    pub digest: String,
-    pub path: String,
-    pub url: String,
-    pub last_update_time: DateTime<Utc>,
-    pub size: Option<i64>,
-    pub metadata: Option<BTreeMap<String, String>>,
 }

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Conditions, Interval, Kind, LocalRef, Object};
+use super::{Conditions, Interval, Kind, LocalRef, Object, SourceKind};
 use crate::changeset::{self, Pause};
 use crate::health::HealthCheckExpr;
 use crate::kustomize;
@@ -118,17 +118,6 @@ pub struct SourceRef {
     pub name: String,
     /// The default is the Kustomization's own.
     pub namespace: Option<String>,
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-pub enum SourceKind {
-    #[serde(rename = "OCIRepository")]
-    OciRepository,
-    GitRepository,
-    Bucket,
-    ExternalArtifact,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,27 +1,41 @@
 //! The custom resources that holdfast serves. Flux's kinds have exactly their upstream fields.
 
+pub mod artifact_generator;
+pub mod bucket;
 mod commit;
 mod conditions;
 #[cfg(test)]
 mod crd;
 mod duration;
+pub mod external_artifact;
 pub mod git_repository;
+pub mod helm_chart;
+pub mod helm_repository;
 pub mod kustomization;
 pub mod kustomization_set;
 mod object;
+pub mod oci_repository;
 pub mod plan;
 mod selector;
+pub mod source;
 pub mod sync_policy;
 
+pub use artifact_generator::ArtifactGenerator;
+pub use bucket::Bucket;
 pub use commit::Commit;
 pub use conditions::{ConditionStatus, Conditions, shorten};
 pub use duration::Interval;
+pub use external_artifact::ExternalArtifact;
 pub use git_repository::GitRepository;
+pub use helm_chart::HelmChart;
+pub use helm_repository::HelmRepository;
 pub use kustomization::Kustomization;
 pub use kustomization_set::KustomizationSet;
 pub use object::{Kind, LocalRef, Object};
+pub use oci_repository::OciRepository;
 pub use plan::Plan;
 pub use selector::Selector;
+pub use source::{ArtifactStatus, Source, SourceKind};
 pub use sync_policy::SyncPolicy;
 
 /// Holds the deletion of a source or a Kustomization until its controller has cleaned up.

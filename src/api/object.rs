@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::manifest::{Meta, ObjectId};
+use crate::manifest::{Digest, Meta, ObjectId};
 
 /// A namespaced custom resource with a status subresource.
 pub trait Kind: Send + Sync + 'static {
@@ -14,6 +14,7 @@ pub trait Kind: Send + Sync + 'static {
     const KIND: &str;
     const PLURAL: &str;
     const SHORT_NAMES: &[&str] = &[];
+    const FINALIZER: &str = super::FINALIZER;
     type Spec: Clone + PartialEq + Serialize + DeserializeOwned + JsonSchema + Send + Sync;
     type Status: Clone
         + Default
@@ -48,9 +49,11 @@ impl<K: Kind> Object<K> {
     pub fn decode(value: &Value) -> serde_json::Result<Self> {
         let meta = Meta::deserialize(&value["metadata"])?;
         Ok(match Option::<K::Status>::deserialize(&value["status"]) {
-            Ok(status) => {
-                Self { meta, spec: decode_spec(&value["spec"]), status: status.unwrap_or_default() }
-            }
+            Ok(status) => Self {
+                meta,
+                spec: decode_spec(value.get("spec").unwrap_or(&serde_json::json!({}))),
+                status: status.unwrap_or_default(),
+            },
             Err(error) => {
                 Self { meta, spec: Err(format!("status: {error}")), status: K::Status::default() }
             }
@@ -63,14 +66,18 @@ impl<K: Kind> Object<K> {
     }
 
     pub fn digest_bar_suspend(&self) -> String {
-        let mut spec = serde_json::json!(self.spec.as_ref().ok());
-        spec.as_object_mut().map(|fields| fields.remove("suspend"));
-        crate::manifest::Digest::of(spec.to_string()).short()
+        digest_bar_suspend(&self.spec)
     }
 
     pub fn id(&self) -> ObjectId {
         ObjectId::new(K::GROUP, K::KIND, &self.meta.namespace, &self.meta.name)
     }
+}
+
+pub(super) fn digest_bar_suspend(spec: &Result<impl Serialize, String>) -> String {
+    let mut spec = serde_json::json!(spec.as_ref().ok());
+    spec.as_object_mut().map(|fields| fields.remove("suspend"));
+    Digest::of(spec.to_string()).short()
 }
 
 /// A newer CRD can carry fields that this release does not know: they are refused, never ignored.

@@ -152,6 +152,47 @@ impl Files {
         Ok(())
     }
 
+    /// Each file with its path, in order. Symlinks are left out, as in a tarball.
+    pub fn all(&self) -> Vec<(String, Object)> {
+        let mut found = Vec::new();
+        self.collect("", &mut found);
+        found
+    }
+
+    fn collect(&self, folder: &str, found: &mut Vec<(String, Object)>) {
+        for (name, node) in self.entries() {
+            match node {
+                Node::Folder(inner) => inner.collect(&path::child(folder, name), found),
+                Node::File(it) | Node::Executable(it) => {
+                    found.push((path::child(folder, name), it.clone()))
+                }
+                Node::Symlink(_) => {}
+            }
+        }
+    }
+
+    /// The content of the file at a clean path, if there is one.
+    pub fn load(&self, path: &str, most_mib: u64) -> Result<Option<Vec<u8>>, Error> {
+        match self.find(path) {
+            Some(Node::File(it) | Node::Executable(it)) if it.size() > most_mib << 20 => {
+                Err(Error::too_large(path, most_mib))
+            }
+            Some(Node::File(it) | Node::Executable(it)) => Ok(Some(it.load(u64::MAX)?)),
+            _ => Ok(None),
+        }
+    }
+
+    /// Equal for folders that pack alike. It reads no file.
+    pub fn identity(&self) -> Digest {
+        let part = |(name, node): (&str, &Node)| match node {
+            Node::Folder(inner) => format!("{name}/{}", inner.identity()),
+            Node::File(it) => format!("{name}/{}", it.id),
+            Node::Executable(it) => format!("{name}/x{}", it.id),
+            Node::Symlink(_) => String::new(),
+        };
+        Digest::of_parts(self.entries().map(part).filter(|part| !part.is_empty()))
+    }
+
     /// What `view`, a filter over these files, lets through.
     pub fn visible_in(&self, view: &dyn Tree) -> Result<Self, Error> {
         self.visible_at("", view)

@@ -15,6 +15,7 @@ use flate2::Crc;
 use gix::ObjectId as Id;
 use gix::objs::Kind;
 
+use super::Node;
 use crate::net::{Deadline, Error};
 
 pub const HASH: gix::hash::Kind = gix::hash::Kind::Sha1;
@@ -217,6 +218,10 @@ impl Store {
         deadline: &Deadline,
     ) -> Result<Object, Error> {
         self.write(Kind::Blob, size, content, deadline)
+    }
+
+    pub fn write_file(&mut self, content: &[u8], deadline: &Deadline) -> Result<Node, Error> {
+        self.write_blob(content.len() as u64, content, deadline).map(Node::File)
     }
 
     /// Reads `content` to its end, which must come after `size` bytes.

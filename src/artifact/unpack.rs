@@ -1,53 +1,37 @@
 use std::cell::Cell;
-use std::io::{self, Read, Seek};
-use std::path::Path;
+use std::io::{self, Read};
 
-use aws_lc_rs::digest::{SHA256, SHA384, SHA512};
 use flate2::read::MultiGzDecoder;
 use tar::{Archive, EntryType};
 
-use super::{Budget, Files, Hashed, Node, Store, clean_path};
-use crate::net::{self, Access, Deadline, Error, Remote};
+use super::{Budget, Files, Node, Store, clean_path};
+use crate::net::{Deadline, Error};
 
-const MOST_GIB_PACKED: u64 = 1;
-const MOST_GIB_UNPACKED: u64 = 4;
+pub const MOST_MIB_PACKED: u64 = 1 << 10;
+pub const MOST_MIB_UNPACKED: u64 = 4 << 10;
 /// The tar crate holds a long name or an extended header in memory, whatever its size.
 const LONGEST_HEADER: u64 = 1 << 20;
 
-/// The files of the tarball at `url`. Nothing is unpacked before `digest` has proved right.
-pub fn download(
-    url: &str,
-    digest: &str,
-    folder: &Path,
+/// The files of a gzipped tarball.
+pub fn unpack(
+    tarball: impl Read,
+    most_mib: u64,
+    store: &mut Store,
     deadline: &Deadline,
 ) -> Result<Files, Error> {
-    let (algorithm, expected) = match digest.split_once(':') {
-        Some(("sha256", hex)) => (&SHA256, hex),
-        Some(("sha384", hex)) => (&SHA384, hex),
-        Some(("sha512", hex)) => (&SHA512, hex),
-        _ => {
-            return Err(Error::Invalid(format!(
-                "the digest {digest:?} is not sha256, sha384 or sha512"
-            )));
-        }
-    };
-    let (remote, mut store) = (Remote::new(url, Access::default())?, Store::temporary(folder)?);
-    let mut tarball = Hashed::new(tempfile::tempfile_in(folder)?, algorithm);
-    let limit = MOST_GIB_PACKED << 30;
-    net::download(&remote, deadline)
-        .and_then(|body| Ok(io::copy(&mut body.take(limit + 1), &mut tarball)?))
-        .map_err(|error| error.within(&remote.to_string()))?;
-    if tarball.size > limit {
-        return Err(Error::TooLarge(format!("the tarball is larger than {MOST_GIB_PACKED} GiB")));
-    }
-    if !tarball.hex().eq_ignore_ascii_case(expected) {
-        return Err(Error::Unverified(format!("the tarball does not have the digest {digest}")));
-    }
-    tarball.inner.rewind()?;
-    unpack(MultiGzDecoder::new(tarball.inner), &mut store, deadline)
+    let mut tar = MultiGzDecoder::new(tarball);
+    let files = untar(&mut tar, most_mib, store, deadline)?;
+    // Only gzip's last bytes tell that no entry is missing.
+    io::copy(&mut tar.take(LONGEST_HEADER), &mut io::sink())?;
+    Ok(files)
 }
 
-fn unpack(tar: impl Read, store: &mut Store, deadline: &Deadline) -> Result<Files, Error> {
+fn untar(
+    tar: impl Read,
+    most_mib: u64,
+    store: &mut Store,
+    deadline: &Deadline,
+) -> Result<Files, Error> {
     let allowance = Cell::new(LONGEST_HEADER);
     let mut archive = Archive::new(Limited { inner: tar, allowance: &allowance });
     let (mut files, mut budget, mut unpacked) = (Files::default(), Budget::default(), 0u64);
@@ -55,14 +39,16 @@ fn unpack(tar: impl Read, store: &mut Store, deadline: &Deadline) -> Result<File
         deadline.check()?;
         // The crate's message would quote the bytes that it could not read.
         let entry = entry.map_err(|_| Error::Damaged("it is not a gzipped tarball".into()))?;
-        let path = clean_path(&String::from_utf8_lossy(&entry.path_bytes()))?;
+        let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+        if path.starts_with('/') && path != "/" {
+            return Err(Error::Invalid(format!("the path {path:?} must not begin with a slash")));
+        }
+        let path = clean_path(&path)?;
         budget.spend(&path)?;
         let size = entry.size();
         unpacked = unpacked.saturating_add(size);
-        if unpacked > MOST_GIB_UNPACKED << 30 {
-            return Err(Error::TooLarge(format!(
-                "the tarball unpacks to more than {MOST_GIB_UNPACKED} GiB"
-            )));
+        if unpacked > most_mib << 20 {
+            return Err(Error::too_large("the unpacked tarball", most_mib));
         }
         allowance.set(size + LONGEST_HEADER);
         let node = match (entry.header().entry_type(), entry.link_name_bytes().map(Vec::from)) {
@@ -100,7 +86,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::artifact::Tarball;
+    use crate::artifact::pack;
     use crate::tree::Tree;
 
     fn tar(entries: &[(&str, EntryType, &str)]) -> Vec<u8> {
@@ -121,21 +107,21 @@ mod tests {
     }
 
     fn unpacked(tar: impl Read) -> Result<Files, Error> {
-        unpack(tar, &mut Store::temporary(&temp_dir())?, &deadline())
+        untar(tar, 3, &mut Store::temporary(&temp_dir())?, &deadline())
     }
 
     #[test]
     fn files_survive_a_round_trip_and_always_pack_alike() {
         let long = format!("{}/{}.yaml", "folder".repeat(20), "name".repeat(40));
-        let entries = [("./a/b.yaml", EntryType::Regular, "b"), ("/empty", EntryType::Regular, "")];
+        let entries = [("./a/b.yaml", EntryType::Regular, "b"), ("empty", EntryType::Regular, "")];
         let mut files = unpacked(&*tar(&entries)).unwrap();
         files.insert(&long, files.get("a/b.yaml").unwrap());
-        let tarball = Tarball::of(&files, &temp_dir(), &deadline()).unwrap();
+        let tarball = pack(&files, &temp_dir(), &deadline()).unwrap();
         let again = unpacked(MultiGzDecoder::new(&*tarball.chunk(0).unwrap())).unwrap();
         for (path, content) in [("a/b.yaml", "b"), ("empty", ""), (&long, "b")] {
             assert_eq!(again.read(path, 10).unwrap(), content);
         }
-        assert_eq!(Tarball::of(&again, &temp_dir(), &deadline()).unwrap().digest, tarball.digest);
+        assert_eq!(pack(&again, &temp_dir(), &deadline()).unwrap().digest, tarball.digest);
     }
 
     #[test]
@@ -144,10 +130,15 @@ mod tests {
         for (bytes, cause) in [
             (tar(&[good, ("../up", EntryType::Regular, "")]), "\"../up\" must not contain"),
             (tar(&[good, ("a/../../up", EntryType::Directory, "")]), "must not contain \"..\""),
+            (tar(&[good, ("/up", EntryType::Regular, "")]), "must not begin with a slash"),
             (tar(&[good, ("pipe", EntryType::Fifo, "")]), "\"pipe\" is not a file"),
             (tar(&[("long", EntryType::GNULongName, &endless), good]), "not a gzipped tarball"),
             (tar(&[good])[..515].to_vec(), "does not have the size"),
             (vec![b'x'; 1024], "not a gzipped tarball"),
+            (
+                tar(&[("a", EntryType::Regular, &endless), ("b", EntryType::Regular, &endless)]),
+                "larger than 3 MiB",
+            ),
         ] {
             let error = unpacked(&*bytes).err().unwrap().to_string();
             assert!(error.contains(cause), "{error}");

@@ -86,7 +86,9 @@ pub fn decide(facts: &Facts, policy: &Policy) -> Action {
 
 /// On these kinds the pause annotation is addressed to their own controller.
 fn pauses_itself(id: &ObjectId) -> bool {
-    id.is_kustomization() || id.is("source.toolkit.fluxcd.io", "GitRepository")
+    id.is_kustomization()
+        || id.is_polled_source()
+        || id.is("source.extensions.fluxcd.io", "ArtifactGenerator")
 }
 
 fn paused(facts: &Facts, policy: &Policy) -> Option<Skip> {

@@ -60,12 +60,13 @@ impl Policy {
             ("", "ServiceAccount")
             | ("apps", "Deployment")
             | (RBAC, "Role" | "RoleBinding")
-            | ("source.toolkit.fluxcd.io", "GitRepository")
+            | ("source.toolkit.fluxcd.io", "GitRepository" | "OCIRepository")
             | ("kustomize.toolkit.fluxcd.io", "Kustomization") => at_home && id.name == "holdfast",
             (RBAC, "ClusterRole" | "ClusterRoleBinding") => id.name == "holdfast",
             _ if id.is_crd() => {
                 id.name.ends_with(".holdfast.dev")
-                    || id.name == "gitrepositories.source.toolkit.fluxcd.io"
+                    || id.name.ends_with(".source.toolkit.fluxcd.io")
+                    || id.name == "artifactgenerators.source.extensions.fluxcd.io"
                     || id.name == "kustomizations.kustomize.toolkit.fluxcd.io"
                     || id.name == "plans.upgrade.cattle.io"
             }

@@ -4,13 +4,16 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::get::describe;
 use super::install::{home, report};
 use super::page::Page;
 use super::{KubeFlags, block_on, local, terminal};
-use crate::api::{Conditions, GitRepository, Interval, Kind, Kustomization, Object};
+use crate::api::{
+    Conditions, GitRepository, Interval, Kind, Kustomization, Object, OciRepository, SourceKind,
+};
 use crate::artifact::clean_path;
 use crate::changeset::{Build, Desired, Pause, Policy};
 use crate::cluster::{Client, Resource};
@@ -21,12 +24,13 @@ use crate::install::{self, DEPLOYMENT, Existing, NAME, NAMESPACE, Shape};
 use crate::manifest::{Digest, Manifest, NamespacedName, ObjectId, Redactor, some_of};
 use crate::migrate::ADOPT_FROM;
 use crate::render::Allowed;
+use crate::source::SourceRef;
 use crate::source::once::Revision;
 use crate::view;
 
 const POLL: Duration = Duration::from_millis(250);
 
-/// Install holdfast, and hand the installation to Git
+/// Install holdfast, and hand the installation to Git or to a registry
 ///
 /// The path holds what `holdfast install --export` prints, and may hold anything else. An earlier
 /// installation is inherited in place. From then on an upgrade is a commit that changes the image.
@@ -35,12 +39,15 @@ const POLL: Duration = Duration::from_millis(250);
     after_help = "Example:\n  holdfast bootstrap --url https://git.example.com/fleet --branch main --path clusters/prod"
 )]
 pub struct Args {
-    /// The Git repository
+    /// The Git repository, or the oci:// address of an artifact that flux push artifact has made
     #[arg(long)]
     url: String,
-    /// The branch to follow
-    #[arg(long, default_value = "main")]
-    branch: String,
+    /// The branch to follow [default: main]
+    #[arg(long)]
+    branch: Option<String>,
+    /// The tag to follow, and no branch [default for oci://: latest]
+    #[arg(long, conflicts_with_all = ["branch", "semver"])]
+    tag: Option<String>,
     /// Follow the newest tag in this range, and no branch
     #[arg(long, value_name = "RANGE", conflicts_with = "branch")]
     semver: Option<String>,
@@ -50,7 +57,13 @@ pub struct Args {
     /// The Secret in holdfast's namespace that has the repository's credentials
     #[arg(long, value_name = "NAME")]
     secret_ref: Option<String>,
-    /// How often to look for a new commit
+    /// For oci://, the Secret there that has an authority to trust, or a client certificate
+    #[arg(long, value_name = "NAME")]
+    cert_secret_ref: Option<String>,
+    /// For oci://, allow plain HTTP and any certificate
+    #[arg(long)]
+    insecure: bool,
+    /// How often to look for a new revision
     #[arg(long, value_name = "DURATION", default_value = "1m")]
     interval: String,
     /// The image to run for as long as the path names none
@@ -68,6 +81,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     let duration =
         |text: &str, flag| Interval(text.into()).positive(flag).map_err(anyhow::Error::msg);
     duration(&args.interval, "--interval")?;
+    args.check()?;
     let (timeout, asked) = (duration(&args.timeout, "--timeout")?, home(kube)?);
     block_on(async {
         let client = kube.connect().await?;
@@ -75,7 +89,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let (source, mut kustomization) = (args.source(&home), args.kustomization(&home));
         let mut manifests =
             Shape { image: args.image.clone(), ..Shape::default() }.manifests(&home)?;
-        let build = match args.read_git(&client, &home).await {
+        let build = match args.read_path(&client, &home).await {
             Ok(build) => Some(build),
             Err(error) if args.no_wait => {
                 terminal::warn(&format!("warning: {error:#}"));
@@ -96,7 +110,8 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let owners = [Manifest::new(source)?, Manifest::new(kustomization)?];
         install::install(&client, &owners, Existing::Update, report).await?;
         if !args.no_wait {
-            let revision = wait(&client, &NamespacedName::new(&home, NAME), timeout).await?;
+            let revision =
+                wait(&client, &SourceRef::new(args.kind(), &home, NAME), timeout).await?;
             terminal::say(&format!("holdfast manages itself from {} at {revision}", args.path))?;
         }
         Ok(ExitCode::SUCCESS)
@@ -104,21 +119,48 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
 }
 
 impl Args {
+    fn kind(&self) -> SourceKind {
+        if self.url.starts_with("oci://") {
+            SourceKind::OciRepository
+        } else {
+            SourceKind::GitRepository
+        }
+    }
+
+    fn check(&self) -> anyhow::Result<()> {
+        if self.kind() == SourceKind::OciRepository {
+            ensure!(self.branch.is_none(), "a registry has no branches: use --tag or --semver");
+        } else {
+            ensure!(
+                !self.insecure && self.cert_secret_ref.is_none(),
+                "--insecure and --cert-secret-ref are only for an oci:// URL"
+            );
+        }
+        Ok(())
+    }
+
     fn source(&self, home: &str) -> Value {
-        let reference = match &self.semver {
-            Some(range) => json!({"semver": range}),
-            None => json!({"branch": self.branch}),
+        let reference = match (&self.semver, &self.tag, self.kind()) {
+            (Some(range), ..) => json!({"semver": range}),
+            (_, None, SourceKind::GitRepository) => {
+                json!({"branch": self.branch.as_deref().unwrap_or("main")})
+            }
+            (_, tag, _) => json!({"tag": tag.as_deref().unwrap_or("latest")}),
         };
         let mut spec = json!({"url": self.url, "ref": reference, "interval": self.interval});
-        if let Some(name) = &self.secret_ref {
-            spec["secretRef"] = json!({"name": name});
-        }
-        own::<GitRepository>(home, spec)
+        let named = |name: &Option<String>| name.as_ref().map(|name| json!({"name": name}));
+        let optional = json!({
+            "secretRef": named(&self.secret_ref), "certSecretRef": named(&self.cert_secret_ref),
+            "insecure": self.insecure.then_some(true),
+        });
+        json_patch::merge(&mut spec, &optional);
+        own(&self.kind().into(), home, spec)
     }
 
     fn kustomization(&self, home: &str) -> Value {
-        let source = json!({"kind": GitRepository::KIND, "name": NAME});
-        own::<Kustomization>(
+        let source = json!({"kind": self.kind(), "name": NAME});
+        own(
+            &Resource::of::<Kustomization>(),
             home,
             json!({"sourceRef": source, "path": self.path, "prune": true, "interval": self.interval}),
         )
@@ -132,10 +174,13 @@ impl Args {
         build: Option<&Build>,
     ) -> anyhow::Result<()> {
         let key = NamespacedName::new(home, NAME);
-        let source = client.get(&Resource::of::<GitRepository>().named(&key)).await?;
+
         let Some(live) = client.get(&Resource::of::<Kustomization>().named(&key)).await? else {
             return Ok(());
         };
+        let kind =
+            SourceKind::deserialize(&live["spec"]["sourceRef"]["kind"]).unwrap_or(self.kind());
+        let source = client.get(&Resource::from(kind).named(&key)).await?;
         let (url, path) = (source.as_ref().map(|it| &it["spec"]["url"]), &live["spec"]["path"]);
         let folder = |path: &str| clean_path(path).ok();
         let same_path = folder(path.as_str().unwrap_or_default()) == folder(&self.path);
@@ -151,7 +196,7 @@ impl Args {
         ensure!(
             leaving.is_empty(),
             "this cluster is bootstrapped from another repository or path ({path}), and a switch \
-             could prune {}. If that is what you want, edit the GitRepository and the \
+             could prune {}. If that is what you want, edit the source and the \
              Kustomization {key} with kubectl",
             some_of(&leaving, 3)
         );
@@ -159,18 +204,17 @@ impl Args {
     }
 
     /// What the path builds to, if holdfast is part of it. It changes nothing in the cluster.
-    async fn read_git(&self, client: &Client, home: &str) -> anyhow::Result<Arc<Build>> {
+    async fn read_path(&self, client: &Client, home: &str) -> anyhow::Result<Arc<Build>> {
         let env = Direct::new(client, Sources::Announced, Allowed::ALL, terminal::warning).await?;
         let kustomization = OwnerObject::from(Arc::new(Object::decode(&self.kustomization(home))?));
-        let stored = env
+        let artifact = env
             .once(Revision::Newest)
             .fetch_manifest(&self.source(home))
             .await
+            .and_then(|stored| stored.artifact())
             .map_err(anyhow::Error::msg)?;
         let build =
-            match delivery::render(&env, &kustomization.delivery(&env.options)?, &stored.artifact)
-                .await
-            {
+            match delivery::render(&env, &kustomization.delivery(&env.options)?, &artifact).await {
                 Err(problem) if problem.reason == ARTIFACT_FAILED => None,
                 build => Some(build?),
             };
@@ -195,9 +239,9 @@ impl Args {
     }
 }
 
-fn own<K: Kind>(home: &str, spec: Value) -> Value {
+fn own(resource: &Resource, home: &str, spec: Value) -> Value {
     let metadata = json!({"name": NAME, "namespace": home});
-    json!({"apiVersion": K::api_version(), "kind": K::KIND, "metadata": metadata, "spec": spec})
+    json!({"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": metadata, "spec": spec})
 }
 
 fn quoted(word: String) -> String {
@@ -260,11 +304,11 @@ async fn warn_of_foreign_objects(client: &Client, build: &Build, home: &str) -> 
 }
 
 /// Returns the revision that was applied, and shows what stands in the way meanwhile.
-async fn wait(client: &Client, key: &NamespacedName, timeout: Duration) -> anyhow::Result<String> {
+async fn wait(client: &Client, source: &SourceRef, timeout: Duration) -> anyhow::Result<String> {
     let (began, mut shown) = (tokio::time::Instant::now(), String::new());
-    let (own, mut causes) = ([DEPLOYMENT.named(key).id()], Causes::default());
+    let (own, mut causes) = ([DEPLOYMENT.named(&source.name).id()], Causes::default());
     loop {
-        let obstacle = match progress(client, key).await {
+        let obstacle = match progress(client, source).await {
             Ok(revision) => return Ok(revision),
             Err(obstacle) => obstacle,
         };
@@ -284,8 +328,16 @@ async fn wait(client: &Client, key: &NamespacedName, timeout: Duration) -> anyho
     }
 }
 
-async fn progress(client: &Client, key: &NamespacedName) -> anyhow::Result<String> {
-    let source = ready::<GitRepository>(client, key, |status| &status.conditions).await?;
+async fn progress(
+    client: &Client,
+    SourceRef { kind, name: key }: &SourceRef,
+) -> anyhow::Result<String> {
+    let source = match kind {
+        SourceKind::OciRepository => {
+            ready::<OciRepository>(client, key, |it| &it.conditions).await?
+        }
+        _ => ready::<GitRepository>(client, key, |it| &it.conditions).await?,
+    };
     let applied = ready::<Kustomization>(client, key, |status| &status.conditions).await?;
     let fetched = source.artifact.map(|artifact| artifact.revision);
     let applied = applied.last_applied_revision.filter(|it| Some(it) == fetched.as_ref());

@@ -152,6 +152,9 @@ pub(super) fn report(id: &ObjectId, outcome: Outcome) {
         Outcome::Configured => "configured",
         Outcome::Unchanged => "unchanged",
         Outcome::Foreign => "left as it is: someone else installed it",
+        Outcome::Outdated => {
+            "left as it is: it is an older Flux's, and holdfast serves the kind once that is upgraded"
+        }
     };
     // A terminal that has gone is no reason to stop halfway.
     let _ = terminal::say(&format!("{id} {outcome}"));

@@ -18,7 +18,7 @@ use crate::cluster::Client;
 use crate::delivery::{
     Delivery, Direct, InventoryStore, OwnerObject, Sources, WorkingCopy, Writer, source_of,
 };
-use crate::manifest::NamespacedName;
+use crate::manifest::{NamespacedName, is_object_name};
 use crate::source::{Artifact, SourceRef};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -163,11 +163,7 @@ fn spec_with_defaults(file: Option<&Value>) -> anyhow::Result<Result<Spec, Strin
 
 fn parse_name(text: &str) -> Result<String, String> {
     let name = super::name::of_kustomization(text).map_err(|error| error.to_string())?;
-    let is_word = |word: &str| {
-        let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-        !word.is_empty() && word.chars().all(is_allowed) && word.trim_matches('-') == word
-    };
-    if name.len() <= LONGEST_NAME && name.split('.').all(is_word) {
+    if name.len() <= LONGEST_NAME && is_object_name(&name) {
         return Ok(name);
     }
     Err(format!("a name has up to {LONGEST_NAME} lower-case letters, digits, hyphens and dots"))

@@ -3,20 +3,19 @@
 use anyhow::{Context, bail};
 use serde_json::Value;
 
-use crate::api::kustomization::SourceKind;
-use crate::api::{GitRepository, Kind, Kustomization, KustomizationSet, Plan};
+use crate::api::{GitRepository, Kind, Kustomization, KustomizationSet, Plan, SourceKind};
 use crate::cluster::{Address, Client, Resource};
-use crate::manifest::ObjectId;
-use crate::source;
 
 /// What a bare name stands for: the first of these that exists.
-fn bare_kinds() -> [Resource; 4] {
-    [
+fn bare_kinds() -> Vec<Resource> {
+    let first = [
         Resource::of::<Kustomization>(),
         Resource::of::<KustomizationSet>(),
         Resource::of::<GitRepository>(),
         Resource::of::<Plan>(),
-    ]
+    ];
+    let others = SourceKind::ALL.into_iter().filter(|kind| *kind != SourceKind::GitRepository);
+    first.into_iter().chain(others.map(Resource::from)).collect()
 }
 
 /// The object as it is now, if there is one.
@@ -36,7 +35,7 @@ pub async fn look_up(
             let advice = || format!("the cluster has no kind {kind:?}; a namespace goes after -n");
             (vec![found.with_context(advice)?], name.to_owned())
         }
-        None => (bare_kinds().into(), text.to_owned()),
+        None => (bare_kinds(), text.to_owned()),
     };
     let mut refusal = None;
     for address in kinds.iter().map(|kind| kind.at(namespace, &name)) {
@@ -84,14 +83,6 @@ pub fn of_kind<K: Kind>(text: &str) -> anyhow::Result<String> {
         bail!("{text:?} is not NAME or {singular}/NAME");
     }
     Ok(name.into())
-}
-
-pub fn source_kind(id: &ObjectId) -> Option<SourceKind> {
-    use SourceKind::*;
-    let kinds = [GitRepository, OciRepository, Bucket, ExternalArtifact];
-    kinds
-        .into_iter()
-        .find(|kind| id.is(&source::resource(*kind).group, &source::resource(*kind).kind))
 }
 
 /// As a command takes it.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{KubeFlags, block_on, name, terminal};
 use crate::api::kustomization_set::SET_LABEL;
 use crate::api::kustomization_set::members::dns_label;
-use crate::api::{GitRepository, Interval, Kind, Kustomization, Object};
+use crate::api::{Interval, Kustomization, Object, Source};
 use crate::changeset::{
     Markers, PAUSED, PAUSED_BY, PAUSED_REASON, PAUSED_UNTIL, PAUSED_WITH_SUSPEND, Pause, managers,
 };
@@ -147,7 +147,7 @@ async fn pause_one(
     if suspends || has_suspended {
         let digest = match id.is_kustomization() {
             true => Object::<Kustomization>::decode(object)?.digest_bar_suspend(),
-            false => Object::<GitRepository>::decode(object)?.digest_bar_suspend(),
+            false => Source::decode(object)?.digest_bar_suspend(),
         };
         patch["metadata"]["annotations"][PAUSED_WITH_SUSPEND] = json!(suspends.then_some(digest));
         patch["spec"] = json!({"suspend": suspends.then_some(true)});
@@ -202,5 +202,5 @@ async fn announce(
 }
 
 fn can_suspend(id: &ObjectId) -> bool {
-    id.is_kustomization() || id.is(GitRepository::GROUP, GitRepository::KIND)
+    id.is_kustomization() || id.is_polled_source()
 }

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -10,10 +11,13 @@ use super::get::describe;
 use super::page::Page;
 use super::pause::parse_duration;
 use super::{KubeFlags, block_on, name, terminal};
-use crate::api::{Interval, Kustomization, REQUESTED_AT};
+use crate::api::{
+    self, ArtifactGenerator, Interval, Kustomization, Object, REQUESTED_AT, SourceKind,
+};
 use crate::cluster::{Address, Client, Resource};
 use crate::delivery::OwnerObject;
 use crate::delivery::reason::DEPENDENCY_NOT_READY;
+use crate::source::{self, SourceRef};
 use crate::view::View;
 use crate::view::readiness::{Attention, Readiness};
 use crate::view::sources::Source;
@@ -41,7 +45,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let view = View { client: &client, warn: terminal::warning_once };
         let (address, object) = name::find(&client, kube.namespace(&client), &args.name).await?;
         let id = address.id();
-        let subjects = match name::source_kind(&id) {
+        let subjects = match SourceKind::of(&id) {
             None if id.is_kustomization_set() => members(&view, &address).await?,
             None if !id.is_kustomization() => bail!("{id} is no Kustomization, set or source"),
             _ if let Some(pause) = Readiness::of(&object).pause_in_full() => {
@@ -83,28 +87,78 @@ async fn members(view: &View<'_>, set: &Address) -> anyhow::Result<Vec<Address>>
 }
 
 async fn reconcile(view: &View<'_>, subjects: &[Address], with_source: bool) -> anyhow::Result<()> {
-    let mut sources = Vec::new();
-    for subject in subjects.iter().filter(|_| with_source) {
-        let source =
-            OwnerObject::decode(&view.client.read(subject).await?).and_then(|it| it.source());
-        sources.extend(source.filter(|source| !sources.contains(source)));
-    }
-    for source in sources {
-        match request(view.client, &source.address()).await {
-            Ok(asked) => follow(view, &source.address(), asked).await?,
-            Err(error) => {
-                terminal::warning(&format!("{source} is not asked for a new revision: {error}"))
+    let (mut sources, mut own) = (Vec::new(), Vec::new());
+    for subject in subjects {
+        let Some(kind) = SourceKind::of(&subject.id()) else {
+            own.push(subject.clone());
+            if with_source
+                && let Some(source) = OwnerObject::decode(&view.client.read(subject).await?)
+                    .and_then(|it| it.source())
+            {
+                add_with_upstream(view.client, source, &mut HashSet::new(), &mut sources).await;
             }
+            continue;
+        };
+        add_with_upstream(
+            view.client,
+            SourceRef { kind, name: subject.id().namespaced_name() },
+            &mut HashSet::new(),
+            &mut sources,
+        )
+        .await;
+        own.push(sources.pop().with_context(|| {
+            format!("{} is not polled, so there is nothing to ask for", subject.id())
+        })?);
+    }
+    let mut asked = HashSet::new();
+    for source in
+        sources.iter().filter(|it| with_source && asked.insert(it.id())).collect::<Vec<_>>()
+    {
+        match request(view.client, source).await {
+            Ok(asked) => follow(view, source, asked).await?,
+            Err(error) => terminal::warning(&format!(
+                "{} is not asked for a new revision: {error}",
+                source.id()
+            )),
         }
     }
     let mut requests = Vec::new();
-    for subject in subjects {
+    for subject in &own {
         requests.push(request(view.client, subject).await?);
     }
-    for (subject, asked) in subjects.iter().zip(requests) {
+    for (subject, asked) in own.iter().zip(requests) {
         follow(view, subject, asked).await?;
     }
     Ok(())
+}
+
+/// Adds what answers a request for the source, after the same for those that it is made from.
+async fn add_with_upstream(
+    client: &Client,
+    key: SourceRef,
+    seen: &mut HashSet<SourceRef>,
+    all: &mut Vec<Address>,
+) {
+    if !seen.insert(key.clone()) {
+        return;
+    }
+    let read = async |address| client.get(&address).await.ok().flatten();
+    let Some(found) = read(key.address()).await.and_then(|it| api::Source::decode(&it).ok()) else {
+        return all.push(key.address());
+    };
+    let place = found.generator().map(|name| Resource::of::<ArtifactGenerator>().named(&name));
+    let generator = match place.clone() {
+        Some(place) => read(place).await.and_then(|it| Object::decode(&it).ok()),
+        None => None,
+    };
+    for upstream in source::upstream(&found, generator.as_ref()) {
+        Box::pin(add_with_upstream(client, upstream, seen, all)).await;
+    }
+    match found.kind {
+        SourceKind::ExternalArtifact => all.extend(place),
+        _ if found.is_static() => {}
+        _ => all.push(key.address()),
+    }
 }
 
 /// Returns the object as it is with the request on it.
@@ -148,7 +202,7 @@ async fn may_come_right(view: &View<'_>, state: &Readiness) -> anyhow::Result<bo
 /// Tells whether it is ready, at its source's newest revision.
 async fn show(view: &View<'_>, address: &Address, page: &mut Page) -> anyhow::Result<bool> {
     let id = address.id();
-    if let Some(kind) = name::source_kind(&id) {
+    if let Some(kind) = SourceKind::of(&id) {
         let source = Source::of(kind, &view.client.read(address).await?);
         describe::source(page, &source);
         return Ok(source.readiness.ready);

@@ -130,6 +130,11 @@ impl<T: Send + Sync + 'static> Cache<T> {
         matches!(&*self.shared.health.borrow(), Some(Err(error)) if error.is_not_found())
     }
 
+    /// Whether the server does not let us watch the kind.
+    pub fn is_forbidden(&self) -> bool {
+        matches!(&*self.shared.health.borrow(), Some(Err(error)) if error.is_forbidden())
+    }
+
     /// Waits for the first listing to end, and tells how the watch is doing now.
     pub async fn health(&self) -> Result<(), Error> {
         let mut health = self.shared.health.subscribe();

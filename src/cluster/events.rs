@@ -4,8 +4,8 @@ use chrono::{SecondsFormat, Utc};
 use serde_json::{Value, json};
 
 use super::forwarder::Forwarder;
-use super::{Client, Error, Mode, Resource};
-use crate::api::{Kind, Object, shorten};
+use super::{Client, CustomResource, Error, Mode, Resource};
+use crate::api::shorten;
 use crate::changeset::Pause;
 use crate::health::cause::Reason;
 use crate::manifest::text;
@@ -61,19 +61,19 @@ impl Recorder {
         Ok(Self { client, receiver: receiver.map(Forwarder::start).transpose()? })
     }
 
-    pub async fn publish<K: Kind>(&self, object: &Object<K>, event: Event) {
+    pub async fn publish(&self, object: &impl CustomResource, event: Event) {
         self.publish_with(object, event, &[]).await;
     }
 
     /// `extra` goes into the metadata, under the object's API group.
-    pub async fn publish_with<K: Kind>(
+    pub async fn publish_with(
         &self,
-        object: &Object<K>,
+        object: &impl CustomResource,
         event: Event,
         extra: &[(&str, &str)],
     ) {
         let event = Event { message: shorten(&event.message, MESSAGE_LIMIT), ..event };
-        let (id, reason) = (object.id(), event.reason);
+        let (id, reason) = (object.address().id(), event.reason);
         // Log collectors take each line for an entry.
         let line = event.message.replace(['\n', '\r'], "; ");
         match event.severity {
@@ -93,7 +93,7 @@ impl Recorder {
     }
 
     /// To notification-controller alone, which costs the API server nothing.
-    pub fn forward<K: Kind>(&self, object: &Object<K>, event: &Event, extra: &[(&str, &str)]) {
+    pub fn forward(&self, object: &impl CustomResource, event: &Event, extra: &[(&str, &str)]) {
         let Some(receiver) = &self.receiver else { return };
         let severity = if event.severity == Severity::Warning { "error" } else { "info" };
         receiver.send(json!({
@@ -137,20 +137,23 @@ async fn create(
     client.create(&Resource::EVENT, namespace, &body, Mode::Write).await.map(drop)
 }
 
-fn involved<K: Kind>(Object { meta, .. }: &Object<K>) -> Value {
+fn involved(object: &impl CustomResource) -> Value {
+    let (meta, resource) = (object.meta(), object.resource());
     json!({
-        "apiVersion": K::api_version(), "kind": K::KIND, "namespace": meta.namespace,
+        "apiVersion": resource.api_version(), "kind": resource.kind, "namespace": meta.namespace,
         "name": meta.name, "uid": meta.uid, "resourceVersion": meta.resource_version,
     })
 }
 
 /// notification-controller passes on the keys of the object's group, and of its own.
-fn metadata<K: Kind>(object: &Object<K>, event: &Event, extra: &[(&str, &str)]) -> Value {
-    let mut metadata = object.meta.annotations.clone();
+fn metadata(object: &impl CustomResource, event: &Event, extra: &[(&str, &str)]) -> Value {
+    let mut metadata = object.meta().annotations.clone();
     metadata.retain(|key, _| key.starts_with("event.toolkit.fluxcd.io/"));
     let revision = event.revision.as_deref().map(|revision| ("revision", revision));
     let own = extra.iter().copied().chain(revision);
-    metadata.extend(own.map(|(key, value)| (format!("{}/{key}", K::GROUP), value.into())));
+    metadata.extend(
+        own.map(|(key, value)| (format!("{}/{key}", object.resource().group), value.into())),
+    );
     json!(metadata)
 }
 

@@ -13,6 +13,7 @@ use crate::manifest::{Digest, NamespacedName};
 pub const LEASE: Resource = Resource::namespaced("coordination.k8s.io", "v1", "Lease", "leases");
 
 pub const SOURCE_CONTROLLER: FluxLease = FluxLease("source-controller-leader-election");
+pub const SOURCE_WATCHER: FluxLease = FluxLease("source-watcher-leader-election");
 pub const KUSTOMIZE_CONTROLLER: FluxLease = FluxLease("kustomize-controller-leader-election");
 
 pub const UPGRADE_CONTROLLER: &str = "system-upgrade-controller";

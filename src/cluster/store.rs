@@ -5,19 +5,21 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Cache, Client, Error, Filter, Resource};
-use crate::api::{FINALIZER, Kind, Object};
+use super::{Cache, Client, CustomResource, Error, Filter, Resource};
+use crate::api::{Kind, Object};
 use crate::manifest::merge_patch;
 
 const CONFLICT_RETRIES: usize = 5;
 
-pub struct Store<K: Kind> {
+pub type Store<K> = Objects<Object<K>>;
+
+pub struct Objects<T> {
     client: Client,
-    cache: Cache<Object<K>>,
+    cache: Cache<T>,
 }
 
-impl<K: Kind> Deref for Store<K> {
-    type Target = Cache<Object<K>>;
+impl<T> Deref for Objects<T> {
+    type Target = Cache<T>;
 
     fn deref(&self) -> &Self::Target {
         &self.cache
@@ -26,33 +28,38 @@ impl<K: Kind> Deref for Store<K> {
 
 impl<K: Kind> Store<K> {
     pub fn start(client: &Client, filter: Filter) -> Self {
-        let cache =
-            Cache::start(client, &Resource::of::<K>(), filter, |value| Object::decode(value).ok());
+        Self::of(client, &Resource::of::<K>(), filter)
+    }
+}
+
+impl<T: CustomResource> Objects<T> {
+    pub fn of(client: &Client, resource: &Resource, filter: Filter) -> Self {
+        let cache = Cache::start(client, resource, filter, |value| T::decode(value).ok());
         Self { client: client.clone(), cache }
     }
 
-    pub async fn write_status(
-        &self,
-        object: &Arc<Object<K>>,
-        status: &K::Status,
-    ) -> Result<Arc<Object<K>>, Error> {
+    pub async fn write_status(&self, object: &Arc<T>, status: &T::Status) -> Result<Arc<T>, Error> {
         write_status(&self.client, Some(self), object, status).await
     }
 
-    pub async fn add_finalizer(&self, object: &Arc<Object<K>>) -> Result<Arc<Object<K>>, Error> {
-        if object.meta.has_finalizer(FINALIZER) {
+    pub async fn add_finalizer(&self, object: &Arc<T>) -> Result<Arc<T>, Error> {
+        if object.meta().has_finalizer(T::FINALIZER) {
             return Ok(object.clone());
         }
-        let finalizers = object.meta.finalizers.iter().map(String::as_str).chain([FINALIZER]);
+        let finalizers = object.meta().finalizers.iter().map(String::as_str).chain([T::FINALIZER]);
         self.take_in(&self.set_finalizers(object, finalizers.collect()).await?)
     }
 
-    pub async fn remove_finalizer(&self, object: &Object<K>) -> Result<(), Error> {
-        if !object.meta.has_finalizer(FINALIZER) {
+    pub async fn remove_finalizer(&self, object: &T) -> Result<(), Error> {
+        if !object.meta().has_finalizer(T::FINALIZER) {
             return Ok(());
         }
-        let others =
-            object.meta.finalizers.iter().map(String::as_str).filter(|name| *name != FINALIZER);
+        let others = object
+            .meta()
+            .finalizers
+            .iter()
+            .map(String::as_str)
+            .filter(|name| *name != T::FINALIZER);
         match self.set_finalizers(object, others.collect()).await {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
@@ -60,52 +67,42 @@ impl<K: Kind> Store<K> {
     }
 
     /// Sends a merge patch, if there is one, on condition that the object is as it was.
-    pub async fn amend(
-        &self,
-        object: Arc<Object<K>>,
-        patch: Option<Value>,
-    ) -> Result<Arc<Object<K>>, Error> {
+    pub async fn amend(&self, object: Arc<T>, patch: Option<Value>) -> Result<Arc<T>, Error> {
         let Some(mut patch) = patch else { return Ok(object) };
-        patch["metadata"]["resourceVersion"] = json!(object.meta.resource_version);
-        self.take_in(
-            &self.client.patch(&Resource::of::<K>().named(&object.meta.key()), &patch).await?,
-        )
+        patch["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
+        self.take_in(&self.client.patch(&object.address(), &patch).await?)
     }
 
-    async fn set_finalizers(
-        &self,
-        object: &Object<K>,
-        finalizers: Vec<&str>,
-    ) -> Result<Value, Error> {
-        let patch = json!({"metadata": {"resourceVersion": object.meta.resource_version, "finalizers": finalizers}});
-        self.client.patch(&Resource::of::<K>().named(&object.meta.key()), &patch).await
+    async fn set_finalizers(&self, object: &T, finalizers: Vec<&str>) -> Result<Value, Error> {
+        let patch = json!({"metadata": {"resourceVersion": object.meta().resource_version, "finalizers": finalizers}});
+        self.client.patch(&object.address(), &patch).await
     }
 
     /// Takes in the server's answer to a write, ahead of the watch.
-    pub fn take_in(&self, answer: &Value) -> Result<Arc<Object<K>>, Error> {
+    pub fn take_in(&self, answer: &Value) -> Result<Arc<T>, Error> {
         take_in(Some(self), answer)
     }
 }
 
 /// Writes what differs from `object`'s status, if anything does. It conflicts where someone else
 /// has written a status meanwhile, so nothing is ever built on a stale one.
-pub async fn write_status<K: Kind>(
+pub async fn write_status<T: CustomResource>(
     client: &Client,
-    store: Option<&Store<K>>,
-    object: &Arc<Object<K>>,
-    status: &K::Status,
-) -> Result<Arc<Object<K>>, Error> {
-    let (mut current, address) = (object.clone(), Resource::of::<K>().named(&object.meta.key()));
+    store: Option<&Objects<T>>,
+    object: &Arc<T>,
+    status: &T::Status,
+) -> Result<Arc<T>, Error> {
+    let (mut current, address) = (object.clone(), object.address());
     for _ in 0..CONFLICT_RETRIES {
-        if current.status == *status {
+        if current.status() == status {
             return Ok(current);
         }
-        if current.status != object.status {
+        if current.status() != object.status() {
             break;
         }
         let changes =
-            merge_patch(&serde_json::to_value(&current.status)?, serde_json::to_value(status)?);
-        let version = &current.meta.resource_version;
+            merge_patch(&serde_json::to_value(current.status())?, serde_json::to_value(status)?);
+        let version = &current.meta().resource_version;
         let patch = json!({"metadata": {"resourceVersion": version}, "status": changes});
         match client.patch_status(&address, &patch).await {
             Err(error) if error.is_conflict() => {
@@ -114,23 +111,26 @@ pub async fn write_status<K: Kind>(
             answer => return take_in(store, &answer?),
         }
     }
-    Err(Error::Stale(format!("the status of {} was changed by someone else", object.id())))
+    Err(Error::Stale(format!(
+        "the status of {} was changed by someone else",
+        object.address().id()
+    )))
 }
 
 /// The object as it is now, unless it was deleted or replaced.
-pub async fn reread<K: Kind>(
+pub async fn reread<T: CustomResource>(
     client: &Client,
-    store: Option<&Store<K>>,
-    object: &Object<K>,
-) -> Result<Option<Arc<Object<K>>>, Error> {
-    let answer = client.get(&Resource::of::<K>().named(&object.meta.key())).await?;
+    store: Option<&Objects<T>>,
+    object: &T,
+) -> Result<Option<Arc<T>>, Error> {
+    let answer = client.get(&object.address()).await?;
     let current = answer.map(|value| take_in(store, &value)).transpose()?;
-    Ok(current.filter(|current| current.meta.uid == object.meta.uid))
+    Ok(current.filter(|current| current.meta().uid == object.meta().uid))
 }
 
-fn take_in<K: Kind>(store: Option<&Store<K>>, answer: &Value) -> Result<Arc<Object<K>>, Error> {
+fn take_in<T: CustomResource>(store: Option<&Objects<T>>, answer: &Value) -> Result<Arc<T>, Error> {
     store.inspect(|store| store.note(answer));
-    Ok(Arc::new(Object::decode(answer)?))
+    Ok(Arc::new(T::decode(answer)?))
 }
 
 /// The objects of a kind, asked for once. There are none where the cluster lacks the kind.
@@ -145,8 +145,8 @@ pub async fn list<K: Kind>(client: &Client, filter: &Filter) -> Result<Vec<Arc<O
 }
 
 /// Whether a user changed the object, as opposed to a controller its status or finalizers.
-pub fn was_edited<K: Kind>(old: Option<&Object<K>>, new: Option<&Object<K>>) -> bool {
-    let (Some(Object { meta: old, .. }), Some(Object { meta: new, .. })) = (old, new) else {
+pub fn was_edited<T: CustomResource>(old: Option<&T>, new: Option<&T>) -> bool {
+    let (Some(old), Some(new)) = (old.map(T::meta), new.map(T::meta)) else {
         return true;
     };
     (&old.uid, old.generation, &old.labels, &old.annotations, old.deletion_timestamp)

@@ -28,7 +28,7 @@ pub struct Options {
     /// Reconcile only the sources and Kustomizations with these labels
     #[arg(long, value_name = "SELECTOR")]
     pub watch_label_selector: Option<Shard>,
-    /// Refuse a Kustomization that refers to another namespace
+    /// Refuse a Kustomization or ArtifactGenerator that refers to another namespace
     #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub no_cross_namespace_refs: bool,
     /// Refuse bases and files from outside the source

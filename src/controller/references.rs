@@ -1,4 +1,4 @@
-//! The Secrets and ConfigMaps that specs refer to: read once, and again only after a change.
+//! The Secrets, ConfigMaps and ServiceAccounts that specs refer to: read once, and again only after a change.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
@@ -45,6 +45,11 @@ impl References {
 
     pub fn config_maps(client: &Client) -> Self {
         Self::new(client, Resource::CONFIG_MAP, config_map_data)
+    }
+
+    /// Their data is the names of their `imagePullSecrets`.
+    pub fn service_accounts(client: &Client) -> Self {
+        Self::new(client, Resource::SERVICE_ACCOUNT, crate::source::pull_secrets)
     }
 
     fn new(client: &Client, resource: Resource, decode: fn(&Value) -> Data) -> Self {

@@ -14,7 +14,7 @@ use tokio::sync::OnceCell;
 
 use super::sync_policy::Policy;
 use super::{Age, Environment, Newest, Options, OwnerObject, Owners, SourceState};
-use crate::api::{GitRepository, Object};
+use crate::api::Source;
 use crate::changeset::Owner;
 use crate::cluster::{Client, Error, Filter, Resource, Verification, store};
 use crate::manifest::Digest;
@@ -98,7 +98,7 @@ impl<'a> Direct<'a> {
     }
 
     pub fn once(&self, revision: Revision) -> Once<'_> {
-        Once { client: &self.home.client, folder: self.folder.path(), revision }
+        Once::new(&self.home.client, self.folder.path(), revision)
     }
 
     fn working_copy(&self) -> Option<&'a dyn WorkingCopy> {
@@ -123,7 +123,13 @@ impl<'a> Direct<'a> {
 
     async fn fetch(&self, source: &SourceRef) -> Fetched {
         let revision = self.working_copy().map_or(Revision::Announced, |_| Revision::Newest);
-        let fetch = async { Ok(self.once(revision).fetch(source).await?.artifact.clone()) };
+        let fetch = async {
+            self.once(revision)
+                .fetch(source)
+                .await?
+                .artifact()
+                .map_err(|why| format!("{source}: {why}"))
+        };
         remembered(&self.fetched, source, fetch).await
     }
 
@@ -190,10 +196,8 @@ impl render::Logins for Direct<'_> {
             if let Sources::WorkingCopy(_) = self.sources {
                 return render::Login::SshProgram;
             }
-            let address = Resource::of::<GitRepository>().named(&source.name);
-            let found = self.home.client.get(&address).await.ok().flatten();
-            let found = found.filter(|_| *source == SourceRef::git(source.name.clone()));
-            render::Login::Of(found.and_then(|it| Object::decode(&it).ok()).map(Arc::new))
+            let found = self.home.client.get(&source.address()).await.ok().flatten();
+            render::Login::Of(found.and_then(|it| Source::decode(&it).ok()).map(Arc::new))
         }
         .boxed()
     }

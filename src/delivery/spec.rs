@@ -9,6 +9,7 @@ use super::health::HealthSpec;
 use super::sync_policy::{self, INVALID_POLICY, Rules};
 use super::{Actor, Environment, Options, OwnerObject, Problem, Retry};
 use crate::api::Interval;
+use crate::api::SourceKind;
 use crate::api::kustomization::{DeletionPolicy, Dependency, IgnoreRule, SecretKeyRef, Spec};
 use crate::changeset::{DriftPolicy, Owner, Policy};
 use crate::manifest::NamespacedName;
@@ -81,6 +82,9 @@ impl Delivery {
                 "spec.sourceRef: {} is in another namespace, which --no-cross-namespace-refs forbids",
                 source.name
             )));
+        }
+        if !SourceKind::OF_MANIFESTS.contains(&source.kind) {
+            return Err(Problem::invalid(format!("spec.sourceRef: {source} has no manifests")));
         }
         let is_requested = object.as_ref().is_some_and(|it| it.status().is_requested);
         Ok(Self {

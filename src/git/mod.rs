@@ -8,7 +8,7 @@ mod checkouts;
 mod github;
 pub mod pack;
 mod protocol;
-pub mod range;
+
 mod reference;
 mod repository;
 mod submodule;

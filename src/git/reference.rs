@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::protocol::{Refs, Tip};
-use super::range::{Range, version_of};
 use super::{Error, Id, Session};
+use crate::version::Range;
 
 const BRANCHES: &str = "refs/heads/";
 const TAGS: &str = "refs/tags/";
@@ -107,15 +107,12 @@ impl Reference {
                 .iter()
                 .find_map(|name| Some(ResolvedRef::at(label, name, refs.get(name)?)))
                 .ok_or_else(|| Error::Server(format!("there is no {what} {label:?}"))),
-            Self::Highest { text, range } => refs
-                .iter()
-                .filter_map(|(name, tip)| {
+            Self::Highest { text, range } => range
+                .highest(refs.iter().filter_map(|(name, tip)| {
                     let tag = name.strip_prefix(TAGS)?;
-                    let version = version_of(tag)?;
-                    range.contains(&version).then(|| (version, ResolvedRef::at(tag, name, tip)))
-                })
-                .max_by(|(left, _), (right, _)| left.cmp(right))
-                .map(|(_, target)| target)
+                    Some((tag, (tag, name, tip)))
+                }))
+                .map(|(tag, name, tip)| ResolvedRef::at(tag, name, tip))
                 .ok_or_else(|| Error::Server(format!("there is no tag in the range {text:?}"))),
             Self::Commit { id, branch } => {
                 Ok(ResolvedRef { label: branch.clone(), commit: *id, tag: None })

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 pub use shape::{Shape, arguments, container};
 
-use crate::api::CRD_SIGNATURE;
+use crate::api::{ArtifactGenerator, CRD_SIGNATURE, GitRepository, Kind, source};
 use crate::changeset::Live;
 use crate::changeset::managers::MANAGER;
 use crate::cluster::{self, Client, Mode, Resource};
@@ -61,6 +61,8 @@ pub enum Outcome {
     Unchanged,
     /// A CRD or a Namespace that someone else made, and that stays as it is.
     Foreign,
+    /// The same for a CRD that lacks the version which holdfast serves, and can do without.
+    Outdated,
 }
 
 /// What becomes of an object of the installation that exists already.
@@ -120,10 +122,13 @@ pub async fn install(
     existing: Existing,
     mut report: impl FnMut(&ObjectId, Outcome),
 ) -> Result<(), Error> {
+    let mut crds = Vec::new();
     for manifest in manifests {
-        report(&manifest.id(), apply(client, manifest, existing).await?);
+        let outcome = apply(client, manifest, existing).await?;
+        report(&manifest.id(), outcome);
+        crds.extend((manifest.id().is_crd() && outcome != Outcome::Outdated).then_some(manifest));
     }
-    for crd in manifests.iter().filter(|manifest| manifest.id().is_crd()) {
+    for crd in crds {
         tokio::time::timeout(ESTABLISH_TIMEOUT, wait_until_served(client, crd))
             .await
             .map_err(|_| Error::NotEstablished(crd.id()))?;
@@ -144,6 +149,7 @@ async fn apply(client: &Client, manifest: &Manifest, existing: Existing) -> Resu
         let needed = served_version(manifest);
         return match versions(live).any(|has| has["name"] == needed && has["served"] == true) {
             true => Ok(Outcome::Foreign),
+            false if is_optional(manifest) => Ok(Outcome::Outdated),
             false => Err(Error::VersionNotServed(id, needed.into())),
         };
     }
@@ -173,6 +179,13 @@ pub fn is_foreign(id: &ObjectId, live: &Value) -> bool {
     let is_labelled = live["metadata"]["labels"][PART_OF] == NAME;
     (id.is_crd() && is_foreign_crd(live))
         || (id.is_namespace() && id.name != NAMESPACE && !is_labelled)
+}
+
+/// An older Flux has the kinds of source bar GitRepository in other versions, and serves them itself.
+fn is_optional(crd: &Manifest) -> bool {
+    let spec = &crd.value()["spec"];
+    (spec["group"] == source::GROUP || spec["group"] == ArtifactGenerator::GROUP)
+        && spec["names"]["kind"] != GitRepository::KIND
 }
 
 fn is_foreign_crd(crd: &Value) -> bool {

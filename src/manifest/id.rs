@@ -27,6 +27,11 @@ impl ObjectId {
         self.kind == kind && self.group == group
     }
 
+    /// A source that has an interval, and can be suspended.
+    pub fn is_polled_source(&self) -> bool {
+        self.group == "source.toolkit.fluxcd.io" && self.kind != "ExternalArtifact"
+    }
+
     pub fn is_namespace(&self) -> bool {
         self.is("", "Namespace")
     }

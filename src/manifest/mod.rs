@@ -3,6 +3,7 @@
 mod digest;
 mod id;
 mod meta;
+mod names;
 mod object;
 mod patch;
 mod redact;
@@ -16,6 +17,7 @@ pub use text::printable;
 pub use digest::Digest;
 pub use id::{NamespacedName, ObjectId, some_of, split_api_version};
 pub use meta::Meta;
+pub use names::{LABEL_LIMIT, is_label_key, is_label_value, is_object_name};
 pub use object::{InvalidManifest, Manifest};
 pub use patch::merge_patch;
 pub use redact::{Redactor, without_admission_verdict};

@@ -15,6 +15,14 @@ pub enum Error {
     /// The server is away, or does not have what was asked for.
     #[error("{0}")]
     Server(String),
+    #[error("the server answered 404 Not Found")]
+    NotFound,
+    /// With how long it asks us to wait.
+    #[error("{0}")]
+    Throttled(String, Duration),
+    /// No HTTP was spoken.
+    #[error("cannot connect: {0}")]
+    Unreachable(String),
     #[error("the data is damaged: {0}")]
     Damaged(String),
     #[error("object {0} is missing")]
@@ -36,12 +44,20 @@ impl Error {
         Self::Damaged(cause.to_string())
     }
 
+    pub fn too_large(what: &str, most_mib: u64) -> Self {
+        Self::TooLarge(match most_mib {
+            1024.. => format!("{what} is larger than {} GiB", most_mib >> 10),
+            _ => format!("{what} is larger than {most_mib} MiB"),
+        })
+    }
+
     /// Says where it happened.
     pub fn within(self, place: &str) -> Self {
         let message = format!("{place}: {self}");
         match self {
             Self::Cancelled | Self::Cache(_) => self,
             Self::TooLarge(_) => Self::TooLarge(message),
+            Self::Throttled(_, wait) => Self::Throttled(message, wait),
             Self::Authentication(_) => Self::Authentication(message),
             Self::Unverified(_) => Self::Unverified(message),
             _ => Self::Server(message),

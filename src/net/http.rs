@@ -1,10 +1,11 @@
 use std::collections::HashMap;
 use std::io::{self, Read};
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use reqwest::header::{HeaderName, LOCATION};
+use reqwest::header::{AsHeaderName, LOCATION, RETRY_AFTER};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, redirect};
 use url::Url;
 
@@ -12,6 +13,8 @@ use super::{Credentials, Deadline, Error, Proxy, Remote, Tls, drain, is_loopback
 
 const MOST_REDIRECTS: usize = 10;
 const MOST_CLIENTS: usize = 256;
+/// Of a `Retry-After`.
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 /// A client keeps its connections open, which saves each poll a TLS handshake.
 static CLIENTS: LazyLock<Mutex<HashMap<(Tls, Route), Client>>> = LazyLock::new(Mutex::default);
@@ -56,13 +59,15 @@ fn client(remote: &Remote) -> Result<Client, Error> {
 
 /// Names the innermost cause, and not the address, which may hold a secret.
 fn failed(error: reqwest::Error) -> Error {
-    let step = if error.is_connect() { "cannot connect" } else { "the request failed" };
     let error = error.without_url();
     let mut cause: &dyn std::error::Error = &error;
     while let Some(inner) = cause.source() {
         cause = inner;
     }
-    Error::Server(format!("{step}: {cause}"))
+    match error.is_connect() {
+        true => Error::Unreachable(cause.to_string()),
+        false => Error::Server(format!("the request failed: {cause}")),
+    }
 }
 
 /// A request to `path`, which may have a query, under the remote's address, with its credentials.
@@ -109,11 +114,30 @@ impl Answer {
             StatusCode::PROXY_AUTHENTICATION_REQUIRED => {
                 Err(Error::Authentication(format!("the proxy refused the credentials ({status})")))
             }
+            StatusCode::NOT_FOUND => Err(Error::NotFound),
+            StatusCode::TOO_MANY_REQUESTS => {
+                let seconds = self.header(RETRY_AFTER).and_then(|it| it.parse().ok());
+                let wait = Duration::from_secs(seconds.unwrap_or(0)).min(LONGEST_WAIT);
+                Err(Error::Throttled(format!("the server answered {status}"), wait))
+            }
             _ => Err(Error::Server(format!("the server answered {status}"))),
         }
     }
 
-    pub fn header(&self, name: HeaderName) -> Option<&str> {
+    pub fn status(&self) -> StatusCode {
+        self.response.status()
+    }
+
+    /// The whole body. `what` names it in an error.
+    pub fn bytes(self, what: &str, most_mib: u64) -> Result<Vec<u8>, Error> {
+        let (mut body, limit) = (Vec::new(), most_mib << 20);
+        match self.take(limit + 1).read_to_end(&mut body)? as u64 > limit {
+            true => Err(Error::too_large(what, most_mib)),
+            false => Ok(body),
+        }
+    }
+
+    pub fn header(&self, name: impl AsHeaderName) -> Option<&str> {
         self.response.headers().get(name)?.to_str().ok()
     }
 
@@ -135,9 +159,20 @@ impl Read for Answer {
     }
 }
 
+/// Like [`exchange`], for an answer that must be a success.
+pub fn follow(
+    remote: &Remote,
+    request: impl Fn(&Remote) -> Result<RequestBuilder, Error>,
+    base: impl Fn(Url) -> Result<Url, Error>,
+    deadline: &Deadline,
+) -> Result<(Remote, Answer), Error> {
+    let (remote, answer) = exchange(remote, request, base, deadline)?;
+    answer.successful(&remote).map(|answer| (remote, answer))
+}
+
 /// Sends `request` along redirects, and returns the remote that answered in the end. `base` gives
 /// the address of the remote that a redirect leads to.
-pub fn follow(
+pub fn exchange(
     remote: &Remote,
     request: impl Fn(&Remote) -> Result<RequestBuilder, Error>,
     base: impl Fn(Url) -> Result<Url, Error>,
@@ -147,7 +182,7 @@ pub fn follow(
     for _ in 0..=MOST_REDIRECTS {
         let answer = Answer::to(request(&remote)?, deadline)?;
         let Some(next) = answer.redirection() else {
-            return answer.successful(&remote).map(|answer| (remote, answer));
+            return Ok((remote, answer));
         };
         if next.scheme() != "https" && next.scheme() != remote.url().scheme() {
             return Err(Error::Server(format!("refused a redirect to {}://", next.scheme())));
@@ -158,7 +193,7 @@ pub fn follow(
 }
 
 /// The file at the remote's address.
-pub fn download(remote: &Remote, deadline: &Deadline) -> Result<impl Read + use<>, Error> {
+pub fn download(remote: &Remote, deadline: &Deadline) -> Result<Answer, Error> {
     let get = |remote: &Remote| request(remote, Method::GET, "");
     follow(remote, get, Ok, deadline).map(|(_, answer)| answer)
 }

@@ -10,7 +10,7 @@ use super::Error;
 /// As a URL's fragment: it was written as `host:path`, with no slash before the path.
 const RELATIVE: &str = "relative";
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub enum Credentials {
     #[default]
     None,
@@ -35,6 +35,8 @@ pub struct Tls {
     pub authority: Option<String>,
     /// The client's certificate and its key.
     pub identity: Option<(String, String)>,
+    /// Takes any certificate for good.
+    pub is_unchecked: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -59,14 +61,14 @@ impl Proxy {
     }
 }
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Access {
     pub credentials: Credentials,
     pub tls: Tls,
     pub proxy: Option<Proxy>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Remote {
     /// An HTTP address has had its login moved to `access`.
     url: Url,
@@ -110,7 +112,7 @@ impl Remote {
     }
 
     /// The remote that a redirect or a submodule names. Credentials go along only to this host.
-    pub(super) fn at(&self, url: Url) -> Result<Self, Error> {
+    pub fn at(&self, url: Url) -> Result<Self, Error> {
         let port = |url: &Url| url.port_or_known_default().unwrap_or(22);
         let same_service = url.scheme() == self.url.scheme() && port(&url) == port(&self.url);
         let upgrade = (self.url.scheme(), self.url.port(), url.scheme(), url.port())
@@ -123,6 +125,10 @@ impl Remote {
             access.tls.identity = None;
         }
         Self::from_url(url, access)
+    }
+
+    pub fn with_credentials(&self, credentials: Credentials) -> Self {
+        Self { url: self.url.clone(), access: Access { credentials, ..self.access.clone() } }
     }
 
     /// As for a submodule, `../sub` is relative to the whole path, not to the folder that holds it.

@@ -17,6 +17,7 @@ pub fn config(tls: &Tls) -> Result<ClientConfig, Error> {
     let private = tls.authority.as_deref().map(|pem| certificates(pem, "ca.crt")).transpose()?;
     let trust = Trust {
         private: private.unwrap_or_default(),
+        is_unchecked: tls.is_unchecked,
         provider: provider.clone(),
         verifier: OnceLock::new(),
     };
@@ -43,6 +44,7 @@ fn certificates(pem: &str, key: &str) -> Result<Vec<CertificateDer<'static>>, Er
 #[derive(Debug)]
 struct Trust {
     private: Vec<CertificateDer<'static>>,
+    is_unchecked: bool,
     provider: Arc<CryptoProvider>,
     /// Made at the first handshake: plain HTTP needs no authorities, and a system may have none.
     verifier: OnceLock<Result<Verifier, rustls::Error>>,
@@ -57,6 +59,9 @@ impl ServerCertVerifier for Trust {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
+        if self.is_unchecked {
+            return Ok(ServerCertVerified::assertion());
+        }
         let load = || Verifier::new_with_extra_roots(self.private.clone(), self.provider.clone());
         let verifier = self.verifier.get_or_init(load).as_ref().map_err(Clone::clone)?;
         match verifier.verify_server_cert(certificate, intermediates, name, ocsp, now) {

@@ -11,6 +11,7 @@ use super::{Context, Error, Login, Renderer, Rendering, Variables};
 use crate::api::kustomization::{
     Decryption, PostBuild, Spec, SubstituteStrategy, VariableSource, VariableSourceKind,
 };
+use crate::api::source;
 use crate::cluster::secret::Data;
 use crate::git::SshLogin;
 use crate::kustomize::{Recipe, Settings, Substitution};
@@ -101,7 +102,8 @@ impl Kustomize {
             Login::SshProgram => return Some(SshLogin::Program),
             Login::Of(source) => source.filter(|it| it.meta.namespace == self.namespace)?,
         };
-        let spec = source.spec.as_ref().ok().filter(|spec| spec.url.starts_with("ssh://"))?;
+        let Ok(source::Spec::Git(spec)) = &source.spec else { return None };
+        spec.url.starts_with("ssh://").then_some(())?;
         let key = NamespacedName::new(&self.namespace, &spec.secret_ref.as_ref()?.name);
         let data = context.reader.read(VariableSourceKind::Secret, &key).await.ok()??;
         let digest = Digest::of(serde_json::to_vec(&(&spec.url, &data)).ok()?);

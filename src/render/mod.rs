@@ -15,7 +15,7 @@ pub use kustomize::Kustomize;
 pub use outside::{Allowed, World};
 pub use references::{Error, Reader, Reading};
 
-use crate::api::{GitRepository, Object};
+use crate::api::Source;
 use crate::manifest::ObjectId;
 use crate::source::SourceRef;
 use crate::tree::Tree;
@@ -49,8 +49,8 @@ pub trait Logins: Send + Sync {
 pub enum Login {
     /// That of the user, whose own files are being built.
     SshProgram,
-    /// That of the source, if it is a GitRepository that exists.
-    Of(Option<Arc<Object<GitRepository>>>),
+    /// That of the source, if it exists. Only a GitRepository has one.
+    Of(Option<Arc<Source>>),
 }
 
 #[derive(Clone, Copy, PartialEq)]

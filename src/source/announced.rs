@@ -1,22 +1,18 @@
 //! A source that another controller fetches: its status says where the artifact is.
 
-use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Fault, Fetcher, StoredArtifact};
-use crate::api::git_repository::ArtifactStatus;
-use crate::artifact;
-use crate::net::Deadline;
+use super::cache::Attempt;
+use super::package::Package;
+use super::{Fault, Fetched, Fetcher};
+use crate::api::ArtifactStatus;
+use crate::artifact::{Blob, MOST_MIB_PACKED};
+use crate::net::{self, Access, Remote};
 
-pub struct Announced {
-    pub status: ArtifactStatus,
-    /// Where to unpack it.
-    pub folder: PathBuf,
-}
+pub struct Announced(pub ArtifactStatus);
 
 impl Announced {
     pub const TIMEOUT: Duration = Duration::from_secs(60);
@@ -27,13 +23,16 @@ pub fn announced(source: &Value) -> Option<ArtifactStatus> {
 }
 
 impl Fetcher for Announced {
-    fn resolve(&mut self, _: &Deadline) -> Result<String, Fault> {
-        Ok(self.status.revision.clone())
+    fn resolve(&self, _: &mut Attempt) -> Result<String, Fault> {
+        Ok(self.0.revision.clone())
     }
 
-    fn fetch(&mut self, deadline: &Deadline) -> Result<Arc<StoredArtifact>, Fault> {
-        let ArtifactStatus { url, digest, .. } = &self.status;
-        let files = artifact::download(url, digest, &self.folder, deadline)?;
-        Ok(StoredArtifact::new(self.status.clone(), files, None))
+    fn fetch(&self, attempt: &mut Attempt) -> Result<Fetched, Fault> {
+        let (ArtifactStatus { url, digest, .. }, folder) = (&self.0, attempt.folder);
+        let answer = net::download(&Remote::new(url, Access::default())?, attempt.deadline)?;
+        let blob = Blob::copy(answer, "the artifact", MOST_MIB_PACKED, folder)?
+            .checked("the artifact", digest)?;
+        let package = Package::open(attempt.source.kind, blob, folder, attempt.deadline)?;
+        Ok(attempt.as_announced(&self.0, package))
     }
 }

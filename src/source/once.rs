@@ -2,34 +2,30 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::Utc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::Value;
 
-use super::git::{FetchInput, GitCache, GitFetcher};
+use super::cache::Attempt;
+use super::inputs::Found;
+use super::spec::invalid;
 use super::{
-    Announced, Cause, Fault, Fetcher, Login, Recipe, Secret, Settings, SourceRef, StoredArtifact,
-    announced, blocking,
+    Announced, ArtifactStorage, Fault, Fetcher, Inputs, Referred, Shared, SourceCache, SourceRef,
+    StoredArtifact, Unavailable, Wanted, blocking, check, fetcher, pull_secrets,
 };
-use crate::api::git_repository::{Provider, Spec};
-use crate::api::kustomization::SourceKind;
-use crate::api::{GitRepository, LocalRef, Object};
-
-use crate::changeset::Markers;
-use crate::cluster::secret::secret_data;
-use crate::cluster::{Client, Resource};
+use crate::api::{ArtifactGenerator, Object, Source, SourceKind};
+use crate::cluster::secret::{Data, secret_data};
+use crate::cluster::{Address, Client, CustomResource, Error, Filter, Resource};
 use crate::manifest::NamespacedName;
 use crate::net::Deadline;
 
-const DEEPEST_INCLUDE: usize = 10;
+/// Of sources that are made from each other.
+const DEEPEST: usize = 10;
 
 type Outcome = Result<Arc<StoredArtifact>, Fault>;
-
-/// A fetcher, and how long its fetch may take.
-type Timed = (Box<dyn Fetcher>, Duration);
 
 /// Which revision to fetch.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,26 +36,35 @@ pub enum Revision {
     Newest,
 }
 
-/// Why a poll would not even begin.
-pub fn check(spec: &Spec) -> Result<(), String> {
-    Settings::parse(spec).map(drop).map_err(|fault| fault.message)
-}
-
+#[derive(Clone, Copy)]
 pub struct Once<'a> {
-    pub client: &'a Client,
-    pub folder: &'a Path,
-    pub revision: Revision,
+    client: &'a Client,
+    folder: &'a Path,
+    revision: Revision,
+    depth: usize,
 }
 
-impl Once<'_> {
-    pub async fn fetch(&self, key: &SourceRef) -> Result<Arc<StoredArtifact>, String> {
-        self.source(key, 0).await.map_err(|fault| format!("{key}: {}", fault.message))
+impl<'a> Once<'a> {
+    pub fn new(client: &'a Client, folder: &'a Path, revision: Revision) -> Self {
+        Self { client, folder, revision, depth: 0 }
     }
 
-    /// What a GitRepository would fetch, which need not exist in the cluster.
+    pub async fn fetch(&self, key: &SourceRef) -> Result<Arc<StoredArtifact>, String> {
+        let fetched = async {
+            self.of(self
+                .source(key)
+                .await
+                .map_err(invalid)?
+                .ok_or_else(|| invalid("it does not exist"))?)
+                .await
+        };
+        fetched.await.map_err(|fault| fault.within(key).message)
+    }
+
+    /// What a source would fetch, which need not exist in the cluster.
     pub async fn fetch_manifest(&self, source: &Value) -> Result<Arc<StoredArtifact>, String> {
-        let fetched = async { fetch(self.repository(source, Some(0)).await?).await };
-        fetched.await.map_err(|fault| fault.message)
+        let source = Source::decode(source).map_err(|error| error.to_string())?;
+        self.of(Arc::new(source)).await.map_err(|fault| fault.message)
     }
 
     /// The newest revision. `None` for a source that is gone or suspended.
@@ -68,106 +73,130 @@ impl Once<'_> {
         key: &SourceRef,
         timeout: Duration,
     ) -> Result<Option<String>, Fault> {
-        let Some(source) = self.read(key).await? else { return Ok(None) };
-        let markers = Markers::parse(&source["metadata"]);
-        if source["spec"]["suspend"] == true || markers.protection.pause_at(Utc::now()).is_some() {
+        let source = self.source(key).await.map_err(invalid)?;
+        let Some(source) = source.filter(|it| it.pause(Utc::now()).is_none()) else {
             return Ok(None);
-        }
-        let (mut fetcher, _) = self.fetcher(key.kind, &source, None).await?;
-        let deadline = Deadline::after(timeout);
-        blocking(move || fetcher.resolve(&deadline)).await.map(Some)
+        };
+        let resolve = async {
+            check(&source)?;
+            let fetcher = fetcher(&source, self, Wanted::Name).await?;
+            self.call(&source, timeout, move |attempt| fetcher.resolve(attempt)).await
+        };
+        resolve
+            .await
+            .or_else(|fault| served(&source).map(|it| it.0.revision).ok_or(fault))
+            .map(Some)
     }
 
-    fn source<'a>(&'a self, key: &'a SourceRef, depth: usize) -> BoxFuture<'a, Outcome> {
+    /// Where another controller serves the artifact, that is the second way to it.
+    async fn of(&self, source: Arc<Source>) -> Outcome {
+        let is_current = source.observed_generation() == Some(source.meta.generation);
+        let is_pinned = source.pause(Utc::now()).is_some()
+            || (is_current && self.revision == Revision::Announced);
+        let wanted = source
+            .status
+            .artifact
+            .clone()
+            .filter(|_| is_pinned)
+            .map_or(Wanted::Newest, Wanted::Stored);
+        let direct = async {
+            self.run(&source, check(&source)?.timeout, fetcher(&source, self, wanted).await?).await
+        };
+        match (direct.await, served(&source)) {
+            (Err(first), Some(announced)) => {
+                let second = self.run(&source, Announced::TIMEOUT, Box::new(announced)).await;
+                second.map_err(|it| {
+                    first
+                        .cause
+                        .because(format!("{}; and its artifact: {}", first.message, it.message))
+                })
+            }
+            (direct, _) => direct,
+        }
+    }
+
+    async fn run(
+        &self,
+        source: &Arc<Source>,
+        timeout: Duration,
+        fetcher: Box<dyn Fetcher>,
+    ) -> Outcome {
+        Ok(self.call(source, timeout, move |attempt| fetcher.fetch(attempt)).await?.stored)
+    }
+
+    async fn call<T: Send + 'static>(
+        &self,
+        source: &Arc<Source>,
+        timeout: Duration,
+        call: impl FnOnce(&mut Attempt) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let (source, deadline) = (source.clone(), Deadline::after(timeout));
+        let mut cache = SourceCache::new(&source, Shared::new(self.folder.into()));
+        blocking(move || cache.attempt(&source, Instant::now(), &deadline, call)).await
+    }
+
+    fn read<T: CustomResource>(&self, address: Address) -> Found<'_, T> {
         async move {
-            let source =
-                self.read(key).await?.ok_or_else(|| Cause::Spec.because("it does not exist"))?;
-            fetch(self.fetcher(key.kind, &source, Some(depth)).await?).await
+            Ok(self.client.get(&address).await?.map(|it| T::decode(&it)).transpose()?.map(Arc::new))
+        }
+        .boxed()
+    }
+}
+
+/// Git can give any commit again, so a failure there is one to tell.
+fn served(source: &Source) -> Option<Announced> {
+    let artifact =
+        source.status.artifact.clone().filter(|it| !ArtifactStorage::is_unserved(&it.url));
+    artifact.filter(|_| source.kind != SourceKind::GitRepository).map(Announced)
+}
+
+impl Inputs for Once<'_> {
+    fn data<'a>(&'a self, sort: Referred, place: &'a NamespacedName) -> Found<'a, Data> {
+        let (resource, decode): (_, fn(&Value) -> Data) = match sort {
+            Referred::Secret => (Resource::SECRET, secret_data),
+            Referred::ServiceAccount => (Resource::SERVICE_ACCOUNT, pull_secrets),
+        };
+        async move { Ok(self.client.get(&resource.named(place)).await?.map(|it| Arc::new(decode(&it)))) }.boxed()
+    }
+
+    fn source<'a>(&'a self, key: &'a SourceRef) -> Found<'a, Source> {
+        self.read(key.address())
+    }
+
+    fn generator<'a>(&'a self, key: &'a NamespacedName) -> Found<'a, Object<ArtifactGenerator>> {
+        self.read(Resource::of::<ArtifactGenerator>().named(key))
+    }
+
+    fn helm_repositories<'a>(
+        &'a self,
+        namespace: &'a str,
+    ) -> BoxFuture<'a, Result<Vec<Arc<Source>>, Error>> {
+        async move {
+            let all = self
+                .client
+                .list(&SourceKind::HelmRepository.into(), &Filter::default().within(namespace))
+                .await?;
+            all.iter().map(|it| Ok(Arc::new(Source::decode(it)?))).collect()
         }
         .boxed()
     }
 
-    async fn read(&self, key: &SourceRef) -> Result<Option<Value>, Fault> {
-        self.client.get(&key.address()).await.map_err(|error| Cause::Spec.because(error))
-    }
-
-    /// `depth` is how deep the source is included. Without one, nothing that it includes is fetched.
-    async fn fetcher(
-        &self,
-        kind: SourceKind,
-        source: &Value,
-        depth: Option<usize>,
-    ) -> Result<Timed, Fault> {
-        if kind == SourceKind::GitRepository {
-            return self.repository(source, depth).await;
-        }
-        let status = announced(source).ok_or_else(|| Cause::Spec.because("it has no artifact"))?;
-        Ok((Box::new(Announced { status, folder: self.folder.into() }), Announced::TIMEOUT))
-    }
-
-    async fn repository(&self, source: &Value, depth: Option<usize>) -> Result<Timed, Fault> {
-        let Object { meta, spec, status } =
-            Object::<GitRepository>::decode(source).map_err(|error| Cause::Spec.because(error))?;
-        let spec = spec.map_err(|problem| Cause::Spec.because(problem))?;
-        let Settings { timeout, reference, recipe, verify, .. } = Settings::parse(&spec)?;
-        let is_current = status.observed_generation == meta.generation;
-        let is_pinned = spec.suspend || (is_current && self.revision == Revision::Announced);
-        let pinned = status.artifact.clone().filter(|_| is_pinned);
-        let recipe = if pinned.is_some() { Recipe::observed(&status) } else { recipe };
-
-        let secret = |name| self.secret(&meta.namespace, name);
-        let login = Login::new(
-            &spec.url,
-            spec.provider == Some(Provider::Github),
-            secret(spec.secret_ref.as_ref()).await?,
-            secret(spec.proxy_secret_ref.as_ref()).await?,
-        )?;
-        let keys = spec.verify.as_ref().filter(|_| pinned.is_none()).map(|it| &it.secret_ref);
-        let input = FetchInput {
-            verify: verify.zip(secret(keys).await?),
-            included: match depth {
-                Some(depth) => self.included(&meta.namespace, &recipe, depth).await?,
-                None => Vec::new(),
-            },
-            recipe,
-        };
-        let cache = GitCache::new(meta.key(), meta.uid, self.folder.into(), Arc::default());
-        Ok((Box::new(GitFetcher { cache, login, reference, input, pinned }), timeout))
-    }
-
-    async fn included(
-        &self,
-        namespace: &str,
-        recipe: &Recipe,
-        depth: usize,
-    ) -> Result<Vec<Arc<StoredArtifact>>, Fault> {
-        let mut included = Vec::new();
-        for include in &recipe.include {
-            if depth == DEEPEST_INCLUDE {
-                let problem =
-                    format!("spec.include has a cycle, or is over {DEEPEST_INCLUDE} deep");
-                return Err(Cause::Include.because(problem));
+    fn artifact<'a>(
+        &'a self,
+        key: &'a SourceRef,
+    ) -> BoxFuture<'a, Result<Arc<StoredArtifact>, Unavailable>> {
+        async move {
+            if self.depth == DEEPEST {
+                return Err(Unavailable::Failed(format!(
+                    "it has a cycle, or is over {DEEPEST} deep"
+                )));
             }
-            let key = SourceRef::git(NamespacedName::new(namespace, &include.repository.name));
-            let named = |it: Fault| it.cause.because(format!("{}: {}", key.name.name, it.message));
-            included.push(self.source(&key, depth + 1).await.map_err(named)?);
+            Self { depth: self.depth + 1, ..*self }.fetch(key).await.map_err(Unavailable::Failed)
         }
-        Ok(included)
+        .boxed()
     }
 
-    async fn secret(
-        &self,
-        namespace: &str,
-        name: Option<&LocalRef>,
-    ) -> Result<Option<Secret>, Fault> {
-        let Some(LocalRef { name }) = name else { return Ok(None) };
-        let found = self.client.get(&Resource::SECRET.at(namespace, name)).await;
-        let data = found.map(|found| found.map(|secret| Arc::new(secret_data(&secret))));
-        Secret::found(&NamespacedName::new(namespace, name), data, Cause::Authentication).map(Some)
+    fn allows_other_namespaces(&self) -> bool {
+        true
     }
-}
-
-async fn fetch((mut fetcher, timeout): Timed) -> Outcome {
-    let deadline = Deadline::after(timeout);
-    blocking(move || fetcher.fetch(&deadline)).await
 }

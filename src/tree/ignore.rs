@@ -9,8 +9,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use super::{EntryKind, Tree, path};
 use crate::manifest::{Digest, yaml};
 
-const FILE_NAME: &str = ".sourceignore";
-const MAX_FILE_SIZE: u64 = 1 << 20;
+pub const FILE_NAME: &str = ".sourceignore";
+pub const MAX_FILE_SIZE: u64 = 1 << 20;
 
 const VERSION_CONTROL: &str = ".git/ .gitignore .gitmodules .gitattributes";
 /// In force until the source has a pattern of its own.
@@ -32,6 +32,16 @@ pub fn apply_below(
 ) -> io::Result<Arc<dyn Tree>> {
     let mut own = ignore_files(&*tree, root)?;
     own.extend(extra_patterns.map(|text| (root.to_owned(), text.to_owned())));
+    filter(tree, root, &own)
+}
+
+/// The tree without what a source that has no pattern leaves out.
+pub fn apply_defaults(tree: Arc<dyn Tree>) -> io::Result<Arc<dyn Tree>> {
+    filter(tree, "", &[])
+}
+
+/// `own` has folders, each with a text of patterns.
+fn filter(tree: Arc<dyn Tree>, root: &str, own: &[(String, String)]) -> io::Result<Arc<dyn Tree>> {
     let own: Vec<_> = own
         .iter()
         .flat_map(|(folder, text)| patterns(text).map(move |line| (folder.as_str(), line)))
@@ -39,13 +49,26 @@ pub fn apply_below(
     let defaults = if own.is_empty() { DEFAULTS } else { "" };
     let builtin =
         VERSION_CONTROL.split(' ').chain(defaults.split_whitespace()).map(|line| (root, line));
-    let all: Vec<_> = builtin.chain(own).collect();
+    Ok(Arc::new(Filtered { tree, rules: Rules::new(builtin.chain(own).collect())? }))
+}
 
-    let mut rules = Vec::new();
-    for group in all.chunk_by(|a, b| a.0 == b.0 && a.1.starts_with('!') == b.1.starts_with('!')) {
-        rules.extend(Rule::new(group)?);
+pub struct Rules(Vec<Rule>);
+
+impl Rules {
+    /// Those of one text, with no defaults.
+    pub fn of(text: &str) -> io::Result<Self> {
+        Self::new(patterns(text).map(|line| ("", line)).collect())
     }
-    Ok(Arc::new(Filtered { tree, rules }))
+
+    fn new(all: Vec<(&str, &str)>) -> io::Result<Self> {
+        let groups =
+            all.chunk_by(|a, b| a.0 == b.0 && a.1.starts_with('!') == b.1.starts_with('!'));
+        groups.filter_map(|group| Rule::new(group).transpose()).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn exclude(&self, path: &str, kind: EntryKind) -> bool {
+        self.0.iter().rfind(|rule| rule.matches(path, kind)).is_some_and(|rule| rule.excludes)
+    }
 }
 
 fn patterns(text: &str) -> impl Iterator<Item = &str> {
@@ -107,22 +130,18 @@ impl Rule {
 
 struct Filtered {
     tree: Arc<dyn Tree>,
-    rules: Vec<Rule>,
+    rules: Rules,
 }
 
 impl Filtered {
-    fn excludes(&self, path: &str, kind: EntryKind) -> bool {
-        self.rules.iter().rfind(|rule| rule.matches(path, kind)).is_some_and(|rule| rule.excludes)
-    }
-
     /// Unlike Git, Flux can include a file again whose folder is excluded.
     fn shows(&self, path: &str, kind: EntryKind) -> io::Result<bool> {
         let mut candidates = vec![(path.to_owned(), kind)];
         while let Some((path, kind)) = candidates.pop() {
-            if !self.excludes(&path, kind) {
+            if !self.rules.exclude(&path, kind) {
                 return Ok(true);
             }
-            if kind == EntryKind::Folder && self.rules.iter().any(|rule| !rule.excludes) {
+            if kind == EntryKind::Folder && self.rules.0.iter().any(|rule| !rule.excludes) {
                 let entries = self.tree.list(&path)?.into_iter();
                 candidates.extend(entries.map(|(name, kind)| (path::child(&path, &name), kind)));
             }
@@ -131,7 +150,7 @@ impl Filtered {
     }
 
     fn require_file(&self, path: &str) -> io::Result<()> {
-        if self.excludes(path, EntryKind::File) {
+        if self.rules.exclude(path, EntryKind::File) {
             Err(io::ErrorKind::NotFound.into())
         } else {
             Ok(())

@@ -13,7 +13,7 @@ use super::migrations::Migrations;
 use super::readiness::{Attention, Readiness};
 use super::sets::Set;
 use super::sources::{Source, Sources};
-use crate::api::kustomization::SourceKind;
+use crate::api::SourceKind;
 use crate::api::kustomization_set::{TARGET, set_of};
 use crate::api::sync_policy::WAITING;
 use crate::api::{Commit, Conditions, Kustomization};
@@ -155,7 +155,7 @@ impl View<'_> {
         let place = |of: &str| if namespace.is_empty() { String::new() } else { of.to_owned() };
         let mut places: HashSet<_> = named.map(|it| (it.kind, place(&it.name.namespace))).collect();
         places.insert((SourceKind::GitRepository, namespace.into()));
-        let sources = self.sources(places).await;
+        let sources = self.sources(namespace, &places).await;
 
         let none = Arc::default();
         let summarize = async |(index, entry): (usize, &Arc<Entry>)| {

@@ -96,6 +96,12 @@ impl Readiness {
         }
     }
 
+    /// For what has no conditions.
+    pub fn judge(&mut self, ready: bool, reason: &str, message: String) {
+        (self.ready, self.reason, self.message, self.is_progressing) =
+            (ready, reason.into(), message, false);
+    }
+
     pub fn key(&self) -> NamespacedName {
         NamespacedName::new(&self.namespace, &self.name)
     }

@@ -9,7 +9,7 @@ use super::{DeletionPolicy, SET_LABEL, Spec, TARGET, Target};
 use crate::api::{Kind, Kustomization, KustomizationSet, Object};
 use crate::changeset::body;
 use crate::kustomize::{Substitution, expand};
-use crate::manifest::{Digest, Meta};
+use crate::manifest::{Digest, Meta, is_object_name};
 
 /// The digest of the rest of a member's manifest. It shows that a field has left the template.
 pub const TEMPLATE_DIGEST: &str = "holdfast.dev/template";
@@ -176,10 +176,7 @@ fn covers(live: &Value, wanted: &Value) -> bool {
 /// `text` where it can be both a name and a label's value, and else a likeness with its digest.
 pub fn dns_label(text: &str) -> String {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    let is_word = |part: &str| {
-        !part.is_empty() && part.chars().all(is_plain) && part.trim_matches('-') == part
-    };
-    if text.len() <= LONGEST_NAME && text.split('.').all(is_word) {
+    if text.len() <= LONGEST_NAME && is_object_name(text) {
         return text.into();
     }
     let digest = Digest::of(text).short();

@@ -29,6 +29,7 @@ impl Kind for KustomizationSet {
     const VERSION: &str = "v1alpha1";
     const KIND: &str = "KustomizationSet";
     const PLURAL: &str = "kustomizationsets";
+    const SHORT_NAMES: &[&str] = &["ksset"];
     type Spec = Spec;
     type Status = Status;
 }

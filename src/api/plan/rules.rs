@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use super::{DIGEST, Drain, Spec};
 use crate::api::{Interval, Kind, Object, Plan, Selector};
 use crate::manifest::Digest;
+use crate::manifest::{LABEL_LIMIT, is_label_key, is_label_value};
 use crate::node_upgrade::{DesiredVersion, Rules, Window, as_tag, plan_hash};
 
 /// A drain spares the Pods that have it.
 pub const CONTROLLER_LABEL: &str = "upgrade.cattle.io/controller";
-const LABEL_LIMIT: usize = 63;
 
 /// The rules, as yet without a target. The error names the field.
 pub fn rules(plan: &Object<Plan>) -> Result<Rules, String> {
@@ -140,21 +140,6 @@ pub fn selector_terms(selector: &Selector, field: &str) -> Result<Vec<String>, S
         })
     };
     labels.chain(expressions).map(term).collect()
-}
-
-pub fn is_label_value(text: &str) -> bool {
-    text.len() <= LABEL_LIMIT && is_word(text)
-}
-
-fn is_label_key(text: &str) -> bool {
-    let (prefix, name) = text.split_once('/').unwrap_or(("", text));
-    is_word(prefix) && !name.is_empty() && is_label_value(name)
-}
-
-fn is_word(text: &str) -> bool {
-    const PUNCTUATION: [char; 3] = ['-', '_', '.'];
-    text.trim_matches(PUNCTUATION) == text
-        && text.chars().all(|it| it.is_ascii_alphanumeric() || PUNCTUATION.contains(&it))
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::page::Page;
 use super::{KubeFlags, block_on, name, terminal};
-use crate::api::{Kind, Plan};
+use crate::api::{Kind, Plan, SourceKind};
 use crate::changeset::OwnerKind;
 use crate::manifest::{LabelSelector, NamespacedName};
 use crate::view::View;
@@ -128,7 +128,7 @@ impl Args {
                 members.retain(|member| member.is_of(&id.namespaced_name()));
                 return self.print(&members, |page| table::of_set(page, &members));
             }
-            Some((id, object)) if let Some(kind) = name::source_kind(&id) => {
+            Some((id, object)) if let Some(kind) = SourceKind::of(&id) => {
                 let source = Source::of(kind, object);
                 return self.print(&source, |page| describe::source(page, &source));
             }

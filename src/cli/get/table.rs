@@ -7,7 +7,7 @@ use crate::api::KustomizationSet;
 use crate::cli::name;
 use crate::cli::page::{Page, Row, age};
 use crate::cluster::Resource;
-use crate::source;
+
 use crate::view::kustomizations::{Overview, Summary};
 use crate::view::readiness::{Attention, Readiness};
 use crate::view::sets::Set;
@@ -110,10 +110,7 @@ impl<'a> Entry<'a> {
         Self {
             revision: source.revision.as_deref().map_or("-".into(), short),
             commit: source.commit.iter().map(ToString::to_string).collect(),
-            ..Self::new(
-                &source.readiness,
-                name::of(&source::resource(source.kind), &source.readiness.name),
-            )
+            ..Self::new(&source.readiness, name::of(&source.kind.into(), &source.readiness.name))
         }
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use super::Args;
-use crate::api::{GitRepository, Kustomization, KustomizationSet};
+use crate::api::{Kustomization, KustomizationSet, SourceKind};
 use crate::cli::terminal;
 use crate::cluster::{Filter, Resource, watch};
 use crate::view::View;
@@ -22,17 +22,15 @@ const CLEAR_SCREEN: &[u8] = b"\x1b[H\x1b[2J";
 /// A terminal shows the latest state, and a pipe gets each that differs. Only the first look may fail.
 pub(super) async fn run(args: &Args, view: &View<'_>, namespace: &str) -> anyhow::Result<()> {
     let changed = Arc::new(Notify::new());
-    let kinds = [
-        Resource::of::<Kustomization>(),
-        Resource::of::<GitRepository>(),
-        Resource::of::<KustomizationSet>(),
-    ];
-    let _watches = kinds.map(|kind| {
+    let owners = [Resource::of::<Kustomization>(), Resource::of::<KustomizationSet>()];
+    let kinds = owners.into_iter().chain(SourceKind::ALL.map(Resource::from));
+    let watches = kinds.map(|kind| {
         let changed = changed.clone();
         watch(view.client, &kind, Filter::default().within(namespace).metadata(), move |_| {
             changed.notify_one()
         })
     });
+    let _watches = Vec::from_iter(watches);
     let redraws = std::io::stdout().is_terminal() && args.output.is_none();
     let gap = if args.name.is_some() || args.other.is_some() { GAP_FOR_ONE } else { GAP_FOR_ALL };
     let mut last = None;

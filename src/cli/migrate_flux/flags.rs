@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::git::range::version_of;
+use crate::version::version_of;
 
 pub const ACCOUNT: &str = "--default-service-account";
 pub const STRICT: &str = "--strict-substitutions";

@@ -5,6 +5,7 @@ mod installation;
 mod network;
 mod others;
 mod preview;
+mod sources;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -12,10 +13,9 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 
 use super::{KubeFlags, block_on, terminal};
-use crate::api::{GitRepository, Kind, Kustomization, Object};
+use crate::api::{Kind, Kustomization, Object};
 use crate::cluster::{Client, Filter, Resource};
 use crate::manifest::ObjectId;
-use crate::source::once;
 use installation::Installation;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,6 +23,8 @@ enum Verdict {
     Supported,
     /// Only a controller inside the cluster can tell.
     Unchecked,
+    /// Flux's controller of it must stay, and holdfast uses its artifact.
+    Stays,
     Unsupported,
     Failing,
 }
@@ -46,14 +48,13 @@ pub fn run(kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let kustomizations = list::<Kustomization>(&client).await?;
         let installation =
             Installation::read(&client).await.context("Flux's controllers cannot be read")?;
-        let repositories = list::<GitRepository>(&client).await?;
-        let mut findings: Vec<_> = repositories.iter().map(|it| repository(it)).collect();
+        let (mut findings, unserved) = sources::check(&client).await?;
         findings.extend(preview::preview_all(&client, &kustomizations, &installation).await?);
         findings.retain(|it| kube.namespace.as_ref().is_none_or(|only| it.id.namespace == only));
         findings.extend(network::check(&client, &installation).await?);
 
         findings.extend(installation.findings());
-        let others = others::that_stay(&client).await?;
+        let others = others::that_stay(&client, &unserved).await?;
         terminal::say(&describe(&findings, &installation, others))?;
         let blocks = |it: &&Finding| matches!(it.verdict, Verdict::Unsupported | Verdict::Failing);
         match findings.iter().filter(blocks).count() {
@@ -73,19 +74,13 @@ async fn list<K: Kind>(client: &Client) -> anyhow::Result<Vec<Arc<Object<K>>>> {
     Ok(listed.iter().map(|it| Object::decode(it).map(Arc::new)).collect::<Result<_, _>>()?)
 }
 
-fn repository(object: &Object<GitRepository>) -> Finding {
-    match object.spec.as_ref().map_err(String::clone).and_then(once::check) {
-        Ok(()) => Finding { id: object.id(), verdict: Verdict::Supported, details: Vec::new() },
-        Err(why) => Finding::new(object.id(), Verdict::Unsupported, why),
-    }
-}
-
 fn describe(findings: &[Finding], installation: &Installation, others: Vec<String>) -> String {
     let mut lines = Vec::new();
     for Finding { id, verdict, details } in findings {
         let word = match verdict {
             Verdict::Supported => "supported",
             Verdict::Unchecked => "not checked",
+            Verdict::Stays => "needs its controller of Flux",
             Verdict::Unsupported => "not supported",
             Verdict::Failing => "would fail",
         };

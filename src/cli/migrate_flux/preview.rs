@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::Utc;
 
 use super::{Finding, Installation, Verdict};
-use crate::api::kustomization::SourceKind;
+use crate::api::SourceKind;
 use crate::api::{Kustomization, Object};
 use crate::changeset::{Action, Skip};
 use crate::cli::terminal;

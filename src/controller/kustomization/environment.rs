@@ -97,7 +97,7 @@ impl Environment for Controller {
 
 impl Logins for Controller {
     fn login_for<'a>(&'a self, source: &'a SourceRef) -> BoxFuture<'a, Login> {
-        ready(Login::Of(self.sources.repository(source))).boxed()
+        ready(Login::Of(self.sources.get(source))).boxed()
     }
 }
 

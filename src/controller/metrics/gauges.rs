@@ -7,7 +7,8 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType::Gauge;
 
 use super::Subject;
-use crate::api::{ConditionStatus, Conditions, Kind, Object};
+use crate::api::{ConditionStatus, Conditions};
+use crate::cluster::CustomResource;
 
 #[derive(Debug)]
 pub struct Sample {
@@ -26,14 +27,19 @@ pub struct ObjectCounts {
 }
 
 impl Sample {
-    pub fn new<K: Kind>(object: &Object<K>, conditions: &Conditions, paused: bool) -> Self {
+    pub fn new(object: &impl CustomResource, conditions: &Conditions, paused: bool) -> Self {
         let ready = conditions.get(Conditions::READY);
         Self::judged(object, ready.map_or(ConditionStatus::Unknown, |ready| ready.status), paused)
     }
 
     /// For a kind that has no Ready condition.
-    pub fn judged<K: Kind>(object: &Object<K>, ready: ConditionStatus, paused: bool) -> Self {
-        Self { subject: Subject::of::<K>(&object.meta.key()), ready, paused, counts: None }
+    pub fn judged(object: &impl CustomResource, ready: ConditionStatus, paused: bool) -> Self {
+        Self {
+            subject: Subject::new(&object.resource().kind, &object.meta().key()),
+            ready,
+            paused,
+            counts: None,
+        }
     }
 
     pub fn with(self, counts: ObjectCounts) -> Self {

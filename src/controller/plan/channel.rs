@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 use url::Url;
 
-use crate::api::plan::rules::is_label_value;
+use crate::manifest::is_label_value;
 use crate::node_upgrade::{Version, as_tag};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(15 * 60);

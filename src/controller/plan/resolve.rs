@@ -3,10 +3,11 @@
 use tokio::time::Instant;
 
 use super::Controller;
-use crate::api::plan::rules::{self, is_label_value, is_pinned};
+use crate::api::plan::rules::{self, is_pinned};
 use crate::api::plan::{AFTER, ALLOW_DOWNGRADE, Spec};
 use crate::api::{Object, Plan};
 use crate::manifest::NamespacedName;
+use crate::manifest::is_label_value;
 use crate::node_upgrade::{DesiredVersion, Distribution, Node, Rules, SecretHash, Version, as_tag};
 
 /// Why a Plan has no target.

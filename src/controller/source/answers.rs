@@ -21,13 +21,13 @@ struct Slot {
     answer: Answer,
     /// Whether anyone has asked since the answer last became pending.
     wanted: bool,
-    /// The sources that include this one, and have seen this answer.
-    includers: HashSet<SourceRef>,
+    /// The sources that are made from this one, and have seen this answer.
+    readers: HashSet<SourceRef>,
 }
 
 impl Default for Slot {
     fn default() -> Self {
-        Self { answer: Err(Unavailable::Pending), wanted: false, includers: HashSet::new() }
+        Self { answer: Err(Unavailable::Pending), wanted: false, readers: HashSet::new() }
     }
 }
 
@@ -41,10 +41,10 @@ impl Answers {
     }
 
     /// Asking for a pending answer sets off the work that finds it.
-    pub fn ask(&self, key: &SourceRef, includer: Option<&SourceRef>) -> Answer {
+    pub fn ask(&self, key: &SourceRef, reader: Option<&SourceRef>) -> Answer {
         let mut slots = self.slots.lock();
         let slot = slots.entry(key.clone()).or_default();
-        slot.includers.extend(includer.cloned());
+        slot.readers.extend(reader.cloned());
         if !std::mem::replace(&mut slot.wanted, true) && slot.answer == Err(Unavailable::Pending) {
             self.queue.wake(key, Priority::Urgent);
         }
@@ -60,7 +60,7 @@ impl Answers {
     }
 
     pub fn set(&self, key: &SourceRef, answer: Answer) {
-        let includers = {
+        let readers = {
             let mut slots = self.slots.lock();
             let slot = slots.entry(key.clone()).or_default();
             if slot.answer == answer {
@@ -69,9 +69,9 @@ impl Answers {
             // Those who still care will ask again, so nothing is downloaded for those who left.
             slot.wanted &= answer != Err(Unavailable::Pending);
             slot.answer = answer;
-            std::mem::take(&mut slot.includers)
+            std::mem::take(&mut slot.readers)
         };
-        includers.iter().for_each(|includer| self.queue.wake(includer, Priority::Urgent));
+        readers.iter().for_each(|reader| self.queue.wake(reader, Priority::Urgent));
         let listeners = self.listeners.lock().clone();
         listeners.iter().for_each(|listener| listener(key));
     }

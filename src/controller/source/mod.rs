@@ -1,66 +1,81 @@
 //! Sources: which revision each one is at, and its files.
 //!
-//! holdfast polls a GitRepository and writes its status (`poll`), unless another controller does.
-//! Then, and for the other kinds, it takes what the status announces (`follow`).
+//! holdfast polls a source and writes its status (`poll`), unless another controller does. Then it
+//! takes what the status announces (`follow`). An ExternalArtifact is polled like any source, once
+//! `generator` has created it.
 
 mod answers;
 mod follow;
+mod generator;
+mod inputs;
 mod metrics;
 mod newest;
 mod poll;
+mod restore;
 mod server;
 mod status;
+mod stores;
 mod webhook;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use answers::Answers;
+use chrono::Utc;
+use generator::Generators;
 use parking_lot::Mutex;
+use stores::Stores;
 use tokio::sync::{Notify, OnceCell};
 use tokio_util::sync::CancellationToken;
 
 use super::Context;
 use super::metrics::Subject;
+use super::references::References;
 use super::runtime::{self, Next, Priority, Queue, Reconciler};
-use crate::api::git_repository::ArtifactStatus;
-use crate::api::kustomization::SourceKind;
-use crate::api::{GitRepository, Object};
+use crate::api::{ArtifactStatus, Conditions, Source, SourceKind};
 use crate::changeset::Pause;
-use crate::cluster::lease::{OtherController, SOURCE_CONTROLLER};
-use crate::cluster::store::{Store, was_edited};
-use crate::cluster::{Backoff, Cache, Error, Filter};
-use crate::manifest::NamespacedName;
-use crate::source::git::{self, GitCache};
-use crate::source::{Artifact, ArtifactStorage, SourceRef, Unavailable, resource};
+use crate::cluster::lease::{OtherController, SOURCE_CONTROLLER, SOURCE_WATCHER};
+use crate::cluster::store::was_edited;
+use crate::cluster::{Backoff, Error, Resource};
+use crate::source::{self, Artifact, Shared, SourceCache, SourceRef, Unavailable};
 
 /// Polls wait on the network, and the queue lets a slow one go on without its worker.
 const WORKERS: usize = 64;
 const AFTER_FAULT: Backoff =
     Backoff::Doubling { first: Duration::from_millis(400), longest: Duration::from_secs(60) };
+/// How often a source is read whose kind may not be watched.
+const UNWATCHED_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What is kept of a source from one reconcile to the next.
 #[derive(Default)]
 struct State {
-    cache: Option<(String, Arc<Mutex<GitCache>>)>,
+    /// With the UID that it belongs to.
+    cache: Option<(String, Arc<Mutex<SourceCache>>)>,
     /// Ends the fetch under way.
     cancel: CancellationToken,
     polls: newest::Polls,
+    /// When its interval ends. A poll before then was asked for.
+    due: Option<Instant>,
     /// The artifact that was last seen in a status which another controller writes.
     announced: Option<ArtifactStatus>,
 }
 
+/// Those of Flux's controllers that holdfast stands by for.
+struct Flux {
+    source_controller: OtherController,
+    source_watcher: OtherController,
+}
+
 pub struct Sources {
     context: Arc<Context>,
-    repositories: Store<GitRepository>,
-    /// The kinds that only Flux serves. Each is watched from when a Kustomization first names it.
-    others: Mutex<HashMap<SourceKind, Arc<Cache<Option<ArtifactStatus>>>>>,
-    source_controller: OnceCell<OtherController>,
+    stores: Stores,
+    accounts: References,
+    flux: OnceCell<Flux>,
     queue: Arc<Queue<SourceRef>>,
     answers: Answers,
     states: Mutex<HashMap<SourceRef, State>>,
-    storage: Arc<ArtifactStorage>,
+    shared: Arc<Shared>,
     /// Tells of the end of each reconcile.
     reconciled: Notify,
 }
@@ -69,21 +84,28 @@ impl Sources {
     pub fn new(context: Arc<Context>) -> Arc<Self> {
         let queue = Arc::<Queue<SourceRef>>::default();
         Arc::new(Self {
-            repositories: Store::start(&context.client, Filter::default()),
-            others: Mutex::default(),
-            source_controller: OnceCell::new(),
+            stores: Stores::start(&context.client),
+            accounts: References::service_accounts(&context.client),
+            flux: OnceCell::new(),
             answers: Answers::new(queue.clone()),
             states: Mutex::default(),
-            storage: Arc::default(),
+            shared: Shared::new(context.cache_dir.clone()),
             reconciled: Notify::new(),
             queue,
             context,
         })
     }
 
+    pub fn get(&self, key: &SourceRef) -> Option<Arc<Source>> {
+        self.stores.get(key)
+    }
+
     /// The last good revision, also while the source is paused or its polls fail.
     pub fn artifact(&self, key: &SourceRef) -> Result<Arc<Artifact>, Unavailable> {
-        self.answers.ask(key, None).map(|stored| stored.artifact.clone())
+        self.answers
+            .ask(key, None)?
+            .artifact()
+            .map_err(|why| Unavailable::Failed(format!("{key}: {why}")))
     }
 
     /// Calls `listener`, which must not block, whenever [`Sources::artifact`] has a new answer.
@@ -93,65 +115,79 @@ impl Sources {
 
     /// Runs the source controllers until dropped.
     pub async fn run(self: Arc<Self>) -> anyhow::Result<()> {
-        // Each source holds a file open, and a shell's usual limit is 1,024.
+        // Each source holds files open, and a shell's usual limit is 1,024.
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!(%error, "the limit of open files was not raised");
         }
-        let _artifacts = server::serve(&self.storage, &self.context.options).await?;
+        let _artifacts = server::serve(&self.shared.storage, &self.context.options).await?;
         let _webhook = self.take_webhooks().await?;
         let shard = self.context.options.shard().map(|shard| shard.text.as_str());
-        let source_controller = self
-            .source_controller
-            .get_or_init(|| {
-                OtherController::observe_flux(&self.context.client, SOURCE_CONTROLLER, shard)
-            })
-            .await;
-        self.repositories.synced().await;
-        git::sweep(&self.context.cache_dir, self.repositories.all().iter().map(|it| &*it.meta.uid));
-        let sources = Arc::downgrade(&self);
-        self.repositories.on_change(move |name, old, new| {
-            sources.upgrade().inspect(|sources| sources.notice(name, old, new));
-        });
+        let observe = |lease| OtherController::observe_flux(&self.context.client, lease, shard);
+        let (source_controller, source_watcher) =
+            tokio::join!(observe(SOURCE_CONTROLLER), observe(SOURCE_WATCHER));
+        let flux = self.flux.get_or_init(async || Flux { source_controller, source_watcher }).await;
+        self.stores.listed().await;
+        self.shared.sweep(&Vec::from_iter(self.stores.all().iter().map(|it| &*it.meta.uid)));
+        for kind in SourceKind::ALL {
+            let sources = Arc::downgrade(&self);
+            self.stores.of(kind).on_change(move |name, old, new| {
+                sources
+                    .upgrade()
+                    .inspect(|it| it.notice(&SourceRef { kind, name: name.clone() }, old, new));
+            });
+        }
+        let generators = Generators::new(&self);
         self.context.metrics.measure(&self);
-        let work =
-            runtime::run(self.clone(), self.queue.clone(), WORKERS, self.context.metrics.clone());
-        tokio::join!(work, self.watch_source_controller(source_controller));
+        tokio::join!(
+            runtime::run(self.clone(), self.queue.clone(), WORKERS, self.context.metrics.clone()),
+            generators.clone().run(),
+            self.stand_by("source-controller", &flux.source_controller, || ()),
+            self.stand_by("source-watcher", &flux.source_watcher, || generators.wake_all()),
+        );
         Ok(())
     }
 
-    async fn watch_source_controller(&self, source_controller: &OtherController) {
-        let mut active = source_controller.subscribe();
-        if source_controller.is_active() {
+    async fn stand_by(&self, name: &str, other: &OtherController, changed: impl Fn()) {
+        let mut active = other.subscribe();
+        if other.is_active() {
             active.mark_changed();
         }
         while active.changed().await.is_ok() {
-            match source_controller.is_active() {
-                true => tracing::info!("source-controller holds its Lease: using its artifacts"),
-                false => tracing::info!("source-controller has left its Lease: polling Git"),
+            match other.is_active() {
+                true => tracing::info!("{name} holds its Lease: using its artifacts"),
+                false => tracing::info!("{name} has left its Lease: taking over its sources"),
             }
-            for repository in self.repositories.all() {
-                self.interrupt(&SourceRef::git(repository.meta.key()));
-            }
+            self.stores.all().iter().for_each(|source| self.interrupt(&SourceRef::of(source)));
+            changed();
         }
     }
 
-    fn notice(
-        &self,
-        name: &NamespacedName,
-        old: Option<&Object<GitRepository>>,
-        new: Option<&Object<GitRepository>>,
-    ) {
-        let key = SourceRef::git(name.clone());
-        let settings = |object: &Object<GitRepository>| {
-            (object.meta.generation, object.meta.is_terminating(), Pause::of(&object.meta))
-        };
-        let announces = |new: &Object<GitRepository>| {
-            !self.polls(new) && old.is_some_and(|old| old.status.artifact != new.status.artifact)
+    fn notice(&self, key: &SourceRef, old: Option<&Source>, new: Option<&Source>) {
+        let settings =
+            |it: &Source| (it.meta.generation, it.meta.is_terminating(), Pause::of(&it.meta));
+        let announces = |new: &Source| {
+            let is_theirs = |it: &ArtifactStatus| self.shared.storage.is_elsewhere(&it.url);
+            old.is_some_and(|old| old.status.artifact != new.status.artifact)
+                && (!self.polls(new) || new.status.artifact.as_ref().is_some_and(is_theirs))
         };
         if old.map(settings) != new.map(settings) {
-            self.interrupt(&key);
+            self.interrupt(key);
+            if key.kind == SourceKind::HelmRepository {
+                self.wake_charts_of(key);
+            }
         } else if was_edited(old, new) || new.is_some_and(announces) {
-            self.queue.wake(&key, Priority::Urgent);
+            self.queue.wake(key, Priority::Urgent);
+        }
+    }
+
+    /// They use its address and its login, and one that fails may need it for a dependency.
+    fn wake_charts_of(&self, repository: &SourceRef) {
+        for chart in self.stores.of(SourceKind::HelmChart).within(&repository.name.namespace) {
+            if self.upstream(&chart).contains(repository)
+                || !chart.status.conditions.is_true(Conditions::READY)
+            {
+                self.queue.wake(&SourceRef::of(&chart), Priority::Urgent);
+            }
         }
     }
 
@@ -161,13 +197,34 @@ impl Sources {
         self.queue.wake(key, Priority::Urgent);
     }
 
-    /// Whether this process polls the repository and writes its status.
-    fn polls(&self, repository: &Object<GitRepository>) -> bool {
-        self.context.is_mine(&repository.meta)
-            && self
-                .source_controller
-                .get()
-                .is_some_and(|source_controller| !source_controller.is_active())
+    /// Whether this process polls the source and writes its status.
+    fn polls(&self, source: &Source) -> bool {
+        match source.kind {
+            kind if self.stores.of(kind).is_forbidden() => false,
+            SourceKind::ExternalArtifact => self
+                .stores
+                .generator_of(source)
+                .is_some_and(|it| self.generates(&it) && !it.meta.is_terminating()),
+            _ => {
+                self.context.is_mine(&source.meta)
+                    && self.flux.get().is_some_and(|it| !it.source_controller.is_active())
+            }
+        }
+    }
+
+    fn generates(&self, generator: &generator::Generator) -> bool {
+        self.context.is_mine(&generator.meta)
+            && self.flux.get().is_some_and(|it| !it.source_watcher.is_active())
+    }
+
+    /// Its own, or that of its generator.
+    fn pause_of(&self, source: &Source) -> Option<Pause> {
+        source.pause(Utc::now()).or_else(|| self.stores.generator_of(source)?.pause(Utc::now()))
+    }
+
+    /// The sources that it is made from.
+    fn upstream(&self, source: &Source) -> Vec<SourceRef> {
+        source::upstream(source, self.stores.generator_of(source).as_deref())
     }
 
     async fn advance_source(
@@ -175,21 +232,31 @@ impl Sources {
         key: &SourceRef,
         cancel: &CancellationToken,
     ) -> Result<Next, Error> {
-        if key.kind != SourceKind::GitRepository {
-            return Ok(self.follow_other(key, cancel).await);
+        let store = self.stores.of(key.kind);
+        let again = store.is_forbidden().then_some(UNWATCHED_INTERVAL);
+        if again.is_some() {
+            match self.context.client.get(&key.address()).await {
+                Ok(Some(found)) => store.note(&found),
+                Ok(None) => store.forget(&key.name),
+                Err(error) if error.is_transient() => return Err(error),
+                Err(error) => {
+                    self.answers
+                        .set(key, Err(Unavailable::Failed(format!("cannot read {key}: {error}"))));
+                    return Ok(Next::after(again));
+                }
+            }
         }
-        let Some(repository) = self.repositories.get(&key.name) else {
+        let Some(source) = store.get(&key.name) else {
             self.forget(key);
-            return Ok(Next::default());
+            return Ok(Next::after(again));
         };
-        let settling =
-            repository.settling_its_pause().filter(|_| self.context.is_mine(&repository.meta));
-        let repository = self.repositories.amend(repository, settling).await?;
-        if !self.polls(&repository) {
-            return Ok(self.follow_repository(key, &repository, cancel).await);
+        let settling = source.settling_its_pause().filter(|_| self.context.is_mine(&source.meta));
+        let source = store.amend(source, settling).await?;
+        if !self.polls(&source) {
+            return Ok(self.follow(key, &source, cancel).await.or_after(again));
         }
         self.with_state(key, |state| state.announced = None);
-        self.poll(key, repository, cancel).await
+        self.poll(key, source, cancel).await
     }
 
     fn with_state<T>(&self, key: &SourceRef, change: impl FnOnce(&mut State) -> T) -> T {
@@ -199,10 +266,14 @@ impl Sources {
     /// Drops a source that is gone. What was applied from it stays.
     fn forget(&self, key: &SourceRef) {
         if let Some((uid, _)) = self.states.lock().remove(key).and_then(|state| state.cache) {
-            git::discard(&self.context.cache_dir, &uid);
-            self.storage.clear(&key.name);
+            self.shared.discard(&uid);
+            self.shared.storage.clear(key);
         }
-        self.answers.withdraw(key, format!("{key} does not exist"));
+        let advice = match self.stores.of(key.kind).is_obsolete() {
+            true => ", nor does its kind: holdfast install adds the CRD",
+            false => "",
+        };
+        self.answers.withdraw(key, format!("{key} does not exist{advice}"));
     }
 }
 
@@ -210,12 +281,11 @@ impl Reconciler for Sources {
     type Key = SourceRef;
 
     fn subject(key: &SourceRef) -> Subject {
-        Subject::new(&resource(key.kind).kind, &key.name)
+        Subject::new(&Resource::from(key.kind).kind, &key.name)
     }
 
     fn is_mine(&self, key: &SourceRef) -> bool {
-        key.kind == SourceKind::GitRepository
-            && self.context.mine(&self.repositories, &key.name).is_some()
+        self.get(key).is_some_and(|source| self.context.is_mine(&source.meta))
     }
 
     async fn reconcile(self: Arc<Self>, key: SourceRef) -> Result<Next, Error> {

@@ -9,11 +9,9 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::Sources;
-use crate::api::kustomization::SourceKind;
-use crate::api::{ConditionStatus, Conditions, GitRepository, Object};
+use crate::api::{ConditionStatus, Conditions, Source, SourceKind};
 use crate::controller::runtime::Priority;
 use crate::delivery::{Age, Newest, SourceState};
-use crate::manifest::NamespacedName;
 use crate::source::once::{Once, Revision};
 use crate::source::{SourceRef, Unavailable, end_of_second};
 
@@ -21,7 +19,7 @@ use crate::source::{SourceRef, Unavailable, end_of_second};
 const PATIENCE: Duration = Duration::from_secs(10);
 /// The same for a source that was failing already.
 const SHORT_PATIENCE: Duration = Duration::from_secs(2);
-const DEEPEST_INCLUDE: usize = 3;
+const DEEPEST_UPSTREAM: usize = 4;
 
 /// How the polls of one source have gone.
 #[derive(Default)]
@@ -32,7 +30,7 @@ pub struct Polls {
     ended: Option<(Instant, i64)>,
     answered: Option<Instant>,
     failing_since: Option<DateTime<Utc>>,
-    /// For a repository that another controller polls.
+    /// For a source that another controller polls.
     resolved: Arc<tokio::sync::Mutex<Option<Resolved>>>,
 }
 
@@ -44,12 +42,13 @@ impl Polls {
         self.began = Some(Instant::now());
     }
 
-    /// `repository` is as the poll found it.
-    pub fn end(&mut self, repository: &Object<GitRepository>, has_succeeded: bool) {
-        let generation = repository.meta.generation;
+    /// `source` is as the poll found it. `asked` is when its server was, if another poll did that.
+    pub fn end(&mut self, source: &Source, has_succeeded: bool, asked: Option<Instant>) {
+        self.began = self.began.map(|began| asked.map_or(began, |asked| asked.min(began)));
+        let generation = source.meta.generation;
         let earlier =
             self.failing_since.filter(|_| self.ended.is_some_and(|(_, of)| of == generation));
-        let since = || earlier.or(failing_since(repository)).unwrap_or_else(Utc::now);
+        let since = || earlier.or(failing_since(source)).unwrap_or_else(Utc::now);
         self.failing_since = (!has_succeeded).then(since);
         self.ended = self.began.map(|began| (began, generation));
         self.answered = has_succeeded.then(Instant::now);
@@ -58,7 +57,7 @@ impl Polls {
 
 impl Sources {
     pub async fn newest(&self, key: &SourceRef, age: Age) -> Newest {
-        let state = self.state(key, age, DEEPEST_INCLUDE).await;
+        let state = self.state(key, age, DEEPEST_UPSTREAM).await;
         let answered = self.states.lock().get(key).and_then(|it| it.polls.answered);
         Newest { artifact: self.artifact(key).ok(), state, answered }
     }
@@ -70,33 +69,33 @@ impl Sources {
         depth: usize,
     ) -> BoxFuture<'a, SourceState> {
         async move {
-            let verified = match key.kind {
-                SourceKind::GitRepository => self.repositories.verify(age.spec).await,
-                kind => self.watch(kind).verify(age.spec).await,
-            };
-            if verified.is_err() {
+            if self.stores.of(key.kind).verify(age.spec).await.is_err() {
                 return SourceState::Failing(Utc::now());
             }
-            let repository = self.repository(key);
-            let includes = repository.iter().flat_map(|it| &it.spec).flat_map(|spec| &spec.include);
-            let mut of_includes = SourceState::Current;
-            for include in
-                includes.filter(|_| depth > 0 && age.revision.is_some()).collect::<Vec<_>>()
+            let source = self.get(key);
+            if source.as_ref().and_then(|it| it.generator()).is_some()
+                && self
+                    .stores
+                    .generators
+                    .verify(age.spec)
+                    .await
+                    .is_err_and(|error| error.is_transient())
             {
-                let included = SourceRef::git(NamespacedName::new(
-                    &key.name.namespace,
-                    &include.repository.name,
-                ));
-                if let failing @ SourceState::Failing(_) =
-                    self.state(&included, age, depth - 1).await
+                return SourceState::Failing(Utc::now());
+            }
+            let upstream =
+                source.filter(|_| depth > 0 && age.revision.is_some()).map(|it| self.upstream(&it));
+            let (mut of_upstream, asked) = (SourceState::Current, age);
+            for other in upstream.iter().flatten() {
+                if let failing @ SourceState::Failing(_) = self.state(other, asked, depth - 1).await
                 {
-                    of_includes = failing;
+                    of_upstream = failing;
                 }
                 age.revision = Some(Instant::now());
             }
             match self.await_answer(key, age).await {
                 SourceState::Current => {
-                    self.compare_with_server(key, age).await.unwrap_or(of_includes)
+                    self.compare_with_server(key, age).await.unwrap_or(of_upstream)
                 }
                 state => state,
             }
@@ -104,7 +103,7 @@ impl Sources {
         .boxed()
     }
 
-    async fn await_answer(&self, key: &SourceRef, age: Age) -> SourceState {
+    pub(super) async fn await_answer(&self, key: &SourceRef, age: Age) -> SourceState {
         let failing = self.failing_since(key);
         let answer = async {
             loop {
@@ -123,58 +122,41 @@ impl Sources {
 
     /// `None` while a reconcile has yet to tell. It starts that one if need be.
     fn known_state(&self, key: &SourceRef, age: Age) -> Option<SourceState> {
-        let repository = self.repository(key);
-        let exists = match key.kind {
-            SourceKind::GitRepository => {
-                repository.as_ref().is_some_and(|it| !it.meta.is_terminating())
-            }
-            kind => self.watch(kind).get(&key.name).is_some(),
-        };
         let answer = self.answers.ask(key, None);
-        match &repository {
-            _ if !exists => Some(SourceState::Stopped),
-            Some(repository) if repository.pause(Utc::now()).is_some() => {
-                (answer != Err(Unavailable::Pending)).then_some(SourceState::Stopped)
-            }
-            Some(repository) if self.polls(repository) => {
-                self.polled_state(key, repository, age, answer.is_ok())
-            }
-            _ => {
-                let announced = match &repository {
-                    Some(repository) => repository.status.artifact.clone(),
-                    None => self.watch(key.kind).get(&key.name).and_then(|it| (*it).clone()),
-                };
-                let is_announced = |revision| announced.is_some_and(|it| it.revision == revision);
-                self.with_state(key, |state| match answer {
-                    Ok(stored) if is_announced(stored.status.revision.clone()) => {
-                        state.polls.failing_since = None;
-                        Some(
-                            repository
-                                .as_deref()
-                                .and_then(failing_since)
-                                .map_or(SourceState::Current, SourceState::Failing),
-                        )
-                    }
-                    Err(Unavailable::Failed(_)) => Some(SourceState::Failing(
-                        *state.polls.failing_since.get_or_insert_with(Utc::now),
-                    )),
-                    _ => None,
-                })
-            }
+        let Some(source) = self.get(key).filter(|it| !it.meta.is_terminating() && !it.is_static())
+        else {
+            return Some(SourceState::Stopped);
+        };
+        if self.pause_of(&source).is_some() {
+            return (answer != Err(Unavailable::Pending)).then_some(SourceState::Stopped);
         }
+        if self.polls(&source) {
+            return self.polled_state(key, &source, age, answer.is_ok());
+        }
+        let announced = source.status.artifact.as_ref().map(|it| &it.revision);
+        self.with_state(key, |state| match answer {
+            Ok(stored) if Some(&stored.status.revision) == announced => {
+                state.polls.failing_since = None;
+                Some(failing_since(&source).map_or(SourceState::Current, SourceState::Failing))
+            }
+            Err(Unavailable::Failed(_)) => {
+                Some(SourceState::Failing(*state.polls.failing_since.get_or_insert_with(Utc::now)))
+            }
+            _ => None,
+        })
     }
 
     fn polled_state(
         &self,
         key: &SourceRef,
-        repository: &Object<GitRepository>,
+        source: &Source,
         age: Age,
         has_artifact: bool,
     ) -> Option<SourceState> {
-        let generation = repository.meta.generation;
+        let generation = source.meta.generation;
         if age.revision.is_none()
             && has_artifact
-            && repository.status.observed_generation == generation
+            && source.observed_generation() == Some(generation)
         {
             return Some(SourceState::Current);
         }
@@ -194,41 +176,39 @@ impl Sources {
         })
     }
 
-    /// Another controller polls this repository, perhaps seldom. Where we cannot ask its server
+    /// Another controller polls this source, perhaps seldom. Where we cannot ask its server
     /// ourselves, its status has to do.
     async fn compare_with_server(&self, key: &SourceRef, age: Age) -> Option<SourceState> {
-        let repository = self.repository(key).filter(|it| !self.polls(it))?;
+        let source = self
+            .get(key)
+            .filter(|it| !self.polls(it) && it.kind != SourceKind::ExternalArtifact)?;
         let (since, resolved) =
             (age.revision?, self.with_state(key, |it| it.polls.resolved.clone()));
         let mut resolved = resolved.lock().await;
         if resolved.as_ref().is_none_or(|(at, _)| *at < since) {
             let (client, folder) = (&self.context.client, &self.context.cache_dir);
-            let (at, once) = (Instant::now(), Once { client, folder, revision: Revision::Newest });
+            let (at, once) = (Instant::now(), Once::new(client, folder, Revision::Newest));
             *resolved = Some((at, once.resolve(key, PATIENCE).await.ok().flatten()));
             self.with_state(key, |it| it.polls.answered = Some(Instant::now()));
         }
         let (newest, announced) =
-            (resolved.as_ref()?.1.as_ref()?, repository.status.artifact.as_ref()?);
+            (resolved.as_ref()?.1.as_ref()?, source.status.artifact.as_ref()?);
         // The name of the reference may be spelled otherwise.
         let commit = |revision: &str| revision.rsplit([':', '/']).next().map(String::from);
         (commit(newest) != commit(&announced.revision)).then(|| SourceState::Failing(Utc::now()))
     }
 
     fn failing_since(&self, key: &SourceRef) -> Option<DateTime<Utc>> {
-        let repository = self.repository(key)?;
+        let source = self.get(key)?;
         let known = self.states.lock().get(key).and_then(|state| state.polls.failing_since);
-        failing_since(&repository).map(|by_status| known.unwrap_or(by_status))
-    }
-
-    pub fn repository(&self, key: &SourceRef) -> Option<Arc<Object<GitRepository>>> {
-        self.repositories.get(&key.name).filter(|_| key.kind == SourceKind::GitRepository)
+        failing_since(&source).map(|by_status| known.unwrap_or(by_status))
     }
 }
 
 /// By its status, under its present spec.
-fn failing_since(repository: &Object<GitRepository>) -> Option<DateTime<Utc>> {
-    let ready = repository.status.conditions.get(Conditions::READY)?;
+fn failing_since(source: &Source) -> Option<DateTime<Utc>> {
+    let ready = source.status.conditions.get(Conditions::READY)?;
     let is_failing = ready.status == ConditionStatus::False
-        && ready.observed_generation == repository.meta.generation;
+        && ready.observed_generation == source.meta.generation;
     is_failing.then(|| end_of_second(ready.last_transition_time))
 }

@@ -1,54 +1,59 @@
-//! The reconcile of a GitRepository that holdfast polls itself.
+//! The reconcile of a source that holdfast polls itself.
 
-use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use chrono::Utc;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::inputs::Cached;
+use super::restore::Reach;
 use super::{AFTER_FAULT, Sources, status};
-use crate::api::git_repository::{ArtifactStatus, Include, Provider, Spec};
-use crate::api::{GitRepository, LocalRef, Object};
-use crate::source::git::{self, FetchInput, Fetched, GitCache};
-use crate::source::{
-    Artifact, Cause, DEFAULT_TIMEOUT, Fault, Login, Recipe, Secret, Settings, SourceRef,
-    StoredArtifact, Unavailable, blocking,
-};
-
+use crate::api::source::Status;
+use crate::api::{Conditions, REQUESTED_AT, Source, SourceKind};
 use crate::cluster;
-use crate::controller::runtime::{Next, Priority};
+use crate::controller::runtime::Next;
 use crate::install::NAME;
 use crate::manifest::NamespacedName;
 use crate::net::Deadline;
+use crate::source::{
+    self, Cause, DEFAULT_TIMEOUT, Fault, Fetched, Fetcher, SourceCache, SourceRef, Unavailable,
+    Wanted, blocking,
+};
 
-type Repository = Arc<Object<GitRepository>>;
-type Outcome = Result<Arc<Fetched>, Fault>;
-
-/// Where the revision in a status may be had from.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
-    Cache,
-    Server,
-}
+pub type Outcome = Result<Fetched, Fault>;
 
 impl Sources {
     /// Returns when the next poll is due.
     pub(super) async fn poll(
         &self,
         key: &SourceRef,
-        repository: Repository,
+        source: Arc<Source>,
         cancel: &CancellationToken,
     ) -> Result<Next, cluster::Error> {
-        if repository.meta.is_terminating() {
-            self.repositories.remove_finalizer(&repository).await?;
+        let store = self.stores.of(key.kind);
+        if source.meta.is_terminating() {
+            store.remove_finalizer(&source).await?;
             self.forget(key);
             return Ok(Next::default());
         }
-        let repository = self.repositories.add_finalizer(&repository).await?;
-        if let Some(pause) = repository.pause(Utc::now()) {
+        if source.is_static() {
+            // The flux CLI waits for ever on the status that the schema gives a new object.
+            store.write_status(&source, &Status::default()).await?;
+            self.answers.set(
+                key,
+                Err(Unavailable::Failed(format!("{key} is of the type oci, and has no artifact"))),
+            );
+            return Ok(Next::default());
+        }
+        let source = if key.kind == SourceKind::ExternalArtifact {
+            source
+        } else {
+            store.add_finalizer(&source).await?
+        };
+        if let Some(pause) = self.pause_of(&source) {
             return Ok(self
-                .keep_revision(key, &repository, "it is paused", cancel)
+                .keep_revision(key, &source, "it is paused", cancel)
                 .await?
                 .or_at(pause.until));
         }
@@ -56,255 +61,114 @@ impl Sources {
         // stored revision may be what broke the installation, and has since been reverted.
         if self.answers.stored(key).is_none()
             && key.name != NamespacedName::new(&self.context.home_namespace, NAME)
-            && let Ok(fetched) = self.restore(key, &repository, Reach::Cache, cancel).await
+            && let Ok(fetched) = self.restore(key, &source, Reach::Cache, cancel).await
         {
-            self.answers.set(key, Ok(fetched.stored.clone()));
+            self.answers.set(key, Ok(fetched.stored));
         }
-        let (interval, outcome) = match settings(&repository) {
-            Ok((spec, settings)) => (
-                Some(settings.interval),
-                self.advance(key, &repository, spec, settings, cancel).await,
-            ),
+        let (interval, outcome) = match source::check(&source) {
+            Ok(timing) => {
+                let since = self.recent_enough(key, &source, timing.interval);
+                (
+                    Some(timing.interval),
+                    self.fetch(key, &source, Wanted::Newest, since, cancel).await,
+                )
+            }
             Err(fault) => (None, Err(fault)),
         };
         if cancel.is_cancelled() || outcome.as_ref().is_err_and(|it| it.cause == Cause::Postponed) {
             return Ok(Next::after(interval));
         }
-        let written = self.report(key, &repository, &outcome).await?;
-        self.with_state(key, |state| state.polls.end(&repository, outcome.is_ok()));
-        let Err(fault) = outcome else { return Ok(Next::after(interval)) };
+        let asked = self
+            .cache(key, &source)
+            .try_lock()
+            .and_then(|cache| cache.asked())
+            .filter(|_| outcome.is_ok());
+        let written = self.report(key, &source, &outcome).await?;
+        // Those who share an answer count their intervals from it, and so go on sharing.
+        let wait = interval.map(|interval| {
+            interval
+                .saturating_sub(asked.map_or(Duration::ZERO, |it| it.elapsed()).min(interval / 2))
+        });
+        self.with_state(key, |state| {
+            state.polls.end(&source, outcome.is_ok(), asked);
+            state.due = wait.and_then(|wait| Instant::now().checked_add(wait));
+        });
+        let Err(fault) = outcome else { return Ok(Next::after(wait)) };
         self.reconciled.notify_waiters();
         let next = self.keep_revision(key, &written, &fault.message, cancel).await?;
         Ok(interval.map_or(next, |interval| Next::retry(AFTER_FAULT).or_after(interval)))
     }
 
-    async fn advance(
+    /// Since when an answer that another source got will do. Whoever asks for a poll gets a new one.
+    fn recent_enough(&self, key: &SourceRef, source: &Source, interval: Duration) -> Instant {
+        let (now, status) = (Instant::now(), &source.status);
+        let is_handled = source
+            .meta
+            .annotation(REQUESTED_AT)
+            .is_none_or(|it| Some(it) == status.last_handled_reconcile_at.as_deref());
+        let is_routine = is_handled
+            && status.conditions.is_true_at(Conditions::READY, source.meta.generation)
+            && self.with_state(key, |state| state.due.is_none_or(|due| due <= now));
+        now.checked_sub(interval / 2).filter(|_| is_routine).unwrap_or(now)
+    }
+
+    pub(super) async fn fetch(
         &self,
         key: &SourceRef,
-        repository: &Repository,
-        spec: &Spec,
-        Settings { timeout, reference, recipe, verify, .. }: Settings,
+        source: &Arc<Source>,
+        wanted: Wanted,
+        since: Instant,
         cancel: &CancellationToken,
     ) -> Outcome {
-        let included = self.included(key, &recipe.include)?;
-        let login = self.login(repository, spec).await?;
-        let keys = self
-            .secret(repository, spec.verify.as_ref().map(|it| &it.secret_ref), Cause::Keys)
-            .await?;
-        let input = FetchInput { recipe, included, verify: verify.zip(keys) };
-        let (cache, previous) = (self.cache(key, repository), repository.status.artifact.clone());
-        let deadline = Deadline::after(timeout).or_when(cancel.clone());
-        blocking(move || cache.lock().poll(&login, &reference, input, previous.as_ref(), &deadline))
+        let fetcher =
+            source::fetcher(source, &Cached { sources: self, reader: Some(key) }, wanted).await?;
+        let timeout = source::check(source).map_or(DEFAULT_TIMEOUT, |timing| timing.timeout);
+        self.run_fetcher(source, fetcher, since, Deadline::after(timeout).or_when(cancel.clone()))
             .await
+    }
+
+    pub(super) async fn run_fetcher(
+        &self,
+        source: &Arc<Source>,
+        fetcher: Box<dyn Fetcher>,
+        since: Instant,
+        deadline: Deadline,
+    ) -> Outcome {
+        let (cache, source) = (self.cache(&SourceRef::of(source), source), source.clone());
+        blocking(move || {
+            cache.lock().attempt(&source, since, &deadline, |attempt| fetcher.fetch(attempt))
+        })
+        .await
     }
 
     /// The status comes first, so a restart never goes back behind what was applied.
     async fn report(
         &self,
         key: &SourceRef,
-        repository: &Repository,
+        source: &Arc<Source>,
         outcome: &Outcome,
-    ) -> Result<Repository, cluster::Error> {
-        let (old, generation) = (&repository.status, repository.meta.generation);
-        let mut new = old.clone();
-        new.last_handled_reconcile_at = repository.requested_at().or(new.last_handled_reconcile_at);
-        match outcome {
-            Ok(fetched) => status::record_success(&mut new, fetched, generation),
-            Err(fault) => status::record_fault(&mut new, fault, generation),
-        }
-        let written = self.repositories.write_status(repository, &new).await?;
+    ) -> Result<Arc<Source>, cluster::Error> {
+        let new = status::after(source, outcome);
+        let written = self.stores.of(key.kind).write_status(source, &new).await?;
         if let Ok(fetched) = outcome {
             self.answers.set(key, Ok(fetched.stored.clone()));
         }
-        if let Some(event) = status::event(old, &new, outcome.as_ref().err()) {
+        if let Some(event) = status::event(source, &new, outcome.as_ref().err()) {
             self.context.events.publish(&written, event).await;
         }
         Ok(written)
     }
 
-    /// Goes on giving out the revision in the status. Returns when to try again, if it cannot.
-    async fn keep_revision(
-        &self,
-        key: &SourceRef,
-        repository: &Repository,
-        why: &str,
-        cancel: &CancellationToken,
-    ) -> Result<Next, cluster::Error> {
-        let mut status = repository.status.clone();
-        status.last_handled_reconcile_at =
-            repository.requested_at().or(status.last_handled_reconcile_at);
-        let fail = |message| self.answers.set(key, Err(Unavailable::Failed(message)));
-        let mut retry = Next::default();
-        match status.artifact.as_ref().map(|artifact| artifact.revision.clone()) {
-            None => fail(format!("{key} has no revision yet: {why}")),
-            Some(revision) => match self.restore(key, repository, Reach::Server, cancel).await {
-                Ok(fetched) => {
-                    status::record_artifact(&mut status, &fetched);
-                    self.answers.set(key, Ok(fetched.stored.clone()));
-                }
-                Err(fault) if fault.cause == Cause::Postponed => {}
-                Err(Fault { message, .. }) => {
-                    if self.answers.stored(key).is_none_or(|held| held.status.revision != revision)
-                    {
-                        fail(format!("{key} cannot get {revision} again: {message}"));
-                    }
-                    retry = Next::retry(AFTER_FAULT);
-                }
-            },
-        }
-        if self.polls(repository) {
-            self.repositories.write_status(repository, &status).await?;
-        }
-        Ok(retry)
-    }
-
-    /// The revision in the status, made as the status says that it was.
-    pub(super) async fn restore(
-        &self,
-        key: &SourceRef,
-        repository: &Repository,
-        reach: Reach,
-        cancel: &CancellationToken,
-    ) -> Outcome {
-        let (status, cache) = (&repository.status, self.cache(key, repository));
-        let artifact =
-            status.artifact.clone().ok_or_else(|| Cause::Git.because("it has no revision"))?;
-        let recipe = Recipe::observed(status);
-        let held = cache.lock().fetched();
-        if let Some(fetched) = held.filter(|fetched| fetched.stored.status == artifact) {
-            return Ok(fetched);
-        }
-        let included = self.included(key, &recipe.include)?;
-        let then = status.included_artifacts.iter().flatten().map(|artifact| &artifact.revision);
-        if !included.iter().map(|stored| &stored.status.revision).eq(then) {
-            return Err(Cause::Include.because("a repository that it includes has moved on"));
-        }
-        let timeout =
-            settings(repository).map_or(DEFAULT_TIMEOUT, |(_, settings)| settings.timeout);
-        let deadline = Deadline::after(timeout).or_when(cancel.clone());
-        let input = FetchInput { recipe, included, verify: None };
-        let attempt = |login: Option<Login>| {
-            let (cache, artifact, input, deadline) =
-                (cache.clone(), artifact.clone(), input.clone(), deadline.clone());
-            blocking(move || cache.lock().restore(login.as_ref(), &artifact, input, &deadline))
-        };
-        match attempt(None).await {
-            Err(_) if reach == Reach::Server => {
-                let spec =
-                    repository.spec.as_ref().map_err(|problem| Cause::Spec.because(problem))?;
-                attempt(Some(self.login(repository, spec).await?)).await
-            }
-            outcome => outcome,
-        }
-    }
-
-    /// The files of an earlier commit, under the present spec. The caller must verify them. They
-    /// come from Git whoever polls it, since source-controller soon drops an older artifact.
-    pub async fn earlier(&self, key: &SourceRef, revision: &str) -> Option<Arc<Artifact>> {
-        let repository = self.repository(key)?;
-        let status =
-            ArtifactStatus { revision: revision.into(), ..repository.status.artifact.clone()? };
-        let fetch = async {
-            let (spec, Settings { timeout, recipe, .. }) = settings(&repository)?;
-            let input =
-                FetchInput { included: self.included(key, &recipe.include)?, recipe, verify: None };
-            let (login, cache) =
-                (self.login(&repository, spec).await?, self.cache(key, &repository));
-            blocking(move || {
-                cache.lock().earlier(&login, status, &input, &Deadline::after(timeout))
-            })
-            .await
-        };
-        let warn = |fault: &Fault| tracing::warn!(source = %key, revision, why = fault.message, "the revision in force was not fetched");
-        fetch.await.inspect_err(warn).ok()
-    }
-
-    fn cache(&self, key: &SourceRef, repository: &Repository) -> Arc<Mutex<GitCache>> {
-        let (uid, cache_dir) = (&repository.meta.uid, &self.context.cache_dir);
+    pub(super) fn cache(&self, key: &SourceRef, source: &Source) -> Arc<Mutex<SourceCache>> {
+        let uid = &source.meta.uid;
         self.with_state(key, |state| {
             if let Some((replaced, _)) = state.cache.take_if(|(owner, _)| owner != uid) {
-                git::discard(cache_dir, &replaced);
+                self.shared.discard(&replaced);
             }
             let new = || {
-                GitCache::new(
-                    key.name.clone(),
-                    uid.clone(),
-                    cache_dir.clone(),
-                    self.storage.clone(),
-                )
+                (uid.clone(), Arc::new(Mutex::new(SourceCache::new(source, self.shared.clone()))))
             };
-            state.cache.get_or_insert_with(|| (uid.clone(), Arc::new(Mutex::new(new())))).1.clone()
+            state.cache.get_or_insert_with(new).1.clone()
         })
     }
-
-    fn included(
-        &self,
-        key: &SourceRef,
-        includes: &[Include],
-    ) -> Result<Vec<Arc<StoredArtifact>>, Fault> {
-        let stored = |include: &Include| {
-            let name = NamespacedName::new(&key.name.namespace, &include.repository.name);
-            self.answers.ask(&SourceRef::git(name), Some(key)).map_err(|unavailable| {
-                match unavailable {
-                    Unavailable::Pending => {
-                        Cause::Postponed.because("an included source is pending")
-                    }
-                    Unavailable::Failed(message) => {
-                        Cause::Include.because(format!("spec.include: {message}"))
-                    }
-                }
-            })
-        };
-        self.refuse_cycle(key, includes)?;
-        includes.iter().map(stored).collect()
-    }
-
-    /// Sources that include each other would wait, or grow, for ever.
-    fn refuse_cycle(&self, key: &SourceRef, includes: &[Include]) -> Result<(), Fault> {
-        let mut pending: Vec<_> = includes
-            .iter()
-            .map(|it| (it.repository.name.clone(), key.name.name.to_string()))
-            .collect();
-        let mut seen = HashSet::new();
-        while let Some((name, way)) = pending.pop() {
-            let way = format!("{way} -> {name}");
-            if name == key.name.name {
-                return Err(Cause::Include.because(format!("spec.include has a cycle: {way}")));
-            }
-            let next = self.repositories.get(&NamespacedName::new(&key.name.namespace, &name));
-            if let Some(Ok(spec)) = next.as_ref().filter(|_| seen.insert(name)).map(|it| &it.spec) {
-                pending.extend(
-                    spec.include.iter().map(|it| (it.repository.name.clone(), way.clone())),
-                );
-            }
-        }
-        Ok(())
-    }
-
-    async fn login(&self, repository: &Repository, spec: &Spec) -> Result<Login, Fault> {
-        let read = |name| self.secret(repository, name, Cause::Authentication);
-        let (secret, proxy) =
-            (read(spec.secret_ref.as_ref()).await?, read(spec.proxy_secret_ref.as_ref()).await?);
-        Login::new(&spec.url, spec.provider == Some(Provider::Github), secret, proxy)
-    }
-
-    /// A change of the Secret wakes the repository.
-    async fn secret(
-        &self,
-        repository: &Repository,
-        name: Option<&LocalRef>,
-        cause: Cause,
-    ) -> Result<Option<Secret>, Fault> {
-        let Some(LocalRef { name }) = name else { return Ok(None) };
-        let (queue, key) = (self.queue.clone(), SourceRef::git(repository.meta.key()));
-        let wake = Box::new(move || queue.wake(&key, Priority::Urgent));
-        let place = NamespacedName::new(&repository.meta.namespace, name);
-        let read = self.context.secrets.read(&place, &repository.id(), wake, None).await;
-        Secret::found(&place, read, cause).map(Some)
-    }
-}
-
-fn settings(repository: &Repository) -> Result<(&Spec, Settings), Fault> {
-    let spec = repository.spec.as_ref().map_err(|problem| Cause::Spec.because(problem))?;
-    Ok((spec, Settings::parse(spec)?))
 }

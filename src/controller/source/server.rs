@@ -1,4 +1,4 @@
-//! Serves the tarball that each GitRepository's status names.
+//! Serves the artifact that each source's status names.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -40,8 +40,8 @@ async fn download(State(storage): State<Arc<ArtifactStorage>>, uri: Uri) -> Resp
     let Some(tarball) = storage.find(uri.path().trim_start_matches('/')) else {
         return StatusCode::NOT_FOUND.into_response();
     };
-    let headers =
-        [(CONTENT_LENGTH, tarball.size.to_string()), (CONTENT_TYPE, "application/gzip".into())];
+    let sort = if uri.path().ends_with(".yaml") { "application/yaml" } else { "application/gzip" };
+    let headers = [(CONTENT_LENGTH, tarball.size.to_string()), (CONTENT_TYPE, sort.into())];
     let chunks = tarball.offsets().map(move |offset| tarball.chunk(offset));
     (headers, Body::from_stream(futures::stream::iter(chunks))).into_response()
 }

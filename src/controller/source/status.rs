@@ -1,21 +1,25 @@
-//! The status of a GitRepository, and the event that its change is worth.
+//! The status of a source, and the event that its change is worth.
 
+use serde_json::json;
+
+use super::poll::Outcome;
 use crate::api::ConditionStatus::{False, True};
-use crate::api::Conditions;
-use crate::api::git_repository::{Status, VerifyMode};
+use crate::api::source::{IN_STORAGE, Spec, Status};
+use crate::api::{Conditions, REQUESTED_AT, Source, SourceKind};
 use crate::cluster::events::{Event, Severity};
-use crate::source::git::Fetched;
-use crate::source::{Cause, Fault};
+use crate::manifest::text;
+use crate::source::{ArtifactStorage, Cause, Fault, Fetched};
 
-const SUCCEEDED: &str = "Succeeded";
-const IN_STORAGE: &str = "ArtifactInStorage";
+pub const SUCCEEDED: &str = "Succeeded";
 const VERIFIED: &str = "SourceVerified";
 const FETCH_FAILED: &str = "FetchFailed";
+const BUILD_FAILED: &str = "BuildFailed";
 const INCLUDE_UNAVAILABLE: &str = "IncludeUnavailable";
 const STORAGE_FAILED: &str = "StorageOperationFailed";
 /// The conditions that hold only while something is wrong or unfinished. Flux leaves some behind.
-const PASSING: [&str; 6] = [
+const PASSING: [&str; 7] = [
     FETCH_FAILED,
+    BUILD_FAILED,
     INCLUDE_UNAVAILABLE,
     STORAGE_FAILED,
     "ArtifactOutdated",
@@ -23,64 +27,111 @@ const PASSING: [&str; 6] = [
     Conditions::STALLED,
 ];
 
-pub fn record_artifact(status: &mut Status, fetched: &Fetched) {
-    status.artifact = Some(fetched.stored.status.clone());
-    let included = fetched.input.included.iter().map(|stored| stored.status.clone());
-    status.included_artifacts = Some(included.collect()).filter(|all: &Vec<_>| !all.is_empty());
-    fetched.input.recipe.record(status);
+/// After a poll. A fault leaves the artifact as it is: it is the last good revision.
+pub fn after(source: &Source, outcome: &Outcome) -> Status {
+    let mut status = kept(source, outcome.as_ref().ok());
+    match outcome {
+        Ok(fetched) => record_success(&mut status, source, fetched),
+        Err(fault) => record_fault(&mut status, source, fault),
+    }
+    // Its schema has no such field.
+    status.observed_generation =
+        Some(source.meta.generation).filter(|_| source.kind != SourceKind::ExternalArtifact);
+    status
 }
 
-pub fn record_success(status: &mut Status, fetched: &Fetched, generation: i64) {
-    record_artifact(status, fetched);
-    status.observed_generation = generation;
-    status.source_verification_mode = fetched.input.verify.as_ref().map(|(mode, _)| match mode {
-        VerifyMode::Head | VerifyMode::LowercaseHead => "HEAD".into(),
-        VerifyMode::Tag => "Tag".into(),
-        VerifyMode::TagAndHead => "TagAndHEAD".into(),
-    });
-    let (conditions, stored) = (&mut status.conditions, stored(&fetched.stored.status.revision));
+/// With the conditions that it has, and with that artifact if there is one.
+pub fn kept(source: &Source, fetched: Option<&Fetched>) -> Status {
+    let mut status = source.status.clone();
+    let requested = source
+        .meta
+        .annotation(REQUESTED_AT)
+        .filter(|_| source.kind != SourceKind::ExternalArtifact);
+    status.last_handled_reconcile_at =
+        requested.map(String::from).or(status.last_handled_reconcile_at);
+    if let Some(Fetched { stored, observed, .. }) = fetched {
+        let has_url =
+            !matches!(source.kind, SourceKind::GitRepository | SourceKind::ExternalArtifact);
+        status.url = Some(stored.status.url.clone())
+            .filter(|url| has_url && !ArtifactStorage::is_unserved(url));
+        (status.artifact, status.observed) = (Some(stored.status.clone()), observed.clone());
+    }
+    status
+}
+
+fn record_success(status: &mut Status, source: &Source, fetched: &Fetched) {
+    if let Ok(Spec::Git(spec)) = &source.spec {
+        status.source_verification_mode =
+            spec.verification_mode().map(|mode| text(&json!(mode)).into());
+    }
+    let (conditions, generation) = (&mut status.conditions, source.meta.generation);
+    let (reason, message) = stored(source, fetched);
     PASSING.iter().for_each(|kind| conditions.remove(kind));
-    conditions.set(Conditions::READY, True, SUCCEEDED, &stored, generation);
-    conditions.set(IN_STORAGE, True, SUCCEEDED, &stored, generation);
+    conditions.set(Conditions::READY, True, reason, &message, generation);
+    if source.kind != SourceKind::ExternalArtifact {
+        conditions.set(IN_STORAGE, True, reason, &message, generation);
+    }
     match &fetched.signers {
         Some(signers) => conditions.set(VERIFIED, True, SUCCEEDED, signers, generation),
         None => conditions.remove(VERIFIED),
     }
 }
 
-/// The artifact stays as it is: it is the last good revision.
-pub fn record_fault(status: &mut Status, Fault { cause, message }: &Fault, generation: i64) {
-    let (kind, value) = match cause {
-        Cause::Spec => (Conditions::STALLED, True),
-        Cause::Authentication | Cause::Git | Cause::TooLarge => (FETCH_FAILED, True),
-        Cause::Keys | Cause::CommitSignature | Cause::TagSignature => (VERIFIED, False),
-        Cause::Include => (INCLUDE_UNAVAILABLE, True),
-        Cause::Storage | Cause::NoSpace => (STORAGE_FAILED, True),
-        Cause::Postponed => return,
-    };
-    status.observed_generation = generation;
-    let conditions = &mut status.conditions;
-    PASSING.iter().filter(|other| **other != kind).for_each(|other| conditions.remove(other));
-    conditions.set(Conditions::READY, False, cause.reason(), message, generation);
-    conditions.set(kind, value, cause.reason(), message, generation);
+/// The reason and the message that Flux gives.
+fn stored(source: &Source, Fetched { stored, observed, .. }: &Fetched) -> (&'static str, String) {
+    let revision = &stored.status.revision;
+    match &source.spec {
+        Ok(Spec::HelmChart(spec)) => {
+            let (reason, verb) = match spec.is_packaged() {
+                true => ("ChartPackageSucceeded", "packaged"),
+                false => ("ChartPullSucceeded", "pulled"),
+            };
+            let name = observed.observed_chart_name.as_ref().unwrap_or(&spec.chart);
+            (reason, format!("{verb} '{name}' chart with version '{revision}'"))
+        }
+        Ok(Spec::Oci(_)) => (SUCCEEDED, format!("stored artifact for digest '{revision}'")),
+        Ok(Spec::Bucket(_) | Spec::HelmRepository(_)) => {
+            (SUCCEEDED, format!("stored artifact: revision '{revision}'"))
+        }
+        Ok(Spec::External(_)) => (SUCCEEDED, "Artifact is ready".into()),
+        Ok(Spec::Git(_)) | Err(_) => {
+            (SUCCEEDED, format!("stored artifact for revision '{revision}'"))
+        }
+    }
 }
 
-fn stored(revision: &str) -> String {
-    format!("stored artifact for revision '{revision}'")
+fn record_fault(status: &mut Status, source: &Source, Fault { cause, message }: &Fault) {
+    let (kind, value) = match (cause, source.kind) {
+        (Cause::Spec | Cause::Url, _) => (Conditions::STALLED, True),
+        (Cause::Verification | Cause::CommitSignature | Cause::TagSignature, _) => {
+            (VERIFIED, False)
+        }
+        (Cause::Upstream, SourceKind::GitRepository) => (INCLUDE_UNAVAILABLE, True),
+        (Cause::ChartDependency | Cause::ChartValues, _) => (BUILD_FAILED, True),
+        (Cause::Content, SourceKind::HelmChart | SourceKind::ExternalArtifact) => {
+            (BUILD_FAILED, True)
+        }
+        (Cause::Storage | Cause::NoSpace, _) => (STORAGE_FAILED, True),
+        _ => (FETCH_FAILED, True),
+    };
+    let (conditions, reason) = (&mut status.conditions, cause.reason(source.kind));
+    PASSING.iter().filter(|other| **other != kind).for_each(|other| conditions.remove(other));
+    conditions.set(Conditions::READY, False, reason, message, source.meta.generation);
+    conditions.set(kind, value, reason, message, source.meta.generation);
 }
 
 /// A fault that lasts is told once.
-pub fn event(old: &Status, new: &Status, fault: Option<&Fault>) -> Option<Event> {
+pub fn event(source: &Source, new: &Status, fault: Option<&Fault>) -> Option<Event> {
     let verdict =
         |status: &Status| status.conditions.get(Conditions::READY).map(|it| it.message.clone());
     let content = |status: &Status| status.artifact.clone().map(|it| (it.revision, it.digest));
     let (severity, reason) = match fault {
-        None if content(old) != content(new) => (Severity::Normal, "NewArtifact"),
-        _ if verdict(old) == verdict(new) => return None,
+        None if content(&source.status) != content(new) => (Severity::Normal, "NewArtifact"),
+        _ if verdict(&source.status) == verdict(new) => return None,
         None => (Severity::Normal, SUCCEEDED),
-        Some(fault) => (Severity::Warning, fault.cause.reason()),
+        Some(fault) => (Severity::Warning, fault.cause.reason(source.kind)),
     };
-    // A fault is not that of the last good commit.
+    // A fault is not that of the last good revision.
     let revision = new.artifact.as_ref().filter(|_| fault.is_none()).map(|it| it.revision.clone());
     Some(Event { severity, reason, message: verdict(new)?, revision })
 }

@@ -14,6 +14,8 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::Deserialize;
 
 use super::Sources;
+use crate::api::SourceKind;
+use crate::api::source::Spec;
 use crate::cluster::Task;
 use crate::controller::http;
 use crate::controller::runtime::Priority;
@@ -89,13 +91,13 @@ impl Sources {
     /// The GitRepositories at one of these paths, by the Secret that must have signed.
     fn subscribers(&self, pushed: &[String]) -> HashMap<NamespacedName, Vec<SourceRef>> {
         let mut subscribers = HashMap::<_, Vec<_>>::new();
-        for repository in self.repositories.all() {
-            if let (Some(secret), Ok(spec)) =
+        for repository in self.stores.of(SourceKind::GitRepository).all() {
+            if let (Some(secret), Ok(Spec::Git(spec))) =
                 (repository.meta.annotation(SECRET_ANNOTATION), &repository.spec)
                 && path_of(&spec.url).is_some_and(|path| pushed.contains(&path))
             {
                 let secret = NamespacedName::new(&repository.meta.namespace, secret);
-                subscribers.entry(secret).or_default().push(SourceRef::git(repository.meta.key()));
+                subscribers.entry(secret).or_default().push(SourceRef::of(&repository));
             }
         }
         subscribers

@@ -1,4 +1,3 @@
-use std::io::Read as _;
 use std::time::Duration;
 
 use crate::net::{self, Access, Deadline, Remote};
@@ -10,8 +9,6 @@ const MAX_MIB: u64 = 64;
 pub enum Error {
     #[error(transparent)]
     Request(net::Error),
-    #[error("the file is larger than {MAX_MIB} MiB")]
-    TooLarge,
     #[error("the download timed out")]
     TimedOut,
 }
@@ -28,7 +25,5 @@ impl From<net::Error> for Error {
 
 pub fn get(url: &str, timeout: Duration) -> Result<Vec<u8>, Error> {
     let body = net::download(&Remote::new(url, Access::default())?, &Deadline::after(timeout))?;
-    let (mut content, limit) = (Vec::new(), MAX_MIB << 20);
-    body.take(limit + 1).read_to_end(&mut content).map_err(net::Error::from)?;
-    if content.len() as u64 > limit { Err(Error::TooLarge) } else { Ok(content) }
+    Ok(body.bytes("the file", MAX_MIB)?)
 }

@@ -75,6 +75,15 @@ fn migrate_flux_reads_the_installation_that_the_flux_cli_makes() {
     let spec =
         json!({"spec": {"interval": "1h", "chartRef": {"kind": "OCIRepository", "name": "web"}}});
     t.api.apply(&t.manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "web", spec));
+    let oci = |name, provider| {
+        t.source_of(
+            "OCIRepository",
+            name,
+            json!({"url": "oci://127.0.0.1:1/web", "provider": provider}),
+        )
+    };
+    oci("web", "generic");
+    oci("cloud", "aws");
     for kind in ["Kustomization", "GitRepository"] {
         t.api.list(kind, "");
     }
@@ -86,6 +95,9 @@ fn migrate_flux_reads_the_installation_that_the_flux_cli_makes() {
             "--events-addr=http://notification-controller.flux-system.svc",
             "NetworkPolicy/flux-system/allow-egress: would fail",
             "helm-controller must stay, for 1 HelmRelease.",
+            "/web: supported",
+            "/cloud: needs its controller of Flux\n  spec.provider: aws",
+            "source-controller must stay, for 2 OCIRepository.",
         ],
     );
     assert_eq!(code, Some(2));

@@ -12,6 +12,7 @@ fn bootstrap_owns_an_installation_of_any_origin() {
     let cluster = Cluster::bare(&[]);
     from_nothing_and_following_releases(&Scenario::on(&cluster));
     from_kubectl(&Scenario::on(&cluster));
+    from_a_registry(&Scenario::on(&cluster));
     from_helm(&Scenario::on(&cluster));
 }
 
@@ -86,6 +87,34 @@ fn from_kubectl(t: &Scenario) {
     assert_inherited_in_place(t);
     t.cli(&["uninstall", "--yes"]).ok();
     t.tool("kubectl", &["delete", "kustomization,gitrepository", "holdfast"]).ok();
+}
+
+fn from_a_registry(t: &Scenario) {
+    let registry = Registry::start();
+    let release = |version: &str| {
+        commit(t, &format!("holdfast:{version}"));
+        registry.push(&format!("site:1.{version}.0"), &t.repo.dir);
+    };
+    let bootstrap = |flags: &[&str]| {
+        let mut command =
+            t.cli(&["bootstrap", "--url", &registry.url("site"), "--path=cluster", "--insecure"]);
+        command.args(flags);
+        command
+    };
+    release("1");
+    assert_contains(&bootstrap(&["--branch=main"]).fails(), &["no branches"]);
+    assert_contains(&bootstrap(&[]).fails(), &["no tag \"latest\""]);
+    bootstrap(&["--semver=1.x", "--interval=1s", "--no-wait"]).ok();
+    let mut kubelet = Kubelet::new(&t.cluster, &t.ns);
+    kubelet.expect(&[("holdfast:1", "leading")]);
+    release("2");
+    kubelet.expect(&[("holdfast:2", "leading")]);
+    assert_contains(
+        &bootstrap(&["--tag=1.2.0"]).ok(),
+        &["manages itself from cluster at 1.2.0@sha256:"],
+    );
+    t.cli(&["uninstall", "--yes"]).ok();
+    t.tool("kubectl", &["delete", "kustomization,ocirepository", "holdfast"]).ok();
 }
 
 fn from_helm(t: &Scenario) {

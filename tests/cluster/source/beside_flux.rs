@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{sha256, source, wait_ready_at};
+use super::buckets::Minio;
+use super::helm::{self, Charts};
+use super::{REVISION, app_of, generators, oci, source, wait_ready_at};
 use crate::policies::closed;
 use crate::support::http::{Server, respond};
 use crate::support::*;
@@ -35,14 +37,8 @@ impl Storage {
 
     /// Stores a tarball of one file, and returns the status that announces it.
     fn status(&self, revision: &str, path: &str, manifest: Value) -> Value {
-        let (mut header, content) = (tar::Header::new_gnu(), manifest.to_string());
-        header.as_old_mut().name[..path.len()].copy_from_slice(path.as_bytes());
-        header.set_size(content.len() as u64);
-        header.set_cksum();
-        let mut archive =
-            tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
-        archive.append(&header, content.as_bytes()).unwrap();
-        let tarball = archive.into_inner().unwrap().finish().unwrap();
+        let content = manifest.to_string();
+        let tarball = tarball(path, content.len() as u64, content.as_bytes());
         let artifact = json!({
             "revision": revision, "digest": sha256(&tarball), "path": revision,
             "url": format!("{}/{revision}", self.server.url), "lastUpdateTime": "2026-01-01T00:00:00Z",
@@ -60,39 +56,22 @@ pub fn hold_lease(t: &Scenario, controller: &str) -> Object {
     t.api.apply(&t.manifest("coordination.k8s.io/v1", "Lease", &name, held))
 }
 
-fn install_kind(t: &Scenario, kind: &str, plural: &str) {
-    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    let version = json!({
-        "name": "v1", "served": true, "storage": true,
-        "subresources": {"status": {}}, "schema": {"openAPIV3Schema": schema},
-    });
-    let definition = t.api.apply(&json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{GROUP}")},
-        "spec": {"group": GROUP, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]},
-    }));
-    definition.wait_condition("Established", "True");
-}
-
-fn create(t: &Scenario, kind: &str, name: &str) -> Object {
-    let manifest = t.manifest(&format!("{GROUP}/v1"), kind, name, json!({}));
-    eventually("the kind to be served", || {
-        t.api.try_apply("test", &manifest).map_err(|it| it.message)
-    })
+/// One that no generator makes.
+fn external_artifact(t: &Scenario, name: &str) -> Object {
+    t.api.apply(&t.manifest(&format!("{GROUP}/v1"), "ExternalArtifact", name, json!({})))
 }
 
 #[test]
 fn an_artifact_is_applied_only_when_asked_for_sound_and_true_to_its_digest() {
     let (t, storage) = (Scenario::new(), Storage::start());
-    install_kind(&t, "OCIRepository", "ocirepositories");
     let status = |revision: &str, path| storage.status(revision, path, t.config_map("a", revision));
-    create(&t, "OCIRepository", "unused").patch_status(status("unused", "app/a.yaml"));
-    let oci = create(&t, "OCIRepository", "repo");
-    let app = t.create("app", json!({"sourceRef": {"kind": "OCIRepository"}}));
-    app.wait_error(&["OCIRepository", "has no artifact yet"]);
+    external_artifact(&t, "unused").patch_status(status("unused", "app/a.yaml"));
+    let external = external_artifact(&t, "repo");
+    let app = app_of(&t, "ExternalArtifact");
+    app.wait_error(&["ExternalArtifact", "has no artifact yet"]);
     let origin =
         json!({"artifact": {"metadata": {"org.opencontainers.image.revision": "main@sha1:0a"}}});
-    oci.patch_status(merged(status("v1", "app/a.yaml"), origin));
+    external.patch_status(merged(status("v1", "app/a.yaml"), origin));
     assert_eq!(app.wait_applied("v1")["status"]["lastAppliedOriginRevision"], "main@sha1:0a");
     app.reconcile();
     assert_eq!(*storage.downloads.lock(), ["v1"]);
@@ -105,26 +84,105 @@ fn an_artifact_is_applied_only_when_asked_for_sound_and_true_to_its_digest() {
         (status("v3", "app/../../a.yaml"), "must not contain \"..\""),
         (merged(status("v4", "app/a.yaml"), absent), "404"),
     ] {
-        oci.patch_status(status);
+        external.patch_status(status);
         assert_eq!(app.wait_error(&[cause])["status"]["lastAppliedRevision"], "v1");
         assert_eq!(applied.assert_survives()["data"]["value"], "v1");
     }
-    oci.patch_status(status("v4", "app/a.yaml"));
+    external.patch_status(status("v4", "app/a.yaml"));
     app.wait_applied("v4");
 }
 
 #[test]
-fn a_kind_whose_crd_comes_later_is_picked_up() {
-    let (t, storage) = (Scenario::new(), Storage::start());
-    let app = t.create("app", json!({"sourceRef": {"kind": "Bucket"}}));
-    app.wait_error(&["Bucket", "does not exist"]);
-    install_kind(&t, "Bucket", "buckets");
-    create(&t, "Bucket", "repo").patch_status(storage.status(
-        "v1",
-        "app/a.yaml",
-        t.config_map("a", "1"),
-    ));
-    app.wait_applied("v1");
+fn an_installation_without_the_newer_crds_works_and_picks_them_up() {
+    let (t, registry) = (Scenario::on(&Cluster::start()), Registry::start());
+    let newer =
+        ["ocirepositories", "buckets", "helmrepositories", "helmcharts", "externalartifacts"];
+    let newer = newer.map(|plural| format!("{plural}.{GROUP}"));
+    for name in
+        newer.iter().map(String::as_str).chain(["artifactgenerators.source.extensions.fluxcd.io"])
+    {
+        let definition = t.api.object("CustomResourceDefinition", "", name);
+        definition.delete();
+        definition.wait_gone();
+    }
+    let _holdfast = t.start(&[]);
+    t.repo.put("git/all.yaml", [t.config_map("stays", "1"), t.config_map("goes", "1")]);
+    t.sync("git", json!({}));
+    t.repo.put("git/all.yaml", [t.config_map("stays", "1")]);
+    t.push();
+    t.object("ConfigMap", "goes").wait_gone();
+    assert_eq!(t.cli(&["get"]).run().stderr, "");
+    let app = app_of(&t, "OCIRepository");
+    app.wait_error(&["OCIRepository", "does not exist", "holdfast install adds the CRD"]);
+
+    assert_contains(&t.cluster.holdfast().arg("install").ok(), &[&format!("{} created", newer[0])]);
+    let revision = oci::push(&t, &registry, "latest", "1");
+    oci::source(&t, &registry, "repo", json!({}));
+    app.wait_applied(&revision);
+}
+
+#[test]
+fn taking_over_from_fluxs_controllers_changes_no_revision_and_no_object() {
+    let (t, storage) = (Scenario::on(&Cluster::start()), Storage::start());
+    let (registry, minio, charts) = (Registry::start(), Minio::start(), Charts::start());
+    let leases =
+        ["source-controller", "source-watcher"].map(|controller| hold_lease(&t, controller));
+    let _holdfast = t.start(&[]);
+    let [of_oci, of_bucket, of_generator] =
+        ["a", "bucket", "shop"].map(|name| t.config_map(name, "1"));
+    let pushed = oci::push(&t, &registry, "latest", "1");
+    let listed = sha256(minio.put("bucket/a.yaml", &of_bucket).as_bytes());
+    let commit = t.repo.write("shop/a.yaml", of_generator.to_string()).commit();
+    charts.add("web", "1.0.0");
+    let generator = generators::generator(&t, json!([generators::folder("shop")]), json!({})).get();
+    let labels = json!({"app.kubernetes.io/managed-by": "source-watcher", "source.extensions.fluxcd.io/generator": generator["metadata"]["uid"]});
+    let producer = json!({"apiVersion": generator["apiVersion"], "kind": "ArtifactGenerator", "name": "parts", "namespace": t.ns});
+    let generated = external_artifact(&t, "shop");
+    generated.patch(json!({"metadata": {"labels": labels}, "spec": {"sourceRef": producer}}));
+    // source-watcher names the file for the Adler-32 of a line for each file.
+    let line =
+        format!("{:x}  shop/a.yaml\n", adler2::adler32_slice(of_generator.to_string().as_bytes()));
+    let file = json!({"artifact": {"path": format!("externalartifact/shop/{}.tar.gz", adler2::adler32_slice(line.as_bytes()))}});
+    let repository = t.source_of("HelmRepository", "repo", json!({"url": charts.url()}));
+    let chart =
+        helm::chart(&t, "web", "HelmRepository", json!({"valuesFiles": ["values-prod.yaml"]}));
+    let sources = [
+        (
+            oci::source(&t, &registry, "repo", json!({})),
+            storage.status(&pushed, "app/a.yaml", of_oci),
+        ),
+        (minio.source(&t, "repo", json!({})), storage.status(&listed, "bucket/a.yaml", of_bucket)),
+        (t.source().clone(), storage.status(&commit, "shop/a.yaml", of_generator.clone())),
+        (generated, merged(storage.status("latest@sha256:0a", "a.yaml", of_generator), file)),
+        (repository, storage.status(&charts.revision(), "unread", json!({}))),
+        (chart, storage.status("1.0.0+1", "unread", json!({}))),
+    ];
+    let announced = sources.map(|(source, status)| (source.patch_status(status), source));
+    let apps = [
+        app_of(&t, "OCIRepository"),
+        t.create("bucket", json!({"sourceRef": {"kind": "Bucket"}})),
+        generators::apply(&t, "shop"),
+    ];
+    let applied = || {
+        apps.each_ref().map(|app| {
+            (app.reconcile(), app.wait_ready()).1["status"]["lastAppliedRevision"].take()
+        })
+    };
+    let objects = || ["a", "bucket", "shop"].map(|name| t.object("ConfigMap", name).get());
+    let before = (applied(), objects());
+    assert!(announced.iter().all(|(announced, source)| source.get() == *announced));
+    assert!(registry.front.take_requests().is_empty() && minio.front.take_requests().is_empty());
+
+    for lease in leases {
+        lease.patch(json!({"spec": {"holderIdentity": ""}}));
+    }
+    t.object("ArtifactGenerator", "parts").wait_ready();
+    for (announced, source) in &announced {
+        let taken = source.wait_ready();
+        assert_eq!(taken.pointer(REVISION), announced.pointer(REVISION));
+        assert_eq!(taken["metadata"]["generation"], announced["metadata"]["generation"]);
+    }
+    assert_eq!((applied(), objects()), before);
 }
 
 #[test]

@@ -1,14 +1,22 @@
-//! Sources: polling Git, getting in, trusting what comes, and living beside source-controller.
+//! Sources: polling each kind, getting in, trusting what comes, and living beside source-controller.
 
 mod beside_flux;
+mod buckets;
 mod content;
+mod cosign;
 mod credentials;
+mod generators;
+mod helm;
+mod oci;
+mod oci_faults;
 mod polling;
 pub mod servers;
 mod signatures;
 mod webhook;
 
-use crate::support::{Object, Scenario, Value, json, text};
+use std::collections::BTreeMap;
+
+use crate::support::{Object, Run, Scenario, Value, json, sha256, text};
 
 const REVISION: &str = "/status/artifact/revision";
 
@@ -37,6 +45,44 @@ fn http() -> reqwest::blocking::Client {
     reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
 }
 
-fn sha256(bytes: &[u8]) -> String {
-    format!("sha256:{}", hex::encode(<sha2::Sha256 as sha2::Digest>::digest(bytes)))
+/// A command of the flux CLI that must succeed.
+#[track_caller]
+fn flux(t: &Scenario, line: &str) -> String {
+    t.tool("flux", &line.split(' ').collect::<Vec<_>>()).ok()
+}
+
+/// The Kustomization of `./app` of a source of that kind named `repo`.
+fn app_of(t: &Scenario, kind: &str) -> Object {
+    t.create("app", json!({"sourceRef": {"kind": kind}}))
+}
+
+/// A Secret with a login of `me` for a registry.
+fn docker_config(t: &Scenario, name: &str, host: &str, password: &str) -> Value {
+    let config = json!({"auths": {host: {"username": "me", "password": password}}});
+    secret(t, name, json!({".dockerconfigjson": config.to_string()}))
+}
+
+/// The files of the artifact that a source serves, once its digest has been checked.
+#[track_caller]
+fn served_files(source: &Value) -> BTreeMap<String, String> {
+    let artifact = &source["status"]["artifact"];
+    let bytes = http().get(text(&artifact["url"])).send().unwrap().bytes().unwrap();
+    assert_eq!(
+        (json!(sha256(&bytes)), json!(bytes.len())),
+        (artifact["digest"].clone(), artifact["size"].clone())
+    );
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(&*bytes));
+    let files = archive
+        .entries()
+        .unwrap()
+        .map(Result::unwrap)
+        .filter(|it| it.header().entry_type().is_file());
+    files
+        .map(|it| {
+            (
+                it.path().unwrap().display().to_string(),
+                std::io::read_to_string(it).unwrap_or_default(),
+            )
+        })
+        .collect()
 }

@@ -10,6 +10,9 @@ use serde_json::Value;
 
 use super::{Object, eventually, text};
 
+pub(super) const SOURCE_KINDS: [&str; 6] =
+    ["GitRepository", "OCIRepository", "Bucket", "HelmRepository", "HelmChart", "ExternalArtifact"];
+
 /// Kinds that a test may name without their `apiVersion`.
 const WELL_KNOWN: &[(&str, &[&str])] = &[
     ("apiextensions.k8s.io/v1", &["CustomResourceDefinition"]),
@@ -18,7 +21,8 @@ const WELL_KNOWN: &[(&str, &[&str])] = &[
     ("coordination.k8s.io/v1", &["Lease"]),
     ("kustomize.toolkit.fluxcd.io/v1", &["Kustomization"]),
     ("rbac.authorization.k8s.io/v1", &["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"]),
-    ("source.toolkit.fluxcd.io/v1", &["GitRepository"]),
+    ("source.extensions.fluxcd.io/v1beta1", &["ArtifactGenerator"]),
+    ("source.toolkit.fluxcd.io/v1", &SOURCE_KINDS),
 ];
 
 #[derive(Clone)]

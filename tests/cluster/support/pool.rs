@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::api::SOURCE_KINDS;
 use super::{Api, Cluster, Holdfast, PAUSED, SHARD_LABEL, eventually, json};
 
 struct Shared {
@@ -35,11 +36,12 @@ impl Turn {
 
 /// Takes away the owners and sources of earlier tests, whose Git servers have ended.
 fn clear(api: &Api) {
-    let kinds = ["holdfast.dev/v1alpha1/KustomizationSet", "Kustomization", "GitRepository"];
+    let owners = ["holdfast.dev/v1alpha1/KustomizationSet", "Kustomization", "ArtifactGenerator"];
+    let kinds = [&owners[..], &SOURCE_KINDS].concat();
     let retired = json!({"metadata": {"finalizers": null, "annotations": {PAUSED: "true"}}});
     eventually("the owners of earlier tests to go", || {
         let of_kind = |kind| api.list(kind, "").into_iter().map(|it| api.object_of(&it).path);
-        let left: Vec<_> = kinds.into_iter().flat_map(of_kind).collect();
+        let left: Vec<_> = kinds.iter().copied().flat_map(of_kind).collect();
         for path in &left {
             let _ = api.request("PATCH", path, Some(("merge-patch+json", &retired)));
             let _ = api.request("DELETE", path, None);

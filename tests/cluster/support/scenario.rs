@@ -119,6 +119,13 @@ impl Scenario {
         self.served("source.toolkit.fluxcd.io/v1", "GitRepository", name, spec)
     }
 
+    /// Applies a source of any kind. Its interval never passes during a test.
+    #[track_caller]
+    pub fn source_of(&self, kind: &str, name: &str, spec: Value) -> Object {
+        let spec = merged(json!({"interval": "1h"}), spec);
+        self.api.apply(&self.served("source.toolkit.fluxcd.io/v1", kind, name, spec))
+    }
+
     /// The manifest of a Kustomization that syncs `./NAME` of [`Scenario::source`] and prunes.
     /// Its interval never passes during a test.
     pub fn kustomization(&self, name: &str, spec: Value) -> Value {

@@ -1,49 +1,28 @@
 //! Generates `config/crds.yaml` from the types. The binary embeds that file, so this module is
 //! compiled for its test alone. To add a kind, add a line to [`all`] and run `make crds`.
 
+mod sources;
+
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
-use super::{
-    CRD_SIGNATURE, GitRepository, Kind, Kustomization, KustomizationSet, Plan, SyncPolicy,
-};
+use super::{CRD_SIGNATURE, Kind, Kustomization, KustomizationSet, Plan, SourceKind, SyncPolicy};
 use crate::manifest::yaml;
 
 fn all() -> Vec<Value> {
-    vec![git_repository(), kustomization(), kustomization_set(), sync_policy(), plan()]
+    [sources::all(), vec![kustomization(), kustomization_set(), sync_policy(), plan()]].concat()
 }
 
 /// What a CRD says beyond its Rust types.
 #[derive(Default)]
 struct Details {
-    short_names: &'static [&'static str],
     categories: &'static [&'static str],
     /// The title and JSONPath of each column that precedes Age, Ready and Status.
     columns: &'static [(&'static str, &'static str)],
     /// Schema keywords to add, by dotted field path. A path passes through lists.
     keywords: Vec<(&'static str, Value)>,
-}
-
-fn git_repository() -> Value {
-    let account_needs_a_cloud = rule(
-        "!has(self.serviceAccountName) || (has(self.provider) && self.provider in ['aws', 'azure'])",
-        "serviceAccountName needs the provider aws or azure",
-    );
-    define::<GitRepository>(Details {
-        short_names: &["gitrepo"],
-        categories: &["all", "fluxcd", "fluxcd-sources"],
-        columns: &[("URL", ".spec.url")],
-        keywords: vec![
-            ("spec", account_needs_a_cloud),
-            (
-                "spec.timeout",
-                json!({"default": "60s", "pattern": r"^([0-9]+(\.[0-9]+)?(ms|s|m))+$"}),
-            ),
-            ("spec.verify.mode", json!({"default": "HEAD"})),
-        ],
-    })
 }
 
 fn kustomization() -> Value {
@@ -52,11 +31,11 @@ fn kustomization() -> Value {
         "set either configMapRef or secretRef, and not both",
     );
     define::<Kustomization>(Details {
-        short_names: &["ks"],
         categories: &["all", "fluxcd", "fluxcd-appliers"],
         keywords: vec![
             ("spec.force", json!({"default": false})),
             ("spec.kubeConfig", one_kubeconfig),
+            ("spec.sourceRef.kind", json!({"enum": SourceKind::OF_MANIFESTS})),
             ("spec.postBuild.substituteFrom.optional", json!({"default": false})),
         ],
         ..Details::default()
@@ -67,7 +46,6 @@ fn kustomization_set() -> Value {
     // Any string may hold a variable, so the template is checked once it is filled.
     let open = json!({"additionalProperties": null, "x-kubernetes-preserve-unknown-fields": true});
     define::<KustomizationSet>(Details {
-        short_names: &["ksset"],
         keywords: vec![("spec.template.spec", open)],
         ..Details::default()
     })
@@ -122,7 +100,13 @@ fn plan() -> Value {
 }
 
 fn rule(rule: &str, message: &str) -> Value {
-    json!({"x-kubernetes-validations": [{"rule": rule, "message": message}]})
+    rules(&[(rule, message)])
+}
+
+fn rules(all: &[(&str, &str)]) -> Value {
+    let all: Value =
+        all.iter().map(|(rule, message)| json!({"rule": rule, "message": message})).collect();
+    json!({"x-kubernetes-validations": all})
 }
 
 /// A kind that reports `Ready`, as Flux's do.
@@ -154,7 +138,7 @@ fn define_with_columns<K: Kind>(details: Details, columns: Vec<Value>) -> Value 
         "singular": K::KIND.to_lowercase(),
     });
     // The server drops an empty list, and a second manager's apply of one then conflicts.
-    for (field, list) in [("shortNames", details.short_names), ("categories", details.categories)] {
+    for (field, list) in [("shortNames", K::SHORT_NAMES), ("categories", details.categories)] {
         if !list.is_empty() {
             names[field] = json!(list);
         }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::StoredArtifact;
-use super::fault::{Cause, Fault};
-use crate::api::git_repository::{Include, Spec, Status};
+use crate::api::git_repository::{Include, Spec};
+use crate::api::source::Observed;
 use crate::artifact::{Files, clean_path};
 use crate::git::Submodules;
 use crate::manifest::Digest;
+use crate::source::{Cause, Fault, StoredArtifact};
 use crate::tree::ignore;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,7 +35,7 @@ impl Recipe {
     }
 
     /// The one that made the artifact in the status.
-    pub fn observed(status: &Status) -> Self {
+    pub fn observed(status: &Observed) -> Self {
         Self {
             submodules: submodules(status.observed_recurse_submodules == Some(true)),
             include: status.observed_include.clone().unwrap_or_default(),
@@ -44,12 +44,19 @@ impl Recipe {
         }
     }
 
-    pub fn record(&self, status: &mut Status) {
-        status.observed_recurse_submodules =
-            (self.submodules == Submodules::Recurse).then_some(true);
-        status.observed_include = Some(self.include.clone()).filter(|all| !all.is_empty());
-        status.observed_sparse_checkout = Some(self.sparse.clone()).filter(|all| !all.is_empty());
-        status.observed_ignore = self.ignore.clone();
+    /// What the status says of an artifact that it made.
+    pub fn record(&self, included: &[Arc<StoredArtifact>]) -> Observed {
+        fn any<T>(all: Vec<T>) -> Option<Vec<T>> {
+            Some(all).filter(|all| !all.is_empty())
+        }
+        Observed {
+            included_artifacts: any(included.iter().map(|it| it.status.clone()).collect()),
+            observed_recurse_submodules: (self.submodules == Submodules::Recurse).then_some(true),
+            observed_include: any(self.include.clone()),
+            observed_sparse_checkout: any(self.sparse.clone()),
+            observed_ignore: self.ignore.clone(),
+            ..Observed::default()
+        }
     }
 
     /// Changes whenever the result of [`Recipe::apply`] can, and costs no read of a file.
@@ -66,22 +73,26 @@ impl Recipe {
     pub fn apply(&self, commit: Files, included: &[Arc<StoredArtifact>]) -> Result<Files, Fault> {
         let mut files = if self.sparse.is_empty() { commit.clone() } else { Files::default() };
         for folder in &self.sparse {
-            let absent =
-                || Cause::Git.because(format!("spec.sparseCheckout: the commit has no {folder:?}"));
+            let absent = || {
+                Cause::Fetch.because(format!("spec.sparseCheckout: the commit has no {folder:?}"))
+            };
             let path = clean_path(folder)?;
             files.insert(&path, commit.get(&path).ok_or_else(absent)?);
         }
         for (include, stored) in self.include.iter().zip(included) {
             let (name, from) =
                 (&include.repository.name, include.from_path.as_deref().unwrap_or(""));
-            let absent = || Cause::Include.because(format!("spec.include: {name} has no {from:?}"));
+            let absent =
+                || Cause::Upstream.because(format!("spec.include: {name} has no {from:?}"));
             let to = include.to_path.as_ref().filter(|path| !path.is_empty()).unwrap_or(name);
-            files
-                .insert(&clean_path(to)?, stored.files.get(&clean_path(from)?).ok_or_else(absent)?);
+            let all = stored
+                .files()
+                .map_err(|why| Cause::Upstream.because(format!("spec.include: {name}: {why}")))?;
+            files.insert(&clean_path(to)?, all.get(&clean_path(from)?).ok_or_else(absent)?);
         }
         files.check_size()?;
         let view = ignore::apply(Arc::new(files.clone()), self.ignore.as_deref());
-        Ok(files.visible_in(&*view.map_err(|error| Cause::Git.because(error))?)?)
+        Ok(files.visible_in(&*view.map_err(|error| Cause::Fetch.because(error))?)?)
     }
 }
 

@@ -1,20 +1,15 @@
 //! The spec of a GitRepository, checked and parsed.
 
-use std::time::Duration;
-
-use super::fault::{Cause, Fault};
 use super::recipe::Recipe;
 use crate::api::git_repository::{Provider, Spec, VerifyMode};
 use crate::git::Reference;
 use crate::net::{Access, Remote};
-
-pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+use crate::source::spec::{given, invalid, needs_workload_identity};
+use crate::source::{Fault, Timing};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
-    pub interval: Duration,
-    pub timeout: Duration,
+    pub timing: Timing,
     pub reference: Reference,
     pub recipe: Recipe,
     pub verify: Option<VerifyMode>,
@@ -22,54 +17,41 @@ pub struct Settings {
 
 impl Settings {
     pub fn parse(spec: &Spec) -> Result<Self, Fault> {
-        Self::check(spec).map_err(|message| Cause::Spec.because(message))
-    }
-
-    fn check(spec: &Spec) -> Result<Self, String> {
         let remote = Remote::new(&spec.url, Access::default())
-            .map_err(|error| format!("spec.url: {error}"))?;
+            .map_err(|error| invalid(format!("spec.url: {error}")))?;
         check_provider(spec, &remote)?;
-        let timeout = spec.timeout.as_ref().map(|timeout| timeout.positive("spec.timeout"));
         let settings = Self {
-            interval: spec.interval.period("spec.interval")?.max(SHORTEST_INTERVAL),
-            timeout: timeout.transpose()?.unwrap_or(DEFAULT_TIMEOUT),
-            reference: reference(spec)?,
-            recipe: Recipe::wanted(spec)?,
-            verify: spec.verify.as_ref().map(|verify| match verify.mode {
-                None | Some(VerifyMode::LowercaseHead) => VerifyMode::Head,
-                Some(mode) => mode,
-            }),
+            timing: Timing::parse(&spec.interval, spec.timeout.as_ref())?,
+            reference: reference(spec).map_err(invalid)?,
+            recipe: Recipe::wanted(spec).map_err(invalid)?,
+            verify: spec.verification_mode(),
         };
         if settings.verify.is_some_and(|mode| mode != VerifyMode::Head)
             && !settings.reference.is_tag()
         {
-            return Err("spec.verify.mode asks for a signed tag, and spec.ref names no tag".into());
+            return Err(invalid(
+                "spec.verify.mode asks for a signed tag, and spec.ref names no tag",
+            ));
         }
         Ok(settings)
     }
 }
 
-fn check_provider(spec: &Spec, remote: &Remote) -> Result<(), String> {
-    let unsupported = |field| {
-        format!(
-            "{field} is not supported: use spec.secretRef, as holdfast has no workload identity"
-        )
-    };
+fn check_provider(spec: &Spec, remote: &Remote) -> Result<(), Fault> {
     match spec.provider {
-        Some(Provider::Aws) => Err(unsupported("spec.provider: aws")),
-        Some(Provider::Azure) => Err(unsupported("spec.provider: azure")),
-        _ if spec.service_account_name.is_some() => Err(unsupported("spec.serviceAccountName")),
+        Some(Provider::Aws) => Err(needs_workload_identity("spec.provider: aws")),
+        Some(Provider::Azure) => Err(needs_workload_identity("spec.provider: azure")),
+        _ if spec.service_account_name.is_some() => {
+            Err(needs_workload_identity("spec.serviceAccountName"))
+        }
         Some(Provider::Github) if spec.secret_ref.is_none() || remote.is_ssh() => {
-            Err("spec.provider: github needs spec.secretRef and an HTTPS URL".into())
+            Err(invalid("spec.provider: github needs spec.secretRef and an HTTPS URL"))
         }
         _ => Ok(()),
     }
 }
 
 fn reference(spec: &Spec) -> Result<Reference, String> {
-    fn given(field: &Option<String>) -> Option<&str> {
-        field.as_deref().map(str::trim).filter(|text| !text.is_empty())
-    }
     let wanted = spec.reference.clone().unwrap_or_default();
     let branch = given(&wanted.branch);
     let (field, parsed) = None
@@ -86,6 +68,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::source::Cause;
 
     fn parse(fields: Value) -> Result<Settings, Fault> {
         let mut spec = json!({"url": "https://git.example/repo", "interval": "1m"});

@@ -51,6 +51,13 @@ impl Range {
         Some(Self { alternatives: text.split("||").map(bounds).collect::<Option<_>>()? })
     }
 
+    /// Of things with a tag each, the one with the highest version in the range.
+    pub fn highest<T>(&self, tagged: impl Iterator<Item = (impl AsRef<str>, T)>) -> Option<T> {
+        let versions = tagged.filter_map(|(tag, it)| Some((version_of(tag.as_ref())?, it)));
+        let inside = versions.filter(|(version, _)| self.contains(version));
+        inside.max_by(|(left, _), (right, _)| left.cmp(right)).map(|(_, it)| it)
+    }
+
     /// A prerelease counts only for an alternative that itself names one.
     pub fn contains(&self, version: &Version) -> bool {
         self.alternatives.iter().any(|bounds| {
@@ -66,6 +73,15 @@ pub fn version_of(tag: &str) -> Option<Version> {
     let (core, rest) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
     let numbers = core.split('.').map(|number| Some(number.parse::<u64>().ok()?.to_string()));
     Version::parse(&(numbers.collect::<Option<Vec<_>>>()?.join(".") + rest)).ok()
+}
+
+/// The same for a chart, whose version may also lack its last numbers.
+pub fn chart_version_of(text: &str) -> Option<Version> {
+    let (core, rest) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
+    version_of(&format!(
+        "{core}{}{rest}",
+        ".0".repeat(2_usize.saturating_sub(core.matches('.').count()))
+    ))
 }
 
 fn bounds(mut text: &str) -> Option<Vec<Bound>> {

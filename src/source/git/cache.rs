@@ -1,23 +1,19 @@
-//! A GitRepository: from its reference to an artifact.
+//! The commits of one GitRepository on disk, and the artifact of the last good one.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use chrono::{SubsecRound, Utc};
-
-use super::ArtifactStorage;
-use super::fault::{Cause, Fault};
-use super::login::{Login, Secret};
+use super::login::Login;
 use super::recipe::Recipe;
-use super::{Artifact, Fetcher, StoredArtifact};
-use crate::api::Commit;
-use crate::api::git_repository::{ArtifactStatus, VerifyMode};
-use crate::artifact::{Files, Tarball};
+use crate::api::git_repository::VerifyMode;
+use crate::api::{ArtifactStatus, Commit};
+use crate::artifact::{self, Files};
 use crate::git::{GitHubApp, Reference, Repository, ResolvedRef, Session, Token};
-use crate::manifest::{Digest, NamespacedName};
 use crate::net::{self, Deadline, Remote};
+use crate::source::package::Content;
+use crate::source::{Cause, Fault, Fetched, Secret, Shared, SourceRef, StoredArtifact};
 
 /// All that goes into an artifact, bar the commit.
 #[derive(Clone, PartialEq)]
@@ -27,72 +23,40 @@ pub struct FetchInput {
     pub verify: Option<(VerifyMode, Secret)>,
 }
 
-/// A good revision.
-pub struct Fetched {
-    pub input: FetchInput,
-    pub stored: Arc<StoredArtifact>,
-    /// Who signed it, if that was checked.
-    pub signers: Option<String>,
+/// A good revision, and what it was made from.
+#[derive(Clone)]
+struct Known {
+    fetched: Fetched,
+    input: FetchInput,
     target: ResolvedRef,
 }
 
 /// Each GitRepository has a cache of its own, so nothing is shared across credentials.
 pub struct GitCache {
-    name: NamespacedName,
-    cache_dir: PathBuf,
-    uid: String,
-    storage: Arc<ArtifactStorage>,
+    key: SourceRef,
+    file: PathBuf,
+    shared: Arc<Shared>,
     repository: Option<Repository>,
     token: Option<(GitHubApp, Token)>,
-    fetched: Option<Arc<Fetched>>,
+    known: Option<Known>,
     /// What the last poll tried, if that failed.
     refused: Option<(ResolvedRef, FetchInput, Fault)>,
 }
 
-/// One GitRepository, for whoever keeps no cache of it.
-pub struct GitFetcher {
-    pub cache: GitCache,
-    pub login: Login,
-    pub reference: Reference,
-    pub input: FetchInput,
-    /// The revision to fetch in place of the newest.
-    pub pinned: Option<ArtifactStatus>,
-}
-
-impl Fetcher for GitFetcher {
-    fn resolve(&mut self, deadline: &Deadline) -> Result<String, Fault> {
-        let remote = self.cache.remote(&self.login, deadline)?;
-        let resolved = self.reference.resolve(&mut Session::new(&remote, deadline));
-        Ok(resolved.map_err(|error| self.cache.blame(error.into(), &remote))?.to_string())
-    }
-
-    fn fetch(&mut self, deadline: &Deadline) -> Result<Arc<StoredArtifact>, Fault> {
-        let (login, input) = (&self.login, self.input.clone());
-        let fetched = match &self.pinned {
-            Some(status) => self.cache.restore(Some(login), status, input, deadline),
-            None => self.cache.poll(login, &self.reference, input, None, deadline),
-        };
-        Ok(fetched?.stored.clone())
-    }
-}
-
 impl GitCache {
-    pub fn new(
-        name: NamespacedName,
-        uid: String,
-        cache_dir: PathBuf,
-        storage: Arc<ArtifactStorage>,
-    ) -> Self {
-        Self {
-            name,
-            cache_dir,
-            uid,
-            storage,
-            repository: None,
-            token: None,
-            fetched: None,
-            refused: None,
-        }
+    pub fn new(key: SourceRef, file: PathBuf, shared: Arc<Shared>) -> Self {
+        Self { key, file, shared, repository: None, token: None, known: None, refused: None }
+    }
+
+    pub fn resolve(
+        &mut self,
+        login: &Login,
+        reference: &Reference,
+        deadline: &Deadline,
+    ) -> Result<String, Fault> {
+        let remote = self.remote(login, deadline)?;
+        let resolved = reference.resolve(&mut Session::new(&remote, deadline));
+        Ok(resolved.map_err(|error| self.blame(error.into(), &remote))?.to_string())
     }
 
     /// The revision that `reference` names now. If nothing changed, that costs one look at it.
@@ -103,7 +67,7 @@ impl GitCache {
         input: FetchInput,
         previous: Option<&ArtifactStatus>,
         deadline: &Deadline,
-    ) -> Result<Arc<Fetched>, Fault> {
+    ) -> Result<Fetched, Fault> {
         let remote = self.remote(login, deadline)?;
         let mut session = Session::new(&remote, deadline);
         let mut seen = None;
@@ -117,7 +81,7 @@ impl GitCache {
             && let Err(error) =
                 repository.tidy(previous.map(|it| it.commit).into_iter().chain([seen]))
         {
-            tracing::warn!(source = %self.name, %error, "the cache was not tidied");
+            tracing::warn!(source = %self.key.name, %error, "the cache was not tidied");
         }
         fetched.map_err(|fault| self.blame(fault, &remote))
     }
@@ -130,7 +94,7 @@ impl GitCache {
         previous: Option<&ArtifactStatus>,
         session: &mut Session,
         deadline: &Deadline,
-    ) -> Result<Arc<Fetched>, Fault> {
+    ) -> Result<Fetched, Fault> {
         let same = self.refused.take().filter(|it| it.0 == target && it.1 == input);
         let earlier = same.map(|(_, _, fault)| fault);
         let mut produce = |cache: &mut Self| {
@@ -142,9 +106,9 @@ impl GitCache {
             Some(fault) if lacks_space(&fault) => produce(self),
             _ => match produce(self) {
                 Err(fault) if lacks_space(&fault) => {
-                    self.fetched = None;
+                    self.known = None;
                     self.repository.take().into_iter().for_each(Repository::empty);
-                    discard(&self.cache_dir, &self.uid);
+                    fs::remove_file(&self.file).ok();
                     produce(self)
                 }
                 result => result,
@@ -161,7 +125,7 @@ impl GitCache {
         artifact: &ArtifactStatus,
         input: FetchInput,
         deadline: &Deadline,
-    ) -> Result<Arc<Fetched>, Fault> {
+    ) -> Result<Fetched, Fault> {
         let target = target_of(&artifact.revision)?;
         let Some(login) = login else {
             return self.produce(target, input, Some(artifact), None, deadline);
@@ -184,18 +148,24 @@ impl GitCache {
         status: ArtifactStatus,
         FetchInput { recipe, included, .. }: &FetchInput,
         deadline: &Deadline,
-    ) -> Result<Arc<Artifact>, Fault> {
+    ) -> Result<Fetched, Fault> {
         let (target, remote) = (target_of(&status.revision)?, self.remote(login, deadline)?);
         let (repository, mut session) = (self.repository()?, Session::new(&remote, deadline));
         let commit = repository.files(&target, recipe.submodules, Some(&mut session))?;
         let status = ArtifactStatus { metadata: metadata(repository, &target), ..status };
         let files = recipe.apply(commit, included)?;
-        Ok(StoredArtifact::new(status, files, repository.commit_time(&target)).artifact.clone())
+        let stored =
+            StoredArtifact::new(status, Content::Files(files), repository.commit_time(&target));
+        Ok(Fetched { stored, observed: recipe.record(included), signers: None })
     }
 
     /// The last fetched, unless its files are lost.
-    pub fn fetched(&self) -> Option<Arc<Fetched>> {
-        self.fetched.clone().filter(|_| self.repository.as_ref().is_some_and(Repository::is_intact))
+    pub fn fetched(&self) -> Option<Fetched> {
+        self.known().map(|known| known.fetched)
+    }
+
+    fn known(&self) -> Option<Known> {
+        self.known.clone().filter(|_| self.repository.as_ref().is_some_and(Repository::is_intact))
     }
 
     /// Names the server where it is at fault, and gives up a token that it refused.
@@ -204,8 +174,8 @@ impl GitCache {
             self.token = None;
         }
         match fault.cause {
-            Cause::Authentication | Cause::Git | Cause::TooLarge => {
-                fault.cause.because(format!("{remote}: {}", fault.message))
+            Cause::Authentication | Cause::Fetch | Cause::Throttled(_) | Cause::TooLarge => {
+                fault.within(remote)
             }
             _ => fault,
         }
@@ -231,13 +201,13 @@ impl GitCache {
         previous: Option<&ArtifactStatus>,
         mut session: Option<&mut Session>,
         deadline: &Deadline,
-    ) -> Result<Arc<Fetched>, Fault> {
-        let known = self.fetched().filter(|known| {
+    ) -> Result<Fetched, Fault> {
+        let known = self.known().filter(|known| {
             (known.target.to_string(), &known.input.recipe, &known.input.included)
                 == (target.to_string(), &input.recipe, &input.included)
         });
         if let Some(known) = known.clone().filter(|it| it.target == target && it.input == input) {
-            return Ok(known);
+            return Ok(known.fetched);
         }
         let repository = self.repository()?;
         // Before any submodule, whose address only a trusted commit may give.
@@ -249,18 +219,25 @@ impl GitCache {
             _ => None,
         };
         let stored = match known {
-            Some(known) => known.stored.clone(),
+            Some(known) => known.fetched.stored,
             None => {
                 let commit = repository.files(&target, input.recipe.submodules, session)?;
                 let (committed, metadata) =
                     (repository.commit_time(&target), metadata(repository, &target));
                 let mut files = input.recipe.apply(commit, &input.included)?;
-                self.fetched.iter().for_each(|earlier| files.share_with(&earlier.stored.files));
+                if let Some(Ok(earlier)) = self.known.as_ref().map(|it| it.fetched.stored.files()) {
+                    files.share_with(earlier);
+                }
                 let artifact = self.artifact(&target, &input, &files, previous, deadline)?;
-                StoredArtifact::new(ArtifactStatus { metadata, ..artifact }, files, committed)
+                StoredArtifact::new(
+                    ArtifactStatus { metadata, ..artifact },
+                    Content::Files(files),
+                    committed,
+                )
             }
         };
-        Ok(self.fetched.insert(Arc::new(Fetched { input, stored, signers, target })).clone())
+        let fetched = Fetched { stored, observed: input.recipe.record(&input.included), signers };
+        Ok(self.known.insert(Known { fetched, input, target }).fetched.clone())
     }
 
     fn repository(&mut self) -> Result<&mut Repository, net::Error> {
@@ -268,10 +245,10 @@ impl GitCache {
             Some(repository) if repository.is_intact() => repository,
             lost => {
                 if lost.is_some() {
-                    self.fetched = None;
-                    discard(&self.cache_dir, &self.uid);
+                    self.known = None;
+                    fs::remove_file(&self.file).ok();
                 }
-                Repository::open(&cache_file(&self.cache_dir, &self.uid))?
+                Repository::open(&self.file)?
             }
         };
         Ok(self.repository.insert(repository))
@@ -286,28 +263,14 @@ impl GitCache {
         previous: Option<&ArtifactStatus>,
         deadline: &Deadline,
     ) -> Result<ArtifactStatus, net::Error> {
-        let tarball = self
-            .storage
-            .is_open()
-            .then(|| Tarball::of(files, &self.cache_dir, deadline))
-            .transpose()?;
+        let Shared { storage, folder, .. } = &*self.shared;
+        let tarball =
+            storage.is_open().then(|| artifact::pack(files, folder, deadline)).transpose()?;
         let digest = match &tarball {
             Some(tarball) => tarball.digest.clone(),
             None => input.recipe.digest(&target.commit.to_string(), &input.included).to_string(),
         };
-        let revision = target.to_string();
-        let unchanged = previous.filter(|old| old.revision == revision && old.digest == digest);
-        let path = ArtifactStorage::path(&self.name, &digest);
-        Ok(ArtifactStatus {
-            last_update_time: unchanged
-                .map_or_else(|| Utc::now().trunc_subsecs(0), |old| old.last_update_time),
-            size: tarball.as_ref().map(|tarball| tarball.size as i64),
-            url: self.storage.put(&self.name, &path, tarball),
-            metadata: None,
-            revision,
-            digest,
-            path,
-        })
+        Ok(storage.announce(&self.key, target.to_string(), digest, tarball, previous))
     }
 }
 
@@ -317,7 +280,7 @@ fn metadata(repository: &Repository, target: &ResolvedRef) -> Option<BTreeMap<St
 
 fn target_of(revision: &str) -> Result<ResolvedRef, Fault> {
     ResolvedRef::from_revision(revision)
-        .ok_or_else(|| Cause::Git.because(format!("the revision {revision:?} names no commit")))
+        .ok_or_else(|| Cause::Fetch.because(format!("the revision {revision:?} names no commit")))
 }
 
 fn verify(
@@ -339,24 +302,4 @@ fn verify(
         signers.push(format!("commit {} is signed by {signer}", target.commit));
     }
     Ok(signers.join(", and "))
-}
-
-fn cache_file(cache_dir: &Path, uid: &str) -> PathBuf {
-    cache_dir.join(format!("git/{}.objects", Digest::of(uid).short()))
-}
-
-/// A file that cannot be removed only takes room, until the next [`sweep`].
-pub fn discard(cache_dir: &Path, uid: &str) {
-    fs::remove_file(cache_file(cache_dir, uid)).ok();
-}
-
-/// Removes the caches of GitRepositories that were deleted while no holdfast ran.
-pub fn sweep<'a>(cache_dir: &Path, uids: impl Iterator<Item = &'a str>) {
-    let live: HashSet<_> = uids.map(|uid| cache_file(cache_dir, uid)).collect();
-    let files = fs::read_dir(cache_dir.join("git")).into_iter().flatten().flatten();
-    for file in files.map(|entry| entry.path()).filter(|file| !live.contains(file)) {
-        if file.extension().is_some_and(|extension| extension == "objects") {
-            fs::remove_file(file).ok();
-        }
-    }
 }

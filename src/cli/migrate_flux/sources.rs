@@ -1,0 +1,51 @@
+//! Whether holdfast can serve each source and each generator.
+
+use anyhow::Context;
+
+use super::{Finding, Verdict};
+use crate::api::{ArtifactGenerator, Source, SourceKind};
+use crate::cluster::{Client, CustomResource, Filter, Resource, store};
+use crate::source::{self, Fault, generator};
+
+/// Also gives the kinds that it cannot serve in full. A source of one of those stands in the way
+/// of nothing for as long as source-controller stays, but a GitRepository is always counted.
+pub async fn check(client: &Client) -> anyhow::Result<(Vec<Finding>, Vec<SourceKind>)> {
+    let (mut findings, mut unserved) = (Vec::new(), Vec::new());
+    for kind in SourceKind::ALL.into_iter().filter(|kind| *kind != SourceKind::ExternalArtifact) {
+        let (resource, is_git) = (Resource::from(kind), kind == SourceKind::GitRepository);
+        let listed = match client.list(&resource, &Filter::default()).await {
+            Err(error) if !is_git && (error.is_not_found() || error.is_forbidden()) => {
+                unserved.push(kind);
+                continue;
+            }
+            listed => listed.with_context(|| {
+                format!("{} cannot be listed; is Flux 2 installed?", resource.plural)
+            })?,
+        };
+        for object in &listed {
+            let source = Source::decode(object)?;
+            let verdict = source::check(&source).map(drop);
+            unserved.extend((verdict.is_err() && !is_git).then_some(kind));
+            findings.push(finding(
+                &source,
+                verdict,
+                if is_git { Verdict::Unsupported } else { Verdict::Stays },
+            ));
+        }
+    }
+    let generators = store::list::<ArtifactGenerator>(client, &Filter::default()).await;
+    for one in generators
+        .or_else(|error| if error.is_forbidden() { Ok(Vec::new()) } else { Err(error) })?
+    {
+        findings.push(finding(&one, generator::check(&one).map(drop), Verdict::Stays));
+    }
+    Ok((findings, unserved))
+}
+
+fn finding(object: &impl CustomResource, checked: Result<(), Fault>, if_not: Verdict) -> Finding {
+    let id = object.address().id();
+    match checked {
+        Ok(()) => Finding { id, verdict: Verdict::Supported, details: Vec::new() },
+        Err(fault) => Finding::new(id, if_not, fault.message),
+    }
+}

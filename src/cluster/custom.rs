@@ -1,0 +1,100 @@
+//! What it takes to write to a custom resource, whether or not its kind is known beforehand.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Address, Resource};
+use crate::api::{self, Kind, Object, Source, SourceKind};
+use crate::manifest::Meta;
+
+pub trait CustomResource: Sized + Send + Sync + 'static {
+    const FINALIZER: &str;
+    type Status: PartialEq + Serialize + Sync;
+
+    fn decode(value: &Value) -> serde_json::Result<Self>;
+    fn meta(&self) -> &Meta;
+    fn status(&self) -> &Self::Status;
+    fn resource(&self) -> Resource;
+
+    fn address(&self) -> Address {
+        self.resource().named(&self.meta().key())
+    }
+}
+
+impl<K: Kind> CustomResource for Object<K> {
+    const FINALIZER: &str = K::FINALIZER;
+    type Status = K::Status;
+
+    fn decode(value: &Value) -> serde_json::Result<Self> {
+        Self::decode(value)
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
+    fn status(&self) -> &K::Status {
+        &self.status
+    }
+
+    fn resource(&self) -> Resource {
+        Resource::of::<K>()
+    }
+}
+
+impl CustomResource for Source {
+    const FINALIZER: &str = api::FINALIZER;
+    type Status = api::source::Status;
+
+    fn decode(value: &Value) -> serde_json::Result<Self> {
+        Self::decode(value)
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
+    fn status(&self) -> &Self::Status {
+        &self.status
+    }
+
+    fn resource(&self) -> Resource {
+        self.kind.into()
+    }
+}
+
+impl<T: CustomResource> CustomResource for Arc<T> {
+    const FINALIZER: &str = T::FINALIZER;
+    type Status = T::Status;
+
+    fn decode(value: &Value) -> serde_json::Result<Self> {
+        T::decode(value).map(Self::new)
+    }
+
+    fn meta(&self) -> &Meta {
+        T::meta(self)
+    }
+
+    fn status(&self) -> &T::Status {
+        T::status(self)
+    }
+
+    fn resource(&self) -> Resource {
+        T::resource(self)
+    }
+}
+
+impl From<SourceKind> for Resource {
+    fn from(kind: SourceKind) -> Self {
+        match kind {
+            SourceKind::GitRepository => Self::of::<api::GitRepository>(),
+            SourceKind::OciRepository => Self::of::<api::OciRepository>(),
+            SourceKind::Bucket => Self::of::<api::Bucket>(),
+            SourceKind::ExternalArtifact => Self::of::<api::ExternalArtifact>(),
+            SourceKind::HelmRepository => Self::of::<api::HelmRepository>(),
+            SourceKind::HelmChart => Self::of::<api::HelmChart>(),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! A revision that is not the newest: the one in the status, or an earlier one.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio_util::sync::CancellationToken;
+
+use super::poll::Outcome;
+use super::{AFTER_FAULT, Sources, status};
+use crate::api::{ArtifactStatus, Source};
+use crate::cluster;
+use crate::controller::runtime::Next;
+use crate::source::{Artifact, Cause, Fault, SourceRef, Unavailable, Wanted};
+
+/// Where the revision in a status may be had from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Cache,
+    Server,
+}
+
+impl Sources {
+    /// Goes on giving out the revision in the status. Returns when to try again, if it cannot.
+    pub(super) async fn keep_revision(
+        &self,
+        key: &SourceRef,
+        source: &Arc<Source>,
+        why: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Next, cluster::Error> {
+        let fail = |message| self.answers.set(key, Err(Unavailable::Failed(message)));
+        let (mut retry, mut restored) = (Next::default(), None);
+        match &source.status.artifact {
+            None => fail(format!("{key} has no revision yet: {why}")),
+            Some(artifact) => match self.restore(key, source, Reach::Server, cancel).await {
+                Ok(fetched) => self.answers.set(key, Ok(restored.insert(fetched).stored.clone())),
+                Err(fault) if fault.cause == Cause::Postponed => {}
+                Err(Fault { message, .. }) => {
+                    let is_held = || {
+                        self.answers
+                            .stored(key)
+                            .is_some_and(|it| it.status.revision == artifact.revision)
+                    };
+                    // The controller that was there before may still serve it.
+                    if !is_held() && self.shared.storage.is_elsewhere(&artifact.url) {
+                        let downloaded = self.download(source, artifact.clone(), cancel).await;
+                        downloaded
+                            .into_iter()
+                            .for_each(|fetched| self.answers.set(key, Ok(fetched.stored)));
+                    }
+                    if !is_held() {
+                        fail(format!("{key} cannot get {} again: {message}", artifact.revision));
+                    }
+                    retry = Next::retry(AFTER_FAULT);
+                }
+            },
+        }
+        if self.polls(source) {
+            self.stores
+                .of(key.kind)
+                .write_status(source, &status::kept(source, restored.as_ref()))
+                .await?;
+        }
+        Ok(retry)
+    }
+
+    /// The revision in the status, made as the status says that it was.
+    pub(super) async fn restore(
+        &self,
+        key: &SourceRef,
+        source: &Arc<Source>,
+        reach: Reach,
+        cancel: &CancellationToken,
+    ) -> Outcome {
+        let artifact = source
+            .status
+            .artifact
+            .clone()
+            .ok_or_else(|| Cause::Fetch.because("it has no revision"))?;
+        let held = self.cache(key, source).lock().fetched();
+        if let Some(fetched) = held.filter(|fetched| fetched.stored.status == artifact) {
+            return Ok(fetched);
+        }
+        let fetch = |wanted| self.fetch(key, source, wanted, Instant::now(), cancel);
+        match fetch(Wanted::Cached(artifact.clone())).await {
+            Err(_) if reach == Reach::Server => fetch(Wanted::Stored(artifact)).await,
+            outcome => outcome,
+        }
+    }
+
+    /// The files of an earlier revision, under the present spec. The caller must verify them. They
+    /// come from the server whoever polls it, since source-controller soon drops an older artifact.
+    pub async fn earlier(&self, key: &SourceRef, revision: &str) -> Option<Arc<Artifact>> {
+        let source = self.get(key)?;
+        let wanted = Wanted::Earlier(ArtifactStatus {
+            revision: revision.into(),
+            ..source.status.artifact.clone()?
+        });
+        let fetched =
+            self.fetch(key, &source, wanted, Instant::now(), &CancellationToken::new()).await;
+        let warn = |why: &String| tracing::warn!(source = %key, revision, why, "the revision in force was not fetched");
+        fetched
+            .map_err(|fault| fault.message)
+            .and_then(|it| it.stored.artifact())
+            .inspect_err(warn)
+            .ok()
+    }
+}

@@ -1,0 +1,192 @@
+//! The index of a repository, read as a stream. It keeps only what finds a chart.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::io::BufRead;
+
+use chrono::{DateTime, FixedOffset};
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::DuplicateKeyPolicy;
+
+use crate::version::{Range, chart_version_of};
+
+pub const MOST_MIB: u64 = 50;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Index {
+    api_version: Option<String>,
+    entries: Option<HashMap<Box<str>, Option<Versions>>>,
+}
+
+/// A line for each, with tabs between its fields, which takes less room than the index did.
+struct Versions(Box<str>);
+
+#[derive(Debug, PartialEq)]
+pub struct Entry<'a> {
+    pub version: &'a str,
+    /// It may be relative.
+    pub url: &'a str,
+    /// Hex digits of SHA-256, or anything else.
+    pub digest: &'a str,
+    created: Option<DateTime<FixedOffset>>,
+}
+
+impl Index {
+    /// It may be YAML or JSON.
+    pub fn parse(mut text: impl BufRead) -> Result<Self, String> {
+        let start = text.fill_buf().map_err(|error| error.to_string())?;
+        let index: Self = match start.trim_ascii_start().starts_with(b"{") {
+            true => {
+                serde_json::from_reader(text).map_err(|error| problem(Some(error.line() as u64)))?
+            }
+            false => {
+                let most = (MOST_MIB << 20) as usize;
+                let options = serde_saphyr::options! {
+                    budget: serde_saphyr::budget! { max_events: most, max_nodes: most },
+                    duplicate_keys: DuplicateKeyPolicy::FirstWins,
+                    emit_comments: false,
+                    with_snippet: false,
+                };
+                serde_saphyr::from_reader_with_options(text, options)
+                    .map_err(|error| problem(error.location().map(|it| it.line())))?
+            }
+        };
+        match index.api_version {
+            Some(_) => Ok(index),
+            None => Err("it has no apiVersion, so it is no index of charts".into()),
+        }
+    }
+
+    /// That very version, or else the highest in the range, and of those the newest.
+    pub fn find(&self, chart: &str, wanted: &str) -> Result<Entry<'_>, String> {
+        let versions = self.entries.as_ref().and_then(|all| all.get(chart)?.as_ref());
+        let versions = versions.ok_or_else(|| format!("there is no chart {chart:?}"))?;
+        if let Some(exact) = versions.all().find(|entry| entry.version == wanted) {
+            return Ok(exact);
+        }
+        let range =
+            Range::parse(wanted).ok_or_else(|| format!("{wanted:?} is no version and no range"))?;
+        let versions =
+            versions.all().filter_map(|entry| Some((chart_version_of(entry.version)?, entry)));
+        let inside = versions.filter(|(version, _)| range.contains(version));
+        let highest = inside.max_by(|(left, first), (right, second)| {
+            left.cmp_precedence(right).then(first.created.cmp(&second.created))
+        });
+        highest
+            .map(|(_, entry)| entry)
+            .ok_or_else(|| format!("the chart {chart:?} has no version {wanted:?}"))
+    }
+}
+
+/// The parser's own words could quote the text, which may be any page of a private server.
+fn problem(line: Option<u64>) -> String {
+    format!("line {}: it is not YAML or JSON in the form of an index of charts", line.unwrap_or(1))
+}
+
+impl Versions {
+    fn all(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.0.lines().filter_map(|line| {
+            let mut fields = line.split('\t');
+            let (version, url, digest) = (fields.next()?, fields.next()?, fields.next()?);
+            Some(Entry {
+                version,
+                url,
+                digest,
+                created: DateTime::parse_from_rfc3339(fields.next()?).ok(),
+            })
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Versions {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Lines)
+    }
+}
+
+struct Lines;
+
+impl<'de> Visitor<'de> for Lines {
+    type Value = Versions;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of versions")
+    }
+
+    /// An entry that could not be pulled is dropped.
+    fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<Versions, A::Error> {
+        #[derive(Deserialize)]
+        struct Written {
+            version: Option<String>,
+            urls: Option<Vec<Option<String>>>,
+            digest: Option<String>,
+            created: Option<String>,
+        }
+        let mut lines = String::new();
+        while let Some(entry) = entries.next_element::<Option<Written>>()? {
+            let Some(Written { version, urls, digest, created }) = entry else { continue };
+            let url = urls.into_iter().flatten().flatten().next();
+            let fields = [version, url, digest, created].map(Option::unwrap_or_default);
+            let is_plain = !fields.iter().any(|field| field.contains(char::is_control));
+            if is_plain && chart_version_of(&fields[0]).is_some() && !fields[1].is_empty() {
+                lines += &(fields.join("\t") + "\n");
+            }
+        }
+        Ok(Versions(lines.into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::yaml;
+
+    const INDEX: &str = "apiVersion: v1
+entries:
+  none: null
+  app:
+  - {version: 1.0.0+b, urls: [old], created: '2026-01-01T12:00:00+05:00', maintainers: &m [{name: a}]}
+  - {version: 1.0.0+a, urls: [new, second], created: '2026-01-01T09:00:00Z', maintainers: *m}
+  - null
+  - {version: 2.0.0-rc.1, urls: [rc]}
+  - {version: 3.0.0, urls: []}
+  - {version: latest, urls: [word]}
+  - {version: 'v0.9', urls: [short]}
+";
+
+    #[test]
+    fn an_exact_version_wins_then_the_highest_then_the_newest() {
+        let json = yaml::parse(INDEX.as_bytes()).unwrap()[0].to_string();
+        for text in [INDEX.into(), format!("\u{feff}{}", INDEX.replace('\n', "\r\n")), json] {
+            let index = Index::parse(text.as_bytes()).unwrap();
+            for (wanted, url) in
+                [("*", "new"), ("1.0.0+b", "old"), (">=1.0.0-0", "rc"), ("0.x", "short")]
+            {
+                assert_eq!(index.find("app", wanted).unwrap().url, url, "{wanted}");
+            }
+            for (chart, wanted, error) in [
+                ("app", "3.x", "the chart \"app\" has no version \"3.x\""),
+                ("app", "latest", "\"latest\" is no version and no range"),
+                ("none", "*", "there is no chart \"none\""),
+            ] {
+                assert_eq!(index.find(chart, wanted).unwrap_err(), error);
+            }
+        }
+    }
+
+    #[test]
+    fn another_page_is_refused_and_not_quoted() {
+        for text in [
+            "",
+            "<html>hunter2</html>",
+            "{\"entries\": \"hunter2\"}",
+            "hunter2: 1",
+            "entries: [hunter2",
+        ] {
+            let error = Index::parse(text.as_bytes()).err().unwrap();
+            assert!(error.contains("index of charts") && !error.contains("hunter2"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! HelmRepository and HelmChart.
+
+pub mod chart;
+mod dependencies;
+pub mod repository;
