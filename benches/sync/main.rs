@@ -1,6 +1,6 @@
 //! `make bench`: what a sync costs, on a real control plane. It prints a table in Markdown.
 //!
-//! Words on the command line choose among `one`, `many`, `scale` and `fleet`.
+//! Words on the command line choose among `one`, `many`, `scale`, `fleet` and `sources`.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 #[allow(dead_code, unused_imports)]
@@ -8,6 +8,7 @@
 mod support;
 
 mod rig;
+mod sources;
 
 use std::time::{Duration, Instant};
 
@@ -25,8 +26,13 @@ const IMAGE: &str = "example.com/app:0";
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| Work | Measured |\n|---|---|");
-    let parts: [(&str, fn()); 4] =
-        [("one", one), ("many", many), ("scale", scale), ("fleet", fleet)];
+    let parts: [(&str, fn()); 5] = [
+        ("one", one),
+        ("many", many),
+        ("scale", scale),
+        ("fleet", fleet),
+        ("sources", sources::run),
+    ];
     for (name, run) in parts {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
             run();

@@ -12,6 +12,7 @@ use super::OwnerObject;
 use crate::api::{KustomizationSet, Object, SyncPolicy};
 use crate::changeset::Owner;
 use crate::cluster::Error;
+use crate::manifest::ObjectId;
 use crate::render::{BuildCache, Logins, Reader};
 use crate::source::{Artifact, SourceRef, Unavailable};
 use crate::sync::{Cluster, Record};
@@ -35,6 +36,10 @@ pub trait Environment: Logins {
     ) -> BoxFuture<'a, Result<Arc<Artifact>, Unavailable>>;
     /// The same, after making sure that there is no newer one.
     fn newest<'a>(&'a self, source: &'a SourceRef, age: Age) -> BoxFuture<'a, Newest>;
+    /// The generators and other sources whose specs say what the source holds.
+    fn made_from(&self, _source: &SourceRef) -> Vec<ObjectId> {
+        Vec::new()
+    }
     /// A revision that the source has moved on from, if it can be had.
     fn earlier<'a>(
         &'a self,

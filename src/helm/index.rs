@@ -5,20 +5,25 @@ use std::fmt;
 use std::io::BufRead;
 
 use chrono::{DateTime, FixedOffset};
-use serde::de::{SeqAccess, Visitor};
+use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::DuplicateKeyPolicy;
 
 use crate::version::{Range, chart_version_of};
 
 pub const MOST_MIB: u64 = 50;
+const MOST_CHARTS: usize = 100_000;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Index {
     api_version: Option<String>,
-    entries: Option<HashMap<Box<str>, Option<Versions>>>,
+    entries: Option<Charts>,
 }
+
+struct Charts(HashMap<Box<str>, Versions>);
+
+struct FirstUrl(Option<String>);
 
 /// A line for each, with tabs between its fields, which takes less room than the index did.
 struct Versions(Box<str>);
@@ -44,7 +49,9 @@ impl Index {
             false => {
                 let most = (MOST_MIB << 20) as usize;
                 let options = serde_saphyr::options! {
-                    budget: serde_saphyr::budget! { max_events: most, max_nodes: most },
+                    budget: serde_saphyr::budget! {
+                        max_events: most, max_nodes: most, max_aliases: most, enforce_alias_anchor_ratio: false,
+                    },
                     duplicate_keys: DuplicateKeyPolicy::FirstWins,
                     emit_comments: false,
                     with_snippet: false,
@@ -54,6 +61,9 @@ impl Index {
             }
         };
         match index.api_version {
+            _ if index.entries.as_ref().is_some_and(|it| it.0.len() > MOST_CHARTS) => {
+                Err(format!("it has more than {MOST_CHARTS} charts"))
+            }
             Some(_) => Ok(index),
             None => Err("it has no apiVersion, so it is no index of charts".into()),
         }
@@ -61,7 +71,7 @@ impl Index {
 
     /// That very version, or else the highest in the range, and of those the newest.
     pub fn find(&self, chart: &str, wanted: &str) -> Result<Entry<'_>, String> {
-        let versions = self.entries.as_ref().and_then(|all| all.get(chart)?.as_ref());
+        let versions = self.entries.as_ref().and_then(|all| all.0.get(chart));
         let versions = versions.ok_or_else(|| format!("there is no chart {chart:?}"))?;
         if let Some(exact) = versions.all().find(|entry| entry.version == wanted) {
             return Ok(exact);
@@ -100,6 +110,48 @@ impl Versions {
     }
 }
 
+impl<'de> Deserialize<'de> for Charts {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(HashMap::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Charts {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("charts by their names")
+    }
+
+    /// One past the limit is kept, to tell of it.
+    fn visit_map<A: MapAccess<'de>>(mut self, mut charts: A) -> Result<Self, A::Error> {
+        while let Some((name, versions)) = charts.next_entry::<_, Option<_>>()? {
+            self.0.extend(versions.filter(|_| self.0.len() <= MOST_CHARTS).map(|it| (name, it)));
+        }
+        Ok(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for FirstUrl {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self(None))
+    }
+}
+
+impl<'de> Visitor<'de> for FirstUrl {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of URLs")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut urls: A) -> Result<Self, A::Error> {
+        let Some(first) = urls.next_element()? else { return Ok(self) };
+        while urls.next_element::<IgnoredAny>()?.is_some() {}
+        Ok(Self(first))
+    }
+}
+
 impl<'de> Deserialize<'de> for Versions {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_seq(Lines)
@@ -120,14 +172,14 @@ impl<'de> Visitor<'de> for Lines {
         #[derive(Deserialize)]
         struct Written {
             version: Option<String>,
-            urls: Option<Vec<Option<String>>>,
+            urls: Option<FirstUrl>,
             digest: Option<String>,
             created: Option<String>,
         }
         let mut lines = String::new();
         while let Some(entry) = entries.next_element::<Option<Written>>()? {
             let Some(Written { version, urls, digest, created }) = entry else { continue };
-            let url = urls.into_iter().flatten().flatten().next();
+            let url = urls.and_then(|it| it.0);
             let fields = [version, url, digest, created].map(Option::unwrap_or_default);
             let is_plain = !fields.iter().any(|field| field.contains(char::is_control));
             if is_plain && chart_version_of(&fields[0]).is_some() && !fields[1].is_empty() {
@@ -174,6 +226,21 @@ entries:
                 assert_eq!(index.find(chart, wanted).unwrap_err(), error);
             }
         }
+    }
+
+    #[test]
+    fn any_number_of_entries_may_share_an_anchor() {
+        let entries = (1..500)
+            .map(|it| format!("  - {{version: 4.0.{it}, urls: [u{it}], maintainers: *m}}\n"));
+        let text = INDEX.to_owned() + &entries.collect::<String>();
+        assert_eq!(Index::parse(text.as_bytes()).unwrap().find("app", "*").unwrap().url, "u499");
+    }
+
+    #[test]
+    fn too_many_charts_are_refused_with_the_limit() {
+        let charts = Vec::from_iter((0..=MOST_CHARTS).map(|it| format!(r#""{it}":[]"#))).join(",");
+        let text = format!(r#"{{"apiVersion": "v1", "entries": {{{charts}}}}}"#);
+        assert_eq!(Index::parse(text.as_bytes()).err().unwrap(), "it has more than 100000 charts");
     }
 
     #[test]

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Name;
-use super::name::DOCKER_HUB;
+use super::name::usual_host;
 use crate::net::Credentials;
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -54,10 +54,7 @@ impl DockerConfig {
 fn fit(address: &str, name: &Name) -> Option<(usize, bool)> {
     let address = address.split_once("://").map_or(address, |(_, rest)| rest).to_lowercase();
     let mut parts = address.split('/').filter(|part| !part.is_empty()).peekable();
-    let host = match parts.next()? {
-        "docker.io" | "registry-1.docker.io" => DOCKER_HUB,
-        host => host,
-    };
+    let host = usual_host(parts.next()?);
     parts.next_if(|part| matches!(*part, "v1" | "v2"));
     let (path, own): (Vec<_>, Vec<_>) = (parts.collect(), name.path.split('/').collect());
     let labels = |host| str::split_inclusive(host, ['.', ':']);
@@ -104,6 +101,7 @@ mod tests {
         let config = DockerConfig::parse(&config.to_string()).unwrap();
         for (address, expected) in [
             ("docker.io/nginx", "hub p:q"),
+            ("registry-1.docker.io/team/app", "hub p:q"),
             ("r.example/team/app", "team p"),
             ("r.example/teammate", "host p"),
             ("eu.r.example/app", "eu p"),

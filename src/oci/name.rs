@@ -7,7 +7,7 @@ use url::Url;
 
 use crate::net::{Error, host_of, is_loopback};
 
-pub const DOCKER_HUB: &str = "index.docker.io";
+const DOCKER_HUB: &str = "index.docker.io";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Name {
@@ -19,20 +19,26 @@ pub struct Name {
 impl Name {
     /// As for Docker, an address that begins with no host is at Docker Hub.
     pub fn parse(url: &str) -> Result<Self, Error> {
+        Self::read(url, |first| first.contains(['.', ':', '@']) || first == "localhost")
+    }
+
+    /// For Helm, an address always begins with its host.
+    pub fn of_chart(url: &str) -> Result<Self, Error> {
+        Self::read(url, |_| true)
+    }
+
+    fn read(url: &str, is_host: fn(&str) -> bool) -> Result<Self, Error> {
         let invalid = |problem: &str| Err(Error::Invalid(problem.into()));
         let Some(address) = url.trim().strip_prefix("oci://") else {
             return invalid("it must be oci://HOST/REPOSITORY");
         };
         let address = address.trim_end_matches('/');
         let (host, path) = match address.split_once('/') {
-            Some(("docker.io", path)) => (DOCKER_HUB, path),
-            Some((host, path)) if host.contains(['.', ':', '@']) || host == "localhost" => {
-                (host, path)
-            }
+            Some((host, path)) if is_host(host) => (usual_host(host), path),
             _ => (DOCKER_HUB, address),
         };
-        let is_host = |c: char| c.is_ascii_alphanumeric() || "-._:[]".contains(c);
-        if !host.chars().all(is_host) || Url::parse(&format!("https://{host}")).is_err() {
+        let is_of_host = |c: char| c.is_ascii_alphanumeric() || "-._:[]".contains(c);
+        if !host.chars().all(is_of_host) || Url::parse(&format!("https://{host}")).is_err() {
             return invalid("it must begin with a host and a port, and a login goes in a Secret");
         }
         if path.contains([':', '@']) {
@@ -56,6 +62,11 @@ impl Name {
         let is_private = matches!(host.parse(), Ok(IpAddr::V4(address)) if address.is_private());
         is_loopback(host) || is_private || host.ends_with(".local") || host.ends_with(".localhost")
     }
+}
+
+/// Docker Hub has three names.
+pub fn usual_host(host: &str) -> &str {
+    if matches!(host, "docker.io" | "registry-1.docker.io") { DOCKER_HUB } else { host }
 }
 
 impl fmt::Display for Name {
@@ -85,6 +96,11 @@ mod tests {
                 (format!("oci://{expected}"), is_local)
             );
         }
+    }
+
+    #[test]
+    fn the_address_of_a_chart_never_leads_to_docker_hub_unasked() {
+        assert_eq!(Name::of_chart("oci://harbor/charts/web").unwrap().host, "harbor");
     }
 
     #[test]

@@ -21,6 +21,9 @@ use crate::net::{self, Deadline};
 const OBJECTS: (&str, &str) = ("git", "objects");
 const ARTIFACT: (&str, &str) = ("artifacts", "artifact");
 
+/// A poll that fails with a lost cache makes this many, and must forget no answer between them.
+const ATTEMPTS_OF_A_POLL: usize = 5;
+
 /// What all the sources of a process have in common.
 pub struct Shared {
     pub folder: PathBuf,
@@ -33,8 +36,8 @@ pub struct SourceCache {
     git: GitCache,
     /// The last good revision of any other kind.
     held: Option<Held>,
-    /// The answers that the last attempt used.
-    slots: HeldSlots,
+    /// The answers that the last attempts used.
+    slots: [HeldSlots; ATTEMPTS_OF_A_POLL],
     asked: Option<Instant>,
 }
 
@@ -104,7 +107,7 @@ impl SourceCache {
     pub fn new(source: &Source, shared: Arc<Shared>) -> Self {
         let objects = file(&shared.folder, OBJECTS, &source.meta.uid);
         let git = GitCache::new(SourceRef::of(source), objects, shared.clone());
-        Self { shared, git, held: None, slots: HeldSlots::default(), asked: None }
+        Self { shared, git, held: None, slots: Default::default(), asked: None }
     }
 
     /// What another source has been told by the server after `since` is not asked again.
@@ -120,7 +123,8 @@ impl SourceCache {
             (Sharing::new(slots, since, deadline), &mut self.git, &mut self.held);
         let mut attempt = Attempt { source, deadline, folder, sharing, git, storage, held };
         let outcome = call(&mut attempt);
-        (self.slots, self.asked) = (attempt.sharing.held(), attempt.sharing.oldest());
+        self.slots.rotate_right(1);
+        (self.slots[0], self.asked) = (attempt.sharing.held(), attempt.sharing.oldest());
         outcome
     }
 

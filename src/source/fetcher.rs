@@ -58,7 +58,7 @@ impl Wanted {
     pub(super) fn require(&self, is_it: impl FnOnce(&ArtifactStatus) -> bool) -> Result<(), Fault> {
         match self.pinned().is_none_or(is_it) {
             true => Ok(()),
-            false => Err(Cause::Fetch.because("what it was made from has changed since")),
+            false => Err(Cause::Content.because("what it was made from has changed since")),
         }
     }
 }

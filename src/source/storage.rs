@@ -34,7 +34,8 @@ impl ArtifactStorage {
 
     /// Whether another process serves what is at that URL.
     pub fn is_elsewhere(&self, url: &str) -> bool {
-        !Self::is_unserved(url) && !self.base_url.get().is_some_and(|own| url.starts_with(own))
+        !Self::is_unserved(url)
+            && !self.base_url.get().is_some_and(|own| url.starts_with(&format!("{own}/")))
     }
 
     /// Serves `blob`, if there is a server, and gives the status that tells of it.

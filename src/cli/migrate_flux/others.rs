@@ -43,6 +43,10 @@ pub async fn that_stay(client: &Client, unserved: &[SourceKind]) -> Result<Vec<S
             lines.push(format!("{controller} must stay, for {}.", needs.join(", ")));
         }
     }
+    let stays = |controller| lines.iter().any(|line| line.starts_with(controller));
+    if stays("helm-controller") && !stays("source-controller") {
+        lines.push("helm-controller downloads its charts: keep source-controller, or give holdfast --artifact-listen.".into());
+    }
     if lines.is_empty() {
         lines.push("No other controller of Flux has anything to do.".into());
     }

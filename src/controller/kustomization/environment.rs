@@ -13,7 +13,7 @@ use crate::cluster::Error;
 use crate::controller::runtime::Priority;
 use crate::delivery::sync_policy::Policy;
 use crate::delivery::{Age, Environment, Newest, Options, OwnerObject, Owners, Waker};
-use crate::manifest::NamespacedName;
+use crate::manifest::{NamespacedName, ObjectId};
 use crate::render::{BuildCache, Login, Logins, Reader, Reading};
 use crate::source::{Artifact, SourceRef, Unavailable};
 use crate::sync::{Cluster, Record};
@@ -48,6 +48,10 @@ impl Environment for Controller {
 
     fn newest<'a>(&'a self, source: &'a SourceRef, age: Age) -> BoxFuture<'a, Newest> {
         self.sources.newest(source, age).boxed()
+    }
+
+    fn made_from(&self, source: &SourceRef) -> Vec<ObjectId> {
+        self.sources.made_from(source)
     }
 
     fn earlier<'a>(

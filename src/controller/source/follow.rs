@@ -11,7 +11,7 @@ use super::{AFTER_FAULT, Sources};
 use crate::api::{ArtifactStatus, Source};
 use crate::controller::runtime::Next;
 use crate::net::Deadline;
-use crate::source::{Announced, ArtifactStorage, Cause, Fault, SourceRef, Unavailable};
+use crate::source::{Announced, Cause, Fault, SourceRef, Unavailable};
 
 impl Sources {
     /// That controller is one of Flux's, another shard, or whatever makes an ExternalArtifact.
@@ -24,9 +24,9 @@ impl Sources {
         let Some(artifact) = self.wanted(key, source.status.artifact.clone()) else {
             return Next::default();
         };
-        let fetched = match ArtifactStorage::is_unserved(&artifact.url) {
-            true => self.restore(key, source, Reach::Server, cancel).await,
-            false => self.download(source, artifact, cancel).await,
+        let fetched = match self.shared.storage.is_elsewhere(&artifact.url) {
+            true => self.download(source, artifact, cancel).await,
+            false => self.restore(key, source, Reach::Server, cancel).await,
         };
         self.settle(key, fetched)
     }

@@ -1,5 +1,6 @@
 //! Before a prune: making sure that a source has no revision which we have yet to see.
 
+use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,9 +10,13 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::Sources;
+use super::generator::lag_of;
+use crate::api::ArtifactGenerator;
 use crate::api::{ConditionStatus, Conditions, Source, SourceKind};
+use crate::cluster::Resource;
 use crate::controller::runtime::Priority;
 use crate::delivery::{Age, Newest, SourceState};
+use crate::manifest::ObjectId;
 use crate::source::once::{Once, Revision};
 use crate::source::{SourceRef, Unavailable, end_of_second};
 
@@ -62,45 +67,92 @@ impl Sources {
         Newest { artifact: self.artifact(key).ok(), state, answered }
     }
 
-    fn state<'a>(
+    /// `depth` is how far to go along the sources that it is made from.
+    pub(super) fn state<'a>(
         &'a self,
         key: &'a SourceRef,
-        mut age: Age,
+        age: Age,
         depth: usize,
     ) -> BoxFuture<'a, SourceState> {
         async move {
-            if self.stores.of(key.kind).verify(age.spec).await.is_err() {
-                return SourceState::Failing(Utc::now());
-            }
-            let source = self.get(key);
-            if source.as_ref().and_then(|it| it.generator()).is_some()
-                && self
-                    .stores
-                    .generators
-                    .verify(age.spec)
-                    .await
-                    .is_err_and(|error| error.is_transient())
+            let is_external = key.kind == SourceKind::ExternalArtifact;
+            if self.stores.of(key.kind).verify(age.spec).await.is_err()
+                || (is_external
+                    && self
+                        .stores
+                        .generators
+                        .verify(age.spec)
+                        .await
+                        .is_err_and(|it| it.is_transient()))
             {
                 return SourceState::Failing(Utc::now());
             }
-            let upstream =
-                source.filter(|_| depth > 0 && age.revision.is_some()).map(|it| self.upstream(&it));
-            let (mut of_upstream, asked) = (SourceState::Current, age);
-            for other in upstream.iter().flatten() {
-                if let failing @ SourceState::Failing(_) = self.state(other, asked, depth - 1).await
+            let Some(source) = self.get(key) else {
+                return if is_external {
+                    self.state_of_absent(key, age, depth).await
+                } else {
+                    SourceState::Stopped
+                };
+            };
+            let generator = self.stores.generator_of(&source);
+            // An edit of its generator leaves its own spec as it is.
+            let mut own =
+                Age { revision: age.revision.or(generator.as_ref().map(|_| age.spec)), ..age };
+            let upstream = if own.revision.is_some() { self.upstream(&source) } else { Vec::new() };
+            let of_upstream = self.state_of_all(&upstream, age, depth).await;
+            own.revision = upstream.iter().map(|it| self.answered(it)).chain(own.revision).max();
+            match self.await_answer(key, own).await {
+                SourceState::Current
+                    if let Some(generator) = generator.filter(|it| !self.generates(it)) =>
                 {
-                    of_upstream = failing;
+                    lag_of(&generator).unwrap_or(of_upstream)
                 }
-                age.revision = Some(Instant::now());
-            }
-            match self.await_answer(key, age).await {
                 SourceState::Current => {
-                    self.compare_with_server(key, age).await.unwrap_or(of_upstream)
+                    self.compare_with_server(key, own).await.unwrap_or(of_upstream)
                 }
                 state => state,
             }
         }
         .boxed()
+    }
+
+    /// That of the last which fails.
+    pub(super) async fn state_of_all(
+        &self,
+        upstream: &[SourceRef],
+        age: Age,
+        depth: usize,
+    ) -> SourceState {
+        let mut state = SourceState::Current;
+        for key in upstream.iter().filter(|_| depth > 0) {
+            if let failing @ SourceState::Failing(_) = self.state(key, age, depth - 1).await {
+                state = failing;
+            }
+        }
+        state
+    }
+
+    /// A poll that begins after then sees the source's present artifact.
+    fn answered(&self, key: &SourceRef) -> Instant {
+        let is_polled =
+            self.get(key).is_some_and(|it| self.polls(&it) && self.pause_of(&it).is_none());
+        let answered = self.states.lock().get(key).and_then(|it| it.polls.answered);
+        answered.filter(|_| is_polled).unwrap_or_else(Instant::now)
+    }
+
+    /// The generators and sources, at any depth, whose specs say what the source holds.
+    pub fn made_from(&self, key: &SourceRef) -> Vec<ObjectId> {
+        let (mut ids, mut pending) = (BTreeSet::new(), vec![key.clone()]);
+        while let Some(key) = pending.pop() {
+            let Some(source) = self.get(&key) else { continue };
+            ids.extend(
+                source.generator().map(|it| Resource::of::<ArtifactGenerator>().named(&it).id()),
+            );
+            pending.extend(
+                self.upstream(&source).into_iter().filter(|it| ids.insert(it.address().id())),
+            );
+        }
+        ids.into_iter().collect()
     }
 
     pub(super) async fn await_answer(&self, key: &SourceRef, age: Age) -> SourceState {

@@ -35,7 +35,7 @@ impl Sources {
             Some(artifact) => match self.restore(key, source, Reach::Server, cancel).await {
                 Ok(fetched) => self.answers.set(key, Ok(restored.insert(fetched).stored.clone())),
                 Err(fault) if fault.cause == Cause::Postponed => {}
-                Err(Fault { message, .. }) => {
+                Err(Fault { cause, message }) => {
                     let is_held = || {
                         self.answers
                             .stored(key)
@@ -51,7 +51,9 @@ impl Sources {
                     if !is_held() {
                         fail(format!("{key} cannot get {} again: {message}", artifact.revision));
                     }
-                    retry = Next::retry(AFTER_FAULT);
+                    if cause != Cause::Content {
+                        retry = Next::retry(AFTER_FAULT);
+                    }
                 }
             },
         }

@@ -60,9 +60,11 @@ impl Peers<'_> {
         Some(self.deleted_at()? - SAME_COMMIT)
     }
 
+    /// An ExternalArtifact does not count, since this very commit may be what brings it.
     fn has_long_lacked_an_artifact(&self, peer: &Found) -> bool {
         let status = peer.object.status();
         artifact(peer).is_none()
+            && peer.absent_artifact().is_none()
             && status
                 .failure()
                 .is_some_and(|(since, why)| why == ARTIFACT_FAILED && self.is_old(since))

@@ -10,12 +10,12 @@ use super::claims::is_live_as;
 use super::{Found, Output, Peers};
 use crate::api::kustomization_set::members::TEMPLATE_DIGEST;
 use crate::api::kustomization_set::set_of;
-use crate::api::{Kind, KustomizationSet, Object, SyncPolicy};
+use crate::api::{ArtifactGenerator, Kind, KustomizationSet, Object, SourceKind, SyncPolicy};
 use crate::changeset::peers::{Doubt, Evidence};
 use crate::changeset::{Build, Desired, Live, Markers, Strategy};
 use crate::cluster::{Address, Error, Resource};
 use crate::delivery::{Age, Delivery, OwnerObject, Owners, SourceState};
-use crate::manifest::ObjectId;
+use crate::manifest::{NamespacedName, ObjectId};
 
 #[derive(Default)]
 pub struct Pending {
@@ -49,15 +49,25 @@ impl Peers<'_> {
         let (mut pending, mut known) = (Pending::default(), HashMap::new());
         for (index, peer) in found.iter().enumerate() {
             // A peer is built under its rendered spec too, so that is no input here.
-            let ids = peer.delivery.iter().flat_map(inputs).collect();
+            let mut ids: Vec<_> = peer.delivery.iter().flat_map(|it| self.inputs(it)).collect();
+            if let Some(absent) = peer.absent_artifact() {
+                let builds =
+                    active.iter().filter_map(|it| it.output.build()).chain([&self.prepared.build]);
+                ids.extend(
+                    builds.flat_map(|build| of_kind::<ArtifactGenerator>(build, &absent.namespace)),
+                );
+            }
             let Input { is_touched, doubt } = self.look_up(ids, &active, found, &mut known).await?;
             pending.touched.extend(is_touched.then_some(index));
             pending.of_peers.extend(doubt.map(|doubt| (index, doubt)));
         }
         let mut ids = self.our_inputs();
         if self.deleted_at().is_none() {
+            // A SyncPolicy may set limits on deletions.
             let builds = behind.iter().filter_map(|it| it.output.build());
-            ids.extend(builds.flat_map(|build| policies(build, &self.us().key.namespace)));
+            ids.extend(
+                builds.flat_map(|build| of_kind::<SyncPolicy>(build, &self.us().key.namespace)),
+            );
         }
         let Input { is_touched, doubt } =
             self.look_up(ids, &behind, found, &mut HashMap::new()).await?;
@@ -70,11 +80,18 @@ impl Peers<'_> {
         Ok(pending)
     }
 
+    fn inputs(&self, delivery: &Delivery) -> Vec<ObjectId> {
+        let mut ids = delivery.renderer.variables();
+        ids.push(delivery.source.address().id());
+        ids.extend(self.env().made_from(&delivery.source));
+        ids
+    }
+
     /// None count once we are deleted: our build is no longer what is wanted.
     fn our_inputs(&self) -> Vec<ObjectId> {
         let delivery = self.run.delivery;
         let spec = delivery.object.as_ref().map(|_| self.us().id());
-        let all = inputs(delivery).into_iter().chain(spec).chain(self.our_set());
+        let all = self.inputs(delivery).into_iter().chain(spec).chain(self.our_set());
         all.filter(|_| self.deleted_at().is_none()).collect()
     }
 
@@ -254,7 +271,10 @@ impl Peers<'_> {
             let now =
                 self.render_peer(peer.object.clone(), peer.record.clone(), source, age).await?;
             let digest = |it: &Found| it.output.build().map(|build| build.digest());
-            again.extend((digest(&now) != digest(peer)).then_some(now));
+            let fails = |it: &Found| matches!(it.source_state(), Some(SourceState::Failing(_)));
+            again.extend(
+                (digest(&now) != digest(peer) || (fails(&now) && !fails(peer))).then_some(now),
+            );
         }
         Ok(again)
     }
@@ -292,15 +312,19 @@ impl Peers<'_> {
     }
 }
 
-fn inputs(delivery: &Delivery) -> Vec<ObjectId> {
-    let mut ids = delivery.renderer.variables();
-    ids.push(delivery.source.address().id());
-    ids
+impl Found {
+    /// Its ExternalArtifact, if that is not there. Any generator of that namespace may bring it.
+    pub(super) fn absent_artifact(&self) -> Option<&NamespacedName> {
+        let source = &self.delivery.as_ref()?.source;
+        let is_absent = self.source.as_ref().is_some_and(|it| it.artifact.is_none());
+        (source.kind == SourceKind::ExternalArtifact && is_absent).then_some(&source.name)
+    }
 }
 
-/// The SyncPolicies of a namespace, which may set limits on deletions.
-fn policies<'a>(build: &'a Build, namespace: &'a str) -> impl Iterator<Item = ObjectId> + 'a {
+fn of_kind<'a, K: Kind>(
+    build: &'a Build,
+    namespace: &'a str,
+) -> impl Iterator<Item = ObjectId> + 'a {
     let ids = build.objects().iter().map(|one| &one.id);
-    ids.filter(move |id| id.is(SyncPolicy::GROUP, SyncPolicy::KIND) && id.namespace == namespace)
-        .cloned()
+    ids.filter(move |id| id.is(K::GROUP, K::KIND) && id.namespace == namespace).cloned()
 }

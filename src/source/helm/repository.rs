@@ -79,7 +79,7 @@ impl Repository {
         let wrong = |error| Cause::Url.because(error);
         if url.starts_with("oci://") {
             let url = url.trim().trim_end_matches('/').to_owned();
-            Name::parse(&format!("{url}/chart")).map_err(wrong)?;
+            Name::of_chart(&format!("{url}/chart")).map_err(wrong)?;
             return Ok(Self::Oci { url, secret: None, tls: Tls::default(), may_use_http: false });
         }
         match Remote::new(url, Access::default()) {
@@ -130,7 +130,7 @@ impl Repository {
     ) -> Result<Found, Fault> {
         match (self, index) {
             (Self::Oci { url, secret, tls, may_use_http }, _) => {
-                let name = Name::parse(&format!("{url}/{chart}"));
+                let name = Name::of_chart(&format!("{url}/{chart}"));
                 let name = name.map_err(|error| {
                     Cause::ChartReference.because(format!("{chart:?}: {error}"))
                 })?;

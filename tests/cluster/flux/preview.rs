@@ -101,4 +101,7 @@ fn migrate_flux_reads_the_installation_that_the_flux_cli_makes() {
         ],
     );
     assert_eq!(code, Some(2));
+    t.object("OCIRepository", "cloud").delete();
+    let without = t.cluster.holdfast().args(["migrate", "flux"]).run().stdout;
+    assert_contains(&without, &["keep source-controller, or give holdfast --artifact-listen"]);
 }

@@ -330,3 +330,19 @@ fn the_flux_cli_creates_gets_and_reconciles_repositories_and_charts() {
     charts.add("web", "1.2.0");
     assert_contains(&t.cli(&["reconcile", "helmchart/web"]).ok(), &["1.2.0"]);
 }
+
+#[test]
+fn a_repository_that_asks_for_a_wait_gets_it_also_once_the_cache_is_lost() {
+    let (t, charts) = (Scenario::sharded(), Charts::start());
+    charts.add("web", "1.0.0");
+    let (holdfast, repository) =
+        (t.start(&[]), t.source_of("HelmRepository", "repo", json!({"url": charts.url()})));
+    repository.wait_ready();
+    drop(holdfast);
+    charts.front.answer(|_| Some(super::oci::with_header(respond(429, ""), "retry-after", "600")));
+    charts.front.take_requests();
+    let _holdfast = t.start(&[]);
+    repository.wait_error(&["429"]);
+    (0..3).for_each(|_| drop(repository.reconcile()));
+    assert_eq!(charts.front.take_requests(), ["GET /index.yaml 429"]);
+}

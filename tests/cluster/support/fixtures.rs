@@ -175,7 +175,7 @@ impl Scenario {
         self.veto("DELETE", resource, check, move || api.request("DELETE", &dry_run, None).is_err())
     }
 
-    /// Has admission put one operation on a core resource of the namespace to a CEL `check`.
+    /// Has admission put one operation on a resource of the namespace to a CEL `check`.
     /// Returns once `is_in_force` says so, since the server takes a policy up with a delay.
     pub fn veto(
         &self,
@@ -194,7 +194,7 @@ impl Scenario {
         let constraints = json!({
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.ns}},
             "resourceRules": [
-                {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": [resource]},
+                {"apiGroups": ["*"], "apiVersions": ["v1"], "operations": [operation], "resources": [resource]},
             ],
         });
         apply(

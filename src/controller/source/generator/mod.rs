@@ -1,6 +1,7 @@
 //! The ArtifactGenerator controller. It creates and deletes ExternalArtifacts, and sums up how
 //! they are. Each of them makes its own artifact, as any source does.
 
+mod newest;
 mod status;
 
 use std::collections::HashMap;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use chrono::Utc;
+pub use newest::lag_of;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use status::{REFUSED, Trouble, after_fault, after_generating, trouble_of};

@@ -1,0 +1,57 @@
+//! Before a prune: whether a generator has yet to make an artifact that the objects may move to.
+
+use chrono::Utc;
+
+use super::Generator;
+use crate::api::{ConditionStatus, Conditions};
+use crate::controller::source::Sources;
+use crate::controller::source::inputs::Cached;
+use crate::delivery::{Age, SourceState};
+use crate::source::generator::{self, Generation};
+use crate::source::{SourceRef, end_of_second};
+
+impl Sources {
+    /// Of an ExternalArtifact that does not exist. It is stopped, unless one is about to make it.
+    pub(in crate::controller::source) async fn state_of_absent(
+        &self,
+        key: &SourceRef,
+        age: Age,
+        depth: usize,
+    ) -> SourceState {
+        let name = key.name.name.as_str();
+        for generator in self.stores.generators.within(&key.name.namespace) {
+            let Ok(spec) = &generator.spec else { continue };
+            let may_make_it =
+                spec.path_pattern.is_some() || spec.artifacts.iter().any(|it| it.name == name);
+            if !may_make_it
+                || generator.meta.is_terminating()
+                || generator.pause(Utc::now()).is_some()
+            {
+                continue;
+            }
+            if let failing @ SourceState::Failing(_) =
+                self.state_of_all(&generator::sources(&generator), age, depth).await
+            {
+                return failing;
+            }
+            let generation =
+                Generation::read(&generator, &Cached { sources: self, reader: None }).await;
+            if generation.and_then(|it| it.plan()).ok().is_none_or(|plan| plan.contains_key(name)) {
+                return lag_of(&generator).unwrap_or(SourceState::Failing(Utc::now()));
+            }
+        }
+        SourceState::Stopped
+    }
+}
+
+/// By its status, since when it has not made all that its spec says.
+pub fn lag_of(generator: &Generator) -> Option<SourceState> {
+    let ready = generator.status.conditions.get(Conditions::READY);
+    match ready.filter(|it| it.observed_generation == generator.meta.generation) {
+        Some(ready) if ready.status == ConditionStatus::True => None,
+        Some(ready) if ready.status == ConditionStatus::False => {
+            Some(SourceState::Failing(end_of_second(ready.last_transition_time)))
+        }
+        _ => Some(SourceState::Failing(Utc::now())),
+    }
+}
