@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::rig::{Rig, timed, until};
 use crate::support::http::{Server, respond};
-use crate::support::{Registry, Value, condition, json};
+use crate::support::{Registry, Value, condition, json, sha256};
 
 const INDEX_BYTES: usize = 50 << 20;
 const VERSIONS_PER_CHART: usize = 200;
@@ -34,11 +34,12 @@ fn yaml_index(extra: &Value) -> String {
         .map(|(key, value)| format!("    {key}: {value}\n"))
         .collect();
     let mut index = String::from("apiVersion: v1\nentries:\n");
-    for number in 0.. {
+    for number in 0_usize.. {
         let (chart, version) = (number / VERSIONS_PER_CHART, number % VERSIONS_PER_CHART);
+        let digest = &sha256(&number.to_be_bytes())["sha256:".len()..];
         let head = if version == 0 { format!("  chart-{chart}:\n") } else { String::new() };
         let entry = format!(
-            "{head}  - version: 1.0.{version}\n    created: \"2026-01-01T00:00:00.123456789Z\"\n    digest: {number:a<64}\n    \
+            "{head}  - version: 1.0.{version}\n    created: \"2026-01-01T00:00:00.123456789Z\"\n    digest: {digest}\n    \
              urls:\n    - https://charts.example/chart-{chart}-1.0.{version}.tgz\n{extra}"
         );
         if index.len() + entry.len() > INDEX_BYTES {

@@ -12,6 +12,8 @@ use crate::changeset::Pause;
 
 /// On an ExternalArtifact: the UID of its generator.
 pub const GENERATOR_LABEL: &str = "source.extensions.fluxcd.io/generator";
+/// The name under which Flux makes them.
+pub const MANAGER: &str = "source-watcher";
 const RECONCILE: &str = "source.extensions.fluxcd.io/reconcile";
 
 pub struct ArtifactGenerator;

@@ -294,9 +294,7 @@ impl Client {
         manager: &str,
         mode: Mode,
     ) -> Result<Value, Error> {
-        let call =
-            Call::write(Method::PATCH, address.path()?, "application/apply-patch+yaml", body);
-        self.json(call.by(manager, mode).query("force", "true")).await
+        self.apply_path(address.path()?, body, manager, mode).await
     }
 
     pub async fn create(
@@ -332,6 +330,27 @@ impl Client {
 
     pub async fn patch_status(&self, address: &Address, patch: &Value) -> Result<Value, Error> {
         self.patch_path(format!("{}/status", address.path()?), patch, Mode::Write).await
+    }
+
+    /// `body` is the object with its whole status.
+    pub async fn apply_status(
+        &self,
+        address: &Address,
+        body: &Value,
+        manager: &str,
+    ) -> Result<Value, Error> {
+        self.apply_path(format!("{}/status", address.path()?), body, manager, Mode::Write).await
+    }
+
+    async fn apply_path(
+        &self,
+        path: String,
+        body: &Value,
+        manager: &str,
+        mode: Mode,
+    ) -> Result<Value, Error> {
+        let call = Call::write(Method::PATCH, path, "application/apply-patch+yaml", body);
+        self.json(call.by(manager, mode).query("force", "true")).await
     }
 
     async fn patch_path(&self, path: String, patch: &Value, mode: Mode) -> Result<Value, Error> {

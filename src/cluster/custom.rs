@@ -18,6 +18,11 @@ pub trait CustomResource: Sized + Send + Sync + 'static {
     fn status(&self) -> &Self::Status;
     fn resource(&self) -> Resource;
 
+    /// The field manager to apply the status as, where a patch would shut Flux's controller out.
+    fn status_applier(&self) -> Option<&'static str> {
+        None
+    }
+
     fn address(&self) -> Address {
         self.resource().named(&self.meta().key())
     }
@@ -63,6 +68,11 @@ impl CustomResource for Source {
     fn resource(&self) -> Resource {
         self.kind.into()
     }
+
+    /// source-watcher applies a status without force, so it could never take one back.
+    fn status_applier(&self) -> Option<&'static str> {
+        (self.kind == SourceKind::ExternalArtifact).then_some(api::artifact_generator::MANAGER)
+    }
 }
 
 impl<T: CustomResource> CustomResource for Arc<T> {
@@ -83,6 +93,10 @@ impl<T: CustomResource> CustomResource for Arc<T> {
 
     fn resource(&self) -> Resource {
         T::resource(self)
+    }
+
+    fn status_applier(&self) -> Option<&'static str> {
+        T::status_applier(self)
     }
 }
 

@@ -92,7 +92,7 @@ pub async fn write_status<T: CustomResource>(
     object: &Arc<T>,
     status: &T::Status,
 ) -> Result<Arc<T>, Error> {
-    let (mut current, address) = (object.clone(), object.address());
+    let mut current = object.clone();
     for _ in 0..CONFLICT_RETRIES {
         if current.status() == status {
             return Ok(current);
@@ -100,11 +100,7 @@ pub async fn write_status<T: CustomResource>(
         if current.status() != object.status() {
             break;
         }
-        let changes =
-            merge_patch(&serde_json::to_value(current.status())?, serde_json::to_value(status)?);
-        let version = &current.meta().resource_version;
-        let patch = json!({"metadata": {"resourceVersion": version}, "status": changes});
-        match client.patch_status(&address, &patch).await {
+        match send_status(client, &*current, status).await {
             Err(error) if error.is_conflict() => {
                 current = reread(client, store, object).await?.ok_or(error)?
             }
@@ -115,6 +111,22 @@ pub async fn write_status<T: CustomResource>(
         "the status of {} was changed by someone else",
         object.address().id()
     )))
+}
+
+async fn send_status<T: CustomResource>(
+    client: &Client,
+    object: &T,
+    status: &T::Status,
+) -> Result<Value, Error> {
+    let (address, manager) = (object.address(), object.status_applier());
+    let base = if manager.is_some() { Value::Null } else { serde_json::to_value(object.status())? };
+    let metadata = json!({"name": address.name, "resourceVersion": object.meta().resource_version});
+    let mut body =
+        json!({"metadata": metadata, "status": merge_patch(&base, serde_json::to_value(status)?)});
+    let Some(manager) = manager else { return client.patch_status(&address, &body).await };
+    (body["apiVersion"], body["kind"]) =
+        (json!(address.resource.api_version()), json!(address.resource.kind));
+    client.apply_status(&address, &body, manager).await
 }
 
 /// The object as it is now, unless it was deleted or replaced.

@@ -2,17 +2,20 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::io::BufRead;
+use std::io::{BufRead, BufReader, Write};
 
 use chrono::{DateTime, FixedOffset};
-use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
+use flate2::Compression;
+use flate2::bufread::DeflateDecoder;
+use flate2::write::DeflateEncoder;
+use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::DuplicateKeyPolicy;
 
 use crate::version::{Range, chart_version_of};
 
 pub const MOST_MIB: u64 = 50;
-const MOST_CHARTS: usize = 100_000;
+const MOST_CHARTS: usize = 20_000;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,16 +28,17 @@ struct Charts(HashMap<Box<str>, Versions>);
 
 struct FirstUrl(Option<String>);
 
-/// A line for each, with tabs between its fields, which takes less room than the index did.
-struct Versions(Box<str>);
+/// A line for each, with tabs between its fields. It is deflated, since the last index stays in
+/// memory while the next is read.
+struct Versions(Box<[u8]>);
 
 #[derive(Debug, PartialEq)]
-pub struct Entry<'a> {
-    pub version: &'a str,
+pub struct Entry {
+    pub version: String,
     /// It may be relative.
-    pub url: &'a str,
+    pub url: String,
     /// Hex digits of SHA-256, or anything else.
-    pub digest: &'a str,
+    pub digest: String,
     created: Option<DateTime<FixedOffset>>,
 }
 
@@ -70,7 +74,7 @@ impl Index {
     }
 
     /// That very version, or else the highest in the range, and of those the newest.
-    pub fn find(&self, chart: &str, wanted: &str) -> Result<Entry<'_>, String> {
+    pub fn find(&self, chart: &str, wanted: &str) -> Result<Entry, String> {
         let versions = self.entries.as_ref().and_then(|all| all.0.get(chart));
         let versions = versions.ok_or_else(|| format!("there is no chart {chart:?}"))?;
         if let Some(exact) = versions.all().find(|entry| entry.version == wanted) {
@@ -79,7 +83,7 @@ impl Index {
         let range =
             Range::parse(wanted).ok_or_else(|| format!("{wanted:?} is no version and no range"))?;
         let versions =
-            versions.all().filter_map(|entry| Some((chart_version_of(entry.version)?, entry)));
+            versions.all().filter_map(|entry| Some((chart_version_of(&entry.version)?, entry)));
         let inside = versions.filter(|(version, _)| range.contains(version));
         let highest = inside.max_by(|(left, first), (right, second)| {
             left.cmp_precedence(right).then(first.created.cmp(&second.created))
@@ -96,17 +100,19 @@ fn problem(line: Option<u64>) -> String {
 }
 
 impl Versions {
-    fn all(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.0.lines().filter_map(|line| {
-            let mut fields = line.split('\t');
-            let (version, url, digest) = (fields.next()?, fields.next()?, fields.next()?);
-            Some(Entry {
-                version,
-                url,
-                digest,
-                created: DateTime::parse_from_rfc3339(fields.next()?).ok(),
-            })
-        })
+    fn all(&self) -> impl Iterator<Item = Entry> {
+        BufReader::new(DeflateDecoder::new(&*self.0)).lines().map_while(Result::ok).filter_map(
+            |line| {
+                let mut fields = line.split('\t').map(String::from);
+                let (version, url, digest) = (fields.next()?, fields.next()?, fields.next()?);
+                Some(Entry {
+                    version,
+                    url,
+                    digest,
+                    created: DateTime::parse_from_rfc3339(&fields.next()?).ok(),
+                })
+            },
+        )
     }
 }
 
@@ -125,9 +131,13 @@ impl<'de> Visitor<'de> for Charts {
 
     /// One past the limit is kept, to tell of it.
     fn visit_map<A: MapAccess<'de>>(mut self, mut charts: A) -> Result<Self, A::Error> {
-        while let Some((name, versions)) = charts.next_entry::<_, Option<_>>()? {
-            self.0.extend(versions.filter(|_| self.0.len() <= MOST_CHARTS).map(|it| (name, it)));
+        while self.0.len() <= MOST_CHARTS {
+            let Some((name, versions)) = charts.next_entry::<_, Option<_>>()? else {
+                return Ok(self);
+            };
+            self.0.extend(versions.map(|it| (name, it)));
         }
+        while charts.next_entry::<IgnoredAny, IgnoredAny>()?.is_some() {}
         Ok(self)
     }
 }
@@ -176,17 +186,19 @@ impl<'de> Visitor<'de> for Lines {
             digest: Option<String>,
             created: Option<String>,
         }
-        let mut lines = String::new();
+        let mut lines = DeflateEncoder::new(Vec::new(), Compression::fast());
         while let Some(entry) = entries.next_element::<Option<Written>>()? {
             let Some(Written { version, urls, digest, created }) = entry else { continue };
             let url = urls.and_then(|it| it.0);
             let fields = [version, url, digest, created].map(Option::unwrap_or_default);
             let is_plain = !fields.iter().any(|field| field.contains(char::is_control));
             if is_plain && chart_version_of(&fields[0]).is_some() && !fields[1].is_empty() {
-                lines += &(fields.join("\t") + "\n");
+                lines
+                    .write_all((fields.join("\t") + "\n").as_bytes())
+                    .map_err(de::Error::custom)?;
             }
         }
-        Ok(Versions(lines.into()))
+        Ok(Versions(lines.finish().map_err(de::Error::custom)?.into()))
     }
 }
 
@@ -240,7 +252,7 @@ entries:
     fn too_many_charts_are_refused_with_the_limit() {
         let charts = Vec::from_iter((0..=MOST_CHARTS).map(|it| format!(r#""{it}":[]"#))).join(",");
         let text = format!(r#"{{"apiVersion": "v1", "entries": {{{charts}}}}}"#);
-        assert_eq!(Index::parse(text.as_bytes()).err().unwrap(), "it has more than 100000 charts");
+        assert_eq!(Index::parse(text.as_bytes()).err().unwrap(), "it has more than 20000 charts");
     }
 
     #[test]

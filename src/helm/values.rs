@@ -47,6 +47,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_key_means_what_it_does_to_helm() {
+        let mut values = Values::default();
+        values.add(b"{n: 1, 'y': 2}").unwrap();
+        assert_eq!(values.into_yaml(), "\"false\": 1\n\"y\": 2\n");
+    }
+
+    #[test]
     fn maps_merge_and_lists_and_nulls_replace() {
         let mut values = Values::default();
         for file in [

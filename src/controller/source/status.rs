@@ -87,7 +87,19 @@ fn stored(source: &Source, Fetched { stored, observed, .. }: &Fetched) -> (&'sta
                 false => ("ChartPullSucceeded", "pulled"),
             };
             let name = observed.observed_chart_name.as_ref().unwrap_or(&spec.chart);
-            (reason, format!("{verb} '{name}' chart with version '{revision}'"))
+            let files = match spec.ignore_missing_values_files {
+                true => observed.observed_values_files.as_deref().unwrap_or_default(),
+                false => &spec.values_files,
+            };
+            let merged = (!files.is_empty())
+                .then(|| format!(" and merged values files [{}]", files.join(" ")));
+            (
+                reason,
+                format!(
+                    "{verb} '{name}' chart with version '{revision}'{}",
+                    merged.unwrap_or_default()
+                ),
+            )
         }
         Ok(Spec::Oci(_)) => (SUCCEEDED, format!("stored artifact for digest '{revision}'")),
         Ok(Spec::Bucket(_) | Spec::HelmRepository(_)) => {

@@ -263,7 +263,12 @@ impl Node {
             Self::Map(map) => {
                 let mut object = serde_json::Map::new();
                 for (key, value) in map.entries {
-                    object.insert(key.text.into_string(), value.into_json()?);
+                    // Where `no` is a boolean, Go's programs read it as a key too, and call it `false`.
+                    let is_old = key.tag == Tag::Bool && resolve::tag(&key.text) != Tag::Bool;
+                    let flag =
+                        resolve::boolean(&key.text).filter(|_| is_old).map(|it| it.to_string());
+                    object
+                        .insert(flag.unwrap_or_else(|| key.text.into_string()), value.into_json()?);
                 }
                 Ok(Value::Object(object))
             }

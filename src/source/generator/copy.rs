@@ -171,7 +171,10 @@ fn pick(source: &Files, from: &str, strategy: Strategy) -> Result<Vec<(String, N
 
 impl Excluded {
     fn new(patterns: &[String], base: String) -> Result<Self, Error> {
-        let globs = patterns.iter().map(|pattern| Ok((glob(pattern)?, !pattern.contains('/'))));
+        // `folder/**` stands for the folder too.
+        let folders = patterns.iter().filter_map(|it| Some((it.strip_suffix("/**")?, false)));
+        let all = patterns.iter().map(|it| (it.as_str(), !it.contains('/'))).chain(folders);
+        let globs = all.map(|(pattern, is_name)| Ok((glob(pattern)?, is_name)));
         Ok(Self { globs: globs.collect::<Result<_, Error>>()?, base: path::child(&base, "") })
     }
 
@@ -283,6 +286,7 @@ mod tests {
             (json!([copy("top.yaml", "../out")]), "must not contain"),
             (json!([copy("apps/[", "")]), "is no glob"),
             (json!([with(copy("apps/*", ""), "exclude", json!(["*"]))]), "is excluded"),
+            (json!([with(copy("d*", ""), "exclude", json!(["deep/**"]))]), "is excluded"),
             (json!([copy("top.yaml", "sub"), copy("apps/**", "")]), "both a file and a folder"),
             (json!([with(copy("top.yaml", ""), "strategy", "Extract".into())]), "Extract needs"),
         ] {

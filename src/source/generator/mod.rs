@@ -21,7 +21,7 @@ use super::{
 };
 use crate::api::artifact_generator::{Output, Spec};
 use crate::api::source::{ORIGIN_REVISION, Observed};
-use crate::api::{ArtifactGenerator, ArtifactStatus, Object, Source};
+use crate::api::{ArtifactGenerator, ArtifactStatus, Commit, Object, Source};
 use crate::artifact::{Files, Store};
 use crate::manifest::Digest;
 use crate::net::{self, Deadline};
@@ -150,9 +150,8 @@ impl Fetcher for Generated {
         let files = generation.assemble(output, &mut Store::temporary(folder)?, deadline)?;
 
         let given = generation.status_of(output.revision.as_ref()).map(|it| it.revision.clone());
-        let origin = generation.status_of(output.origin_revision.as_ref());
-        let origin = origin.map(|it| it.origin_revision().unwrap_or(&it.revision).clone());
-        let made_from = format!("{} {given:?} {origin:?}", files.identity());
+        let metadata = generation.status_of(output.origin_revision.as_ref()).map(origin);
+        let made_from = format!("{} {given:?} {metadata:?}", files.identity());
         if let Some(current) =
             attempt.made_from(&made_from).filter(|_| self.wanted.pinned().is_none())
         {
@@ -175,10 +174,22 @@ impl Fetcher for Generated {
             .filter(|it| it.revision.starts_with("latest@") && has_these_files(it));
         let own = same
             .map_or_else(|| format!("latest@{}", package.blob.digest), |it| it.revision.clone());
-        let metadata = origin.map(|origin| [(ORIGIN_REVISION.into(), origin)].into());
+
         let (revision, observed) = (given.unwrap_or(own), Observed::default());
         Ok(attempt.keep(Made { revision, origin: made_from, package, metadata, observed }))
     }
+}
+
+/// The commit goes along, so that `get` can name it.
+fn origin(source: &ArtifactStatus) -> BTreeMap<String, String> {
+    let mut metadata = Commit::in_metadata(source.metadata.as_ref())
+        .map(|it| it.as_metadata())
+        .unwrap_or_default();
+    metadata.insert(
+        ORIGIN_REVISION.into(),
+        source.origin_revision().unwrap_or(&source.revision).clone(),
+    );
+    metadata
 }
 
 /// Whether source-watcher made that artifact of these files. Its revision is the digest of a

@@ -157,7 +157,7 @@ impl Repository {
                 let entry = index
                     .find(chart, wanted)
                     .map_err(|why| Cause::ChartReference.because(why).within(remote))?;
-                let at = beneath(remote, entry.url)?;
+                let at = beneath(remote, &entry.url)?;
                 let at = if *passes_credentials {
                     at.with_credentials(remote.access().credentials.clone())
                 } else {
@@ -167,7 +167,7 @@ impl Repository {
                     remote: at,
                     digest: entry.digest.trim_start_matches("sha256:").into(),
                 };
-                Ok(Found { version: entry.version.into(), verified: None, place })
+                Ok(Found { version: entry.version, verified: None, place })
             }
         }
     }

@@ -108,6 +108,7 @@ fn an_artifact_is_put_together_from_several_sources_and_can_take_the_revision_of
     );
     assert_eq!((revision(&t, "all"), &all["metadata"]["labels"]["team"]), (pushed, &json!("shop")));
     assert_eq!(all["status"]["artifact"]["metadata"]["org.opencontainers.image.revision"], commit);
+    assert_eq!(t.report("ea/all")["commit"]["subject"], "Change");
 }
 
 #[test]
@@ -220,6 +221,21 @@ fn a_generator_takes_no_artifact_of_another_no_source_of_another_namespace_and_n
     with_source(json!({"kind": "ExternalArtifact", "name": "shop"}))
         .wait_error(&["has a cycle: shop -> shop"]);
     with_source(json!({"kind": "Bucket", "name": "absent"})).wait_failed("SourceFetchFailed");
+}
+
+#[test]
+fn source_watcher_can_take_an_artifact_back() {
+    let t = Scenario::new();
+    t.repo.write("shop/a.yaml", "");
+    t.push();
+    generator(&t, json!([folder("shop")]), json!({})).wait_ready();
+    let shop = t.object("ExternalArtifact", "shop");
+    let theirs = merged(
+        shop.get(),
+        json!({"metadata": {"managedFields": null}, "status": {"artifact": {"revision": "other"}}}),
+    );
+    let without_force = format!("{}/status?fieldManager=source-watcher&dryRun=All", shop.path);
+    t.api.request("PATCH", &without_force, Some(("apply-patch+yaml", &theirs))).unwrap();
 }
 
 #[test]

@@ -17,14 +17,14 @@ use status::{REFUSED, Trouble, after_fault, after_generating, trouble_of};
 use super::Sources;
 use super::inputs::Cached;
 use crate::api::ConditionStatus::{False, True};
-use crate::api::artifact_generator::{GENERATOR_LABEL, Status};
+use crate::api::artifact_generator::{GENERATOR_LABEL, MANAGER, Status};
 use crate::api::{
     ArtifactGenerator, Conditions, ExternalArtifact, Kind, Object, Source, SourceKind,
 };
 use crate::changeset::{Live, Permit, body};
 use crate::cluster::events::{Event, Severity};
 use crate::cluster::store::{Objects, was_edited};
-use crate::cluster::{CustomResource, Error, Mode, OWN_MANAGER};
+use crate::cluster::{CustomResource, Error, Mode};
 use crate::controller::metrics::Subject;
 use crate::controller::runtime::{self, Next, Priority, Queue, Reconciler};
 use crate::delivery::Age;
@@ -33,7 +33,7 @@ use crate::source::generator::{self, Generation, Plan, Planned};
 use crate::source::{Cause, SourceRef};
 
 const WORKERS: usize = 4;
-const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "source-watcher");
+const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", MANAGER);
 
 pub type Generator = Object<ArtifactGenerator>;
 
@@ -158,7 +158,7 @@ impl Generators {
             .sources
             .context
             .client
-            .apply(&key.address(), &manifest, OWN_MANAGER, Mode::Write)
+            .apply(&key.address(), &manifest, MANAGER, Mode::Write)
             .await?;
         self.artifacts().take_in(&applied).map(|_| key)
     }
