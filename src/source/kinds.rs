@@ -44,7 +44,7 @@ pub async fn fetcher(
             Box::new(bucket::BucketFetcher::new(spec, &source.status, within, wanted).await?)
         }
         (Ok(Spec::HelmRepository(spec)), wanted) => {
-            Box::new(helm::repository::IndexFetcher::new(spec, within, wanted).await?)
+            Box::new(helm::index::IndexFetcher::new(spec, within, wanted).await?)
         }
         (Ok(Spec::HelmChart(spec)), wanted) => {
             Box::new(helm::chart::ChartFetcher::new(spec, within, wanted).await?)

@@ -2,4 +2,5 @@
 
 pub mod chart;
 mod dependencies;
+pub mod index;
 pub mod repository;

@@ -1,26 +1,20 @@
-//! A HelmRepository: its index, and the charts in it.
+//! A HelmRepository: its login, and the charts in it.
 
 use std::time::Duration;
 
-use chrono::{DateTime, TimeDelta};
-use reqwest::header::{DATE, ETAG, HeaderName, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
-use reqwest::{Method, StatusCode};
-
 use crate::api::Interval;
 use crate::api::helm_repository::Spec;
-use crate::api::source::Observed;
 use crate::artifact::Blob;
 use crate::helm::chart::{Chart, MOST_MIB_PACKED, MOST_MIB_UNPACKED};
-use crate::helm::index::{self, Index};
-use crate::net::http::{self, Answer};
+use crate::helm::index::Index;
 use crate::net::{self, Access, Credentials, Remote, Tls};
 use crate::oci::{self, HELM_CHART, Name, Reference, Target};
-use crate::source::cache::{Attempt, Made};
+use crate::source::cache::Attempt;
 use crate::source::inputs::Within;
 use crate::source::package::{Package, unusable};
 use crate::source::registry::{Session, Signers};
 use crate::source::spec::{check_provider, invalid};
-use crate::source::{Cause, Fault, Fetched, Fetcher, Secret, Timing, Wanted};
+use crate::source::{Cause, Fault, Secret, Timing};
 use crate::version::{Range, version_of};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
@@ -45,19 +39,6 @@ pub struct Found {
 enum Place {
     Http { remote: Remote, digest: String },
     Oci { target: Target, tag: String },
-}
-
-/// An index as it was last sent. One that is unusable is not downloaded again either.
-#[derive(Clone)]
-struct Sent {
-    condition: Option<(HeaderName, String)>,
-    digest: String,
-    package: Result<Package, Fault>,
-}
-
-pub struct IndexFetcher {
-    repository: Repository,
-    wanted: Wanted,
 }
 
 pub fn check(spec: &Spec) -> Result<Timing, Fault> {
@@ -109,15 +90,6 @@ impl Repository {
                 }
             }
         })
-    }
-
-    /// `None` for a registry.
-    pub fn index(&self, attempt: &Attempt) -> Result<Option<Package>, Fault> {
-        let Self::Http { remote, .. } = self else { return Ok(None) };
-        let remote = beneath(remote, "index.yaml")?;
-        let sent =
-            attempt.sharing.recent(&remote, |before| download_index(&remote, before, attempt));
-        sent.and_then(|sent| sent.package).map(Some).map_err(|fault| fault.within(&remote))
     }
 
     /// `index` is this repository's, unless it is a registry.
@@ -174,7 +146,7 @@ impl Repository {
 }
 
 /// Where a link in the repository's folder leads. A query, which may be its login, goes along.
-fn beneath(repository: &Remote, link: &str) -> Result<Remote, Fault> {
+pub fn beneath(repository: &Remote, link: &str) -> Result<Remote, Fault> {
     let mut folder = repository.url().clone();
     folder.set_path(&format!("{}/", repository.url().path().trim_end_matches('/')));
     let url = folder.join(link).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -184,45 +156,6 @@ fn beneath(repository: &Remote, link: &str) -> Result<Remote, Fault> {
         url.set_query(folder.query());
     }
     Ok(repository.at(url)?)
-}
-
-fn download_index(
-    remote: &Remote,
-    before: Option<&Sent>,
-    attempt: &Attempt,
-) -> Result<Sent, Fault> {
-    let condition = before.and_then(|it| it.condition.as_ref());
-    let request = |at: &Remote| {
-        let request = http::request(at, Method::GET, "")?;
-        Ok(condition
-            .into_iter()
-            .fold(request, |request, (name, value)| request.header(name, value)))
-    };
-    let (at, answer) = http::exchange(remote, request, Ok, attempt.deadline)?;
-    if let Some(before) = before.filter(|_| answer.status() == StatusCode::NOT_MODIFIED) {
-        return Ok(before.clone());
-    }
-    let answer = answer.successful(&at)?;
-    let condition = condition_for(&answer);
-    let (digest, package) = match Blob::copy(answer, "the index", index::MOST_MIB, attempt.folder) {
-        Err(error @ net::Error::TooLarge(_)) => (String::new(), Err(error.into())),
-        Err(error) => return Err(error.into()),
-        Ok(blob) => {
-            let same = before.filter(|it| it.digest == blob.digest).map(|it| it.package.clone());
-            (blob.digest.clone(), same.unwrap_or_else(|| Package::of_index(blob)))
-        }
-    };
-    Ok(Sent { condition, digest, package })
-}
-
-/// A date tells of no change within its own second, so one that recent is not used.
-fn condition_for(answer: &Answer) -> Option<(HeaderName, String)> {
-    if let Some(etag) = answer.header(ETAG) {
-        return Some((IF_NONE_MATCH, etag.into()));
-    }
-    let time = |name| DateTime::parse_from_rfc2822(answer.header(name)?).ok();
-    let is_settled = time(DATE)? - time(LAST_MODIFIED)? > TimeDelta::seconds(1);
-    answer.header(LAST_MODIFIED).filter(|_| is_settled).map(|date| (IF_MODIFIED_SINCE, date.into()))
 }
 
 fn registry_login(secret: &Secret, name: &Name) -> Result<oci::Login, Fault> {
@@ -318,32 +251,6 @@ impl Found {
 pub fn chart_in(package: &Package) -> Result<Chart, Fault> {
     Chart::of_unpacked(package.content.files().map_err(|why| Cause::Content.because(why))?)
         .map_err(unusable)
-}
-
-impl IndexFetcher {
-    pub async fn new(spec: &Spec, within: Within<'_>, wanted: Wanted) -> Result<Self, Fault> {
-        Ok(Self { repository: Repository::of(spec, within).await?, wanted })
-    }
-}
-
-impl Fetcher for IndexFetcher {
-    fn fetch(&self, attempt: &mut Attempt) -> Result<Fetched, Fault> {
-        let package = self
-            .repository
-            .index(attempt)?
-            .ok_or_else(|| invalid("one of the type oci has no artifact"))?;
-        let revision = package.blob.digest.clone();
-        self.wanted.require(|artifact| artifact.revision == revision)?;
-
-        let made = Made {
-            revision,
-            origin: String::new(),
-            package,
-            metadata: None,
-            observed: Observed::default(),
-        };
-        Ok(attempt.keep(made))
-    }
 }
 
 #[cfg(test)]
