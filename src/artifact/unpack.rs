@@ -54,6 +54,11 @@ fn untar(
         let node = match (entry.header().entry_type(), entry.link_name_bytes().map(Vec::from)) {
             (EntryType::XGlobalHeader, _) => continue,
             (EntryType::Directory, _) => Node::Folder(Files::default()),
+            (EntryType::Regular, _)
+                if entry.header().mode().is_ok_and(|mode| mode & 0o100 != 0) =>
+            {
+                Node::Executable(store.write_blob(size, entry, deadline)?)
+            }
             (EntryType::Regular, _) => Node::File(store.write_blob(size, entry, deadline)?),
             (EntryType::Symlink, Some(target)) => {
                 Node::Symlink(store.write_blob(target.len() as u64, &*target, deadline)?)
@@ -115,7 +120,8 @@ mod tests {
         let long = format!("{}/{}.yaml", "folder".repeat(20), "name".repeat(40));
         let entries = [("./a/b.yaml", EntryType::Regular, "b"), ("empty", EntryType::Regular, "")];
         let mut files = unpacked(&*tar(&entries)).unwrap();
-        files.insert(&long, files.get("a/b.yaml").unwrap());
+        let Some(Node::File(content)) = files.get("a/b.yaml") else { panic!() };
+        files.insert(&long, Node::Executable(content));
         let tarball = pack(&files, &temp_dir(), &deadline()).unwrap();
         let again = unpacked(MultiGzDecoder::new(&*tarball.chunk(0).unwrap())).unwrap();
         for (path, content) in [("a/b.yaml", "b"), ("empty", ""), (&long, "b")] {

@@ -96,7 +96,7 @@ impl Chart {
             for (name, node) in charts.entries().filter(|(name, _)| !name.starts_with(['_', '.'])) {
                 let chart = match node {
                     Node::Folder(files) => Self::new(files.clone()),
-                    Node::File(it) if name.ends_with(".tgz") => {
+                    Node::File(it) | Node::Executable(it) if name.ends_with(".tgz") => {
                         Self::of_package(it.open(), store, deadline)
                     }
                     _ => continue,

@@ -129,7 +129,8 @@ impl ChartFetcher {
         };
         self.provide(plan, attempt, |version, attempt| {
             let Attempt { folder, deadline, .. } = attempt;
-            if let Some(Node::File(file)) = source.get(&place).filter(|_| !self.spec.is_packaged())
+            if let Some(Node::File(file) | Node::Executable(file)) =
+                source.get(&place).filter(|_| !self.spec.is_packaged())
             {
                 let blob = Blob::copy(file.open(), "the chart", MOST_MIB_PACKED, folder)?;
                 return Ok((
