@@ -97,6 +97,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
             }
             Err(error) => return Err(error),
         };
+        args.refuse_an_installation_without_oci(&client, &home).await?;
         args.refuse_a_switch_that_prunes(&client, &home, build.as_deref()).await?;
         if let Some(build) = &build {
             warn_of_foreign_objects(&client, build, &home).await?;
@@ -166,6 +167,25 @@ impl Args {
         )
     }
 
+    /// It would be left as it is, and could never fetch its own upgrade.
+    async fn refuse_an_installation_without_oci(
+        &self,
+        client: &Client,
+        home: &str,
+    ) -> anyhow::Result<()> {
+        let lacks_it = self.kind() == SourceKind::OciRepository
+            && client.get_metadata(&DEPLOYMENT.at(home, NAME)).await?.is_some()
+            && client
+                .get_metadata(&Resource::CRD.at("", &Resource::from(self.kind()).crd_name()))
+                .await?
+                .is_none();
+        ensure!(
+            !lacks_it,
+            "the holdfast in this cluster has no OCIRepository yet: upgrade it first, with its CRDs"
+        );
+        Ok(())
+    }
+
     /// The wrong kubeconfig context is enough to point one cluster at another's path.
     async fn refuse_a_switch_that_prunes(
         &self,
@@ -184,7 +204,14 @@ impl Args {
         let (url, path) = (source.as_ref().map(|it| &it["spec"]["url"]), &live["spec"]["path"]);
         let folder = |path: &str| clean_path(path).ok();
         let same_path = folder(path.as_str().unwrap_or_default()) == folder(&self.path);
-        if same_path && (build.is_none() || url.is_none_or(|url| *url == self.url)) {
+        // In a registry, each site often has a tag of its own.
+        let is_other_tag = kind == SourceKind::OciRepository
+            && source
+                .as_ref()
+                .is_some_and(|it| it["spec"]["ref"] != self.source(home)["spec"]["ref"]);
+        if same_path
+            && (build.is_none() || (url.is_none_or(|url| *url == self.url) && !is_other_tag))
+        {
             return Ok(());
         }
         let inventory = Object::<Kustomization>::decode(&live)?.status.parse_inventory();
@@ -195,7 +222,7 @@ impl Args {
         });
         ensure!(
             leaving.is_empty(),
-            "this cluster is bootstrapped from another repository or path ({path}), and a switch \
+            "this cluster is bootstrapped from another repository, tag or path ({path}), and a switch \
              could prune {}. If that is what you want, edit the source and the \
              Kustomization {key} with kubectl",
             some_of(&leaving, 3)

@@ -17,10 +17,10 @@ use super::{Age, Environment, Newest, Options, OwnerObject, Owners, SourceState}
 use crate::api::Source;
 use crate::changeset::Owner;
 use crate::cluster::{Client, Error, Filter, Resource, Verification, store};
-use crate::manifest::Digest;
+use crate::manifest::{Digest, ObjectId};
 use crate::render::{self, BuildCache, Reader, World};
 use crate::source::once::{Once, Revision};
-use crate::source::{Artifact, SourceRef, Unavailable, announced};
+use crate::source::{Artifact, SourceRef, Unavailable, announced, made_from};
 use crate::sync::record::{self, Stored};
 use crate::sync::{Cluster, Record};
 
@@ -41,6 +41,7 @@ pub struct Direct<'a> {
     fetched: Memo<SourceRef, Fetched>,
     /// The newest revision, where the source says.
     resolved: Memo<SourceRef, Option<String>>,
+    made_from: Memo<SourceRef, Vec<ObjectId>>,
     /// The namespaces to list in, once the whole cluster has been refused.
     visible: OnceCell<Vec<String>>,
 }
@@ -93,6 +94,7 @@ impl<'a> Direct<'a> {
             remotes: Memo::default(),
             fetched: Memo::default(),
             resolved: Memo::default(),
+            made_from: Memo::default(),
             visible: OnceCell::new(),
         })
     }
@@ -266,6 +268,11 @@ impl Environment for Direct<'_> {
             Newest { artifact, state, answered: None }
         }
         .boxed()
+    }
+
+    fn made_from<'a>(&'a self, source: &'a SourceRef) -> BoxFuture<'a, Vec<ObjectId>> {
+        let find = async { made_from(source, &self.once(Revision::Newest)).await };
+        remembered(&self.made_from, source, find).boxed()
     }
 
     fn renders<'a>(&'a self, peer: &'a OwnerObject) -> BoxFuture<'a, bool> {

@@ -37,9 +37,7 @@ pub trait Environment: Logins {
     /// The same, after making sure that there is no newer one.
     fn newest<'a>(&'a self, source: &'a SourceRef, age: Age) -> BoxFuture<'a, Newest>;
     /// The generators and other sources whose specs say what the source holds.
-    fn made_from(&self, _source: &SourceRef) -> Vec<ObjectId> {
-        Vec::new()
-    }
+    fn made_from<'a>(&'a self, source: &'a SourceRef) -> BoxFuture<'a, Vec<ObjectId>>;
     /// A revision that the source has moved on from, if it can be had.
     fn earlier<'a>(
         &'a self,
@@ -129,8 +127,17 @@ pub enum SourceState {
     Current,
     /// It is suspended, or gone.
     Stopped,
+    /// It does not exist yet, and a generator is about to make it.
+    Awaited,
     /// Since then, it may have a newer revision.
     Failing(DateTime<Utc>),
+}
+
+impl SourceState {
+    /// Whether it may hold more than is known.
+    pub fn is_in_doubt(self) -> bool {
+        matches!(self, Self::Awaited | Self::Failing(_))
+    }
 }
 
 pub struct Owners {

@@ -14,6 +14,8 @@ use crate::net::{Proxy, Tls};
 
 pub type Found<'a, T> = BoxFuture<'a, Result<Option<Arc<T>>, Error>>;
 
+pub type Listed<'a, T> = BoxFuture<'a, Result<Vec<Arc<T>>, Error>>;
+
 #[derive(Clone, Copy)]
 pub enum Referred {
     Secret,
@@ -25,10 +27,8 @@ pub trait Inputs: Send + Sync {
     fn data<'a>(&'a self, sort: Referred, place: &'a NamespacedName) -> Found<'a, Data>;
     fn source<'a>(&'a self, key: &'a SourceRef) -> Found<'a, Source>;
     fn generator<'a>(&'a self, key: &'a NamespacedName) -> Found<'a, Object<ArtifactGenerator>>;
-    fn helm_repositories<'a>(
-        &'a self,
-        namespace: &'a str,
-    ) -> BoxFuture<'a, Result<Vec<Arc<Source>>, Error>>;
+    fn generators<'a>(&'a self, namespace: &'a str) -> Listed<'a, Object<ArtifactGenerator>>;
+    fn helm_repositories<'a>(&'a self, namespace: &'a str) -> Listed<'a, Source>;
     fn artifact<'a>(
         &'a self,
         key: &'a SourceRef,

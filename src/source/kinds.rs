@@ -1,11 +1,14 @@
 //! Leads from a source to the code of its kind.
 
+use std::collections::BTreeSet;
+
 use super::cache::FromDisk;
 use super::inputs::Within;
 use super::spec::invalid;
 use super::{Fault, Fetcher, Inputs, SourceRef, Timing, Wanted, bucket, generator, git, helm, oci};
 use crate::api::source::Spec;
 use crate::api::{ArtifactGenerator, Object, Source, SourceKind};
+use crate::manifest::ObjectId;
 
 /// Fails where a poll would not even begin.
 pub fn check(source: &Source) -> Result<Timing, Fault> {
@@ -65,4 +68,26 @@ pub fn upstream(source: &Source, generator: Option<&Object<ArtifactGenerator>>) 
         Ok(Spec::HelmChart(spec)) => vec![here(spec.source_ref.kind, &spec.source_ref.name)],
         _ => generator.map(generator::sources).unwrap_or_default(),
     }
+}
+
+/// The generators and sources, at any depth, whose specs say what a source holds, or will once it
+/// has been generated. What cannot be read is left out.
+pub async fn made_from(key: &SourceRef, inputs: &dyn Inputs) -> Vec<ObjectId> {
+    let (mut ids, mut pending) = (BTreeSet::new(), vec![key.clone()]);
+    while let Some(key) = pending.pop() {
+        let source = inputs.source(&key).await.ok().flatten();
+        let generators = match source.as_ref().map(|it| it.generator()) {
+            Some(Some(own)) => Vec::from_iter(inputs.generator(&own).await.ok().flatten()),
+            None if key.kind == SourceKind::ExternalArtifact => {
+                let all = inputs.generators(&key.name.namespace).await.unwrap_or_default();
+                all.into_iter().filter(|it| generator::may_make(it, &key.name.name)).collect()
+            }
+            _ => Vec::new(),
+        };
+        ids.extend(generators.iter().map(|it| it.id()));
+        let own = source.iter().flat_map(|it| upstream(it, None));
+        let all = own.chain(generators.iter().flat_map(|it| generator::sources(it)));
+        pending.extend(all.filter(|it| ids.insert(it.address().id())));
+    }
+    ids.into_iter().collect()
 }

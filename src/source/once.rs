@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 
 use super::cache::Attempt;
-use super::inputs::Found;
+use super::inputs::{Found, Listed};
 use super::spec::invalid;
 use super::{
     Announced, ArtifactStorage, Fault, Fetcher, Inputs, Referred, Shared, SourceCache, SourceRef,
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::api::{ArtifactGenerator, Object, Source, SourceKind};
 use crate::cluster::secret::{Data, secret_data};
-use crate::cluster::{Address, Client, CustomResource, Error, Filter, Resource};
+use crate::cluster::{Address, Client, CustomResource, Filter, Resource, store};
 use crate::manifest::NamespacedName;
 use crate::net::Deadline;
 
@@ -167,10 +167,11 @@ impl Inputs for Once<'_> {
         self.read(Resource::of::<ArtifactGenerator>().named(key))
     }
 
-    fn helm_repositories<'a>(
-        &'a self,
-        namespace: &'a str,
-    ) -> BoxFuture<'a, Result<Vec<Arc<Source>>, Error>> {
+    fn generators<'a>(&'a self, namespace: &'a str) -> Listed<'a, Object<ArtifactGenerator>> {
+        async move { store::list(self.client, &Filter::default().within(namespace)).await }.boxed()
+    }
+
+    fn helm_repositories<'a>(&'a self, namespace: &'a str) -> Listed<'a, Source> {
         async move {
             let all = self
                 .client

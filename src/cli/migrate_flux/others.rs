@@ -1,23 +1,23 @@
 //! Which of Flux's other controllers are still needed after a takeover.
 
-use crate::api::SourceKind;
-use crate::cluster::{Client, Error, Filter};
+use crate::cluster::{Client, Error, Filter, Resource};
 
 /// Each controller, and the kinds that holdfast may leave to it.
-const CONTROLLERS: [(&str, &str, &[&str]); 5] = [
+const CONTROLLERS: [(&str, &str, &[&str]); 6] = [
     (
         "source-controller",
         "source.toolkit",
         &["OCIRepository", "HelmRepository", "HelmChart", "Bucket"],
     ),
+    ("source-watcher", "source.extensions", &["ArtifactGenerator"]),
     ("helm-controller", "helm.toolkit", &["HelmRelease"]),
     ("notification-controller", "notification.toolkit", &["Alert", "Receiver"]),
     ("image-reflector-controller", "image.toolkit", &["ImageRepository"]),
     ("image-automation-controller", "image.toolkit", &["ImageUpdateAutomation"]),
 ];
 
-/// A line for each one that must stay. Of the kinds of source, only the `unserved` count.
-pub async fn that_stay(client: &Client, unserved: &[SourceKind]) -> Result<Vec<String>, Error> {
+/// A line for each one that must stay. Of sources and generators, only the `unserved` count.
+pub async fn that_stay(client: &Client, unserved: &[Resource]) -> Result<Vec<String>, Error> {
     let (catalog, mut lines) = (client.catalog().await?, Vec::new());
     for (controller, group, kinds) in CONTROLLERS {
         let mut needs = Vec::new();
@@ -25,9 +25,7 @@ pub async fn that_stay(client: &Client, unserved: &[SourceKind]) -> Result<Vec<S
             let Ok(resource) = catalog.find(&format!("{group}.fluxcd.io"), kind, None) else {
                 continue;
             };
-            if SourceKind::of(&resource.at("", "").id())
-                .is_some_and(|kind| !unserved.contains(&kind))
-            {
+            if group.starts_with("source.") && !unserved.iter().any(|it| it.kind == resource.kind) {
                 continue;
             }
             match client.list(resource, &Filter::default().metadata()).await {

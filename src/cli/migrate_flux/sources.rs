@@ -9,13 +9,13 @@ use crate::source::{self, Fault, generator};
 
 /// Also gives the kinds that it cannot serve in full. A source of one of those stands in the way
 /// of nothing for as long as source-controller stays, but a GitRepository is always counted.
-pub async fn check(client: &Client) -> anyhow::Result<(Vec<Finding>, Vec<SourceKind>)> {
+pub async fn check(client: &Client) -> anyhow::Result<(Vec<Finding>, Vec<Resource>)> {
     let (mut findings, mut unserved) = (Vec::new(), Vec::new());
     for kind in SourceKind::ALL.into_iter().filter(|kind| *kind != SourceKind::ExternalArtifact) {
         let (resource, is_git) = (Resource::from(kind), kind == SourceKind::GitRepository);
         let listed = match client.list(&resource, &Filter::default()).await {
             Err(error) if !is_git && (error.is_not_found() || error.is_forbidden()) => {
-                unserved.push(kind);
+                unserved.push(resource);
                 continue;
             }
             listed => listed.with_context(|| {
@@ -25,7 +25,7 @@ pub async fn check(client: &Client) -> anyhow::Result<(Vec<Finding>, Vec<SourceK
         for object in &listed {
             let source = Source::decode(object)?;
             let verdict = source::check(&source).map(drop);
-            unserved.extend((verdict.is_err() && !is_git).then_some(kind));
+            unserved.extend((verdict.is_err() && !is_git).then(|| resource.clone()));
             findings.push(finding(
                 &source,
                 verdict,
@@ -33,11 +33,18 @@ pub async fn check(client: &Client) -> anyhow::Result<(Vec<Finding>, Vec<SourceK
             ));
         }
     }
-    let generators = store::list::<ArtifactGenerator>(client, &Filter::default()).await;
-    for one in generators
-        .or_else(|error| if error.is_forbidden() { Ok(Vec::new()) } else { Err(error) })?
-    {
-        findings.push(finding(&one, generator::check(&one).map(drop), Verdict::Stays));
+    let generators = match store::list::<ArtifactGenerator>(client, &Filter::default()).await {
+        Err(error) if error.is_forbidden() => None,
+        generators => Some(generators?),
+    };
+    findings.extend(
+        generators
+            .iter()
+            .flatten()
+            .map(|it| finding(it, generator::check(it).map(drop), Verdict::Stays)),
+    );
+    if generators.is_none_or(|all| all.iter().any(|it| generator::check(it).is_err())) {
+        unserved.push(Resource::of::<ArtifactGenerator>());
     }
     Ok((findings, unserved))
 }

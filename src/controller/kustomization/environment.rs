@@ -50,8 +50,8 @@ impl Environment for Controller {
         self.sources.newest(source, age).boxed()
     }
 
-    fn made_from(&self, source: &SourceRef) -> Vec<ObjectId> {
-        self.sources.made_from(source)
+    fn made_from<'a>(&'a self, source: &'a SourceRef) -> BoxFuture<'a, Vec<ObjectId>> {
+        self.sources.made_from(source).boxed()
     }
 
     fn earlier<'a>(

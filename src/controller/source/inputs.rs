@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::future::ready;
-use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -10,11 +9,11 @@ use futures::future::BoxFuture;
 use super::Sources;
 use super::answers::Answer;
 use crate::api::{ArtifactGenerator, Object, Source, SourceKind};
-use crate::cluster::Error;
+
 use crate::cluster::secret::Data;
 use crate::controller::runtime::Priority;
 use crate::manifest::{NamespacedName, ObjectId};
-use crate::source::{Found, Inputs, Referred, SourceRef, Unavailable};
+use crate::source::{Found, Inputs, Listed, Referred, SourceRef, Unavailable};
 
 pub struct Cached<'a> {
     pub sources: &'a Sources,
@@ -43,10 +42,11 @@ impl Inputs for Cached<'_> {
         ready(Ok(self.sources.stores.generators.get(key))).boxed()
     }
 
-    fn helm_repositories<'a>(
-        &'a self,
-        namespace: &'a str,
-    ) -> BoxFuture<'a, Result<Vec<Arc<Source>>, Error>> {
+    fn generators<'a>(&'a self, namespace: &'a str) -> Listed<'a, Object<ArtifactGenerator>> {
+        ready(Ok(self.sources.stores.generators.within(namespace))).boxed()
+    }
+
+    fn helm_repositories<'a>(&'a self, namespace: &'a str) -> Listed<'a, Source> {
         ready(Ok(self.sources.stores.of(SourceKind::HelmRepository).within(namespace))).boxed()
     }
 

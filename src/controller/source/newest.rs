@@ -1,6 +1,5 @@
 //! Before a prune: making sure that a source has no revision which we have yet to see.
 
-use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,14 +10,13 @@ use futures::future::BoxFuture;
 
 use super::Sources;
 use super::generator::lag_of;
-use crate::api::ArtifactGenerator;
+use super::inputs::Cached;
 use crate::api::{ConditionStatus, Conditions, Source, SourceKind};
-use crate::cluster::Resource;
 use crate::controller::runtime::Priority;
 use crate::delivery::{Age, Newest, SourceState};
 use crate::manifest::ObjectId;
 use crate::source::once::{Once, Revision};
-use crate::source::{SourceRef, Unavailable, end_of_second};
+use crate::source::{self, SourceRef, Unavailable, end_of_second};
 
 /// How long a prune waits for a source. After that it holds, and asks again later.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -116,7 +114,7 @@ impl Sources {
         .boxed()
     }
 
-    /// That of the last which fails.
+    /// That of the last which is in doubt.
     pub(super) async fn state_of_all(
         &self,
         upstream: &[SourceRef],
@@ -125,9 +123,9 @@ impl Sources {
     ) -> SourceState {
         let mut state = SourceState::Current;
         for key in upstream.iter().filter(|_| depth > 0) {
-            if let failing @ SourceState::Failing(_) = self.state(key, age, depth - 1).await {
-                state = failing;
-            }
+            state = Some(self.state(key, age, depth - 1).await)
+                .filter(|it| it.is_in_doubt())
+                .unwrap_or(state);
         }
         state
     }
@@ -140,19 +138,8 @@ impl Sources {
         answered.filter(|_| is_polled).unwrap_or_else(Instant::now)
     }
 
-    /// The generators and sources, at any depth, whose specs say what the source holds.
-    pub fn made_from(&self, key: &SourceRef) -> Vec<ObjectId> {
-        let (mut ids, mut pending) = (BTreeSet::new(), vec![key.clone()]);
-        while let Some(key) = pending.pop() {
-            let Some(source) = self.get(&key) else { continue };
-            ids.extend(
-                source.generator().map(|it| Resource::of::<ArtifactGenerator>().named(&it).id()),
-            );
-            pending.extend(
-                self.upstream(&source).into_iter().filter(|it| ids.insert(it.address().id())),
-            );
-        }
-        ids.into_iter().collect()
+    pub async fn made_from(&self, key: &SourceRef) -> Vec<ObjectId> {
+        source::made_from(key, &Cached { sources: self, reader: None }).await
     }
 
     pub(super) async fn await_answer(&self, key: &SourceRef, age: Age) -> SourceState {

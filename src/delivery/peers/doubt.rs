@@ -26,10 +26,13 @@ impl Peers<'_> {
         family: &Family<'a>,
         found: &[Found],
     ) -> Option<Doubt> {
-        if let SourceState::Failing(since) = peer.source_state()?
-            && !self.is_old(since)
-            && !self.has_long_lacked_an_artifact(peer)
-        {
+        let is_unknown = match peer.source_state()? {
+            SourceState::Failing(since) => {
+                !self.is_old(since) && !self.has_long_lacked_an_artifact(peer)
+            }
+            state => state == SourceState::Awaited,
+        };
+        if is_unknown {
             return Some(Doubt::SourceUnknown(peer.object.owner()));
         }
         // Its folder went with the commit that moves or removes it, and a successor is a peer itself.
@@ -60,11 +63,9 @@ impl Peers<'_> {
         Some(self.deleted_at()? - SAME_COMMIT)
     }
 
-    /// An ExternalArtifact does not count, since this very commit may be what brings it.
     fn has_long_lacked_an_artifact(&self, peer: &Found) -> bool {
         let status = peer.object.status();
         artifact(peer).is_none()
-            && peer.absent_artifact().is_none()
             && status
                 .failure()
                 .is_some_and(|(since, why)| why == ARTIFACT_FAILED && self.is_old(since))

@@ -16,6 +16,7 @@ use crate::changeset::{Build, Desired, Live, Markers, Strategy};
 use crate::cluster::{Address, Error, Resource};
 use crate::delivery::{Age, Delivery, OwnerObject, Owners, SourceState};
 use crate::manifest::{NamespacedName, ObjectId};
+use crate::source::SourceRef;
 
 #[derive(Default)]
 pub struct Pending {
@@ -49,7 +50,13 @@ impl Peers<'_> {
         let (mut pending, mut known) = (Pending::default(), HashMap::new());
         for (index, peer) in found.iter().enumerate() {
             // A peer is built under its rendered spec too, so that is no input here.
-            let mut ids: Vec<_> = peer.delivery.iter().flat_map(|it| self.inputs(it)).collect();
+            let may_change = !active.is_empty() && !peer.object.meta().is_terminating();
+            let mut ids = match (&peer.delivery, peer.object.source()) {
+                (Some(delivery), _) => self.inputs(delivery).await,
+                // Its inventory speaks for it only while its source stays what it is.
+                (None, Some(source)) if may_change => self.with_upstream(&source).await,
+                (None, _) => Vec::new(),
+            };
             if let Some(absent) = peer.absent_artifact() {
                 let builds =
                     active.iter().filter_map(|it| it.output.build()).chain([&self.prepared.build]);
@@ -61,7 +68,7 @@ impl Peers<'_> {
             pending.touched.extend(is_touched.then_some(index));
             pending.of_peers.extend(doubt.map(|doubt| (index, doubt)));
         }
-        let mut ids = self.our_inputs();
+        let mut ids = self.our_inputs().await;
         if self.deleted_at().is_none() {
             // A SyncPolicy may set limits on deletions.
             let builds = behind.iter().filter_map(|it| it.output.build());
@@ -80,18 +87,19 @@ impl Peers<'_> {
         Ok(pending)
     }
 
-    fn inputs(&self, delivery: &Delivery) -> Vec<ObjectId> {
-        let mut ids = delivery.renderer.variables();
-        ids.push(delivery.source.address().id());
-        ids.extend(self.env().made_from(&delivery.source));
-        ids
+    async fn inputs(&self, delivery: &Delivery) -> Vec<ObjectId> {
+        [delivery.renderer.variables(), self.with_upstream(&delivery.source).await].concat()
+    }
+
+    async fn with_upstream(&self, source: &SourceRef) -> Vec<ObjectId> {
+        [vec![source.address().id()], self.env().made_from(source).await].concat()
     }
 
     /// None count once we are deleted: our build is no longer what is wanted.
-    fn our_inputs(&self) -> Vec<ObjectId> {
+    async fn our_inputs(&self) -> Vec<ObjectId> {
         let delivery = self.run.delivery;
         let spec = delivery.object.as_ref().map(|_| self.us().id());
-        let all = self.inputs(delivery).into_iter().chain(spec).chain(self.our_set());
+        let all = self.inputs(delivery).await.into_iter().chain(spec).chain(self.our_set());
         all.filter(|_| self.deleted_at().is_none()).collect()
     }
 
@@ -251,7 +259,7 @@ impl Peers<'_> {
     }
 
     pub(super) async fn holds_our_input(&self, peer: &Found) -> Result<bool, Error> {
-        let inputs = self.our_inputs();
+        let inputs = self.our_inputs().await;
         let listed = inputs.iter().find(|id| !peer.object.is_remote() && peer.listed.contains(id));
         let Some(id) = listed else { return Ok(false) };
         let Some(address) = self.address(id).await? else { return Ok(false) };
@@ -271,7 +279,7 @@ impl Peers<'_> {
             let now =
                 self.render_peer(peer.object.clone(), peer.record.clone(), source, age).await?;
             let digest = |it: &Found| it.output.build().map(|build| build.digest());
-            let fails = |it: &Found| matches!(it.source_state(), Some(SourceState::Failing(_)));
+            let fails = |it: &Found| it.source_state().is_some_and(SourceState::is_in_doubt);
             again.extend(
                 (digest(&now) != digest(peer) || (fails(&now) && !fails(peer))).then_some(now),
             );
@@ -314,7 +322,7 @@ impl Peers<'_> {
 
 impl Found {
     /// Its ExternalArtifact, if that is not there. Any generator of that namespace may bring it.
-    pub(super) fn absent_artifact(&self) -> Option<&NamespacedName> {
+    fn absent_artifact(&self) -> Option<&NamespacedName> {
         let source = &self.delivery.as_ref()?.source;
         let is_absent = self.source.as_ref().is_some_and(|it| it.artifact.is_none());
         (source.kind == SourceKind::ExternalArtifact && is_absent).then_some(&source.name)

@@ -53,6 +53,13 @@ pub fn sources(generator: &Object<ArtifactGenerator>) -> Vec<SourceRef> {
         .collect()
 }
 
+/// As far as its spec alone can tell.
+pub fn may_make(generator: &Object<ArtifactGenerator>, name: &str) -> bool {
+    generator.spec.as_ref().is_ok_and(|spec| {
+        spec.path_pattern.is_some() || spec.artifacts.iter().any(|it| it.name == name)
+    })
+}
+
 /// Fails where no source needs to be read to know that it cannot work.
 pub fn check(generator: &Object<ArtifactGenerator>) -> Result<&Spec, Fault> {
     let spec = generator.spec.as_ref().map_err(invalid)?;

@@ -113,6 +113,9 @@ fn from_a_registry(t: &Scenario) {
         &bootstrap(&["--tag=1.2.0"]).ok(),
         &["manages itself from cluster at 1.2.0@sha256:"],
     );
+    registry.push("site:prod", &t.repo.put("cluster/a.yaml", [t.config_map("prod", "1")]).dir);
+    bootstrap(&["--tag=prod"]).ok();
+    assert_contains(&bootstrap(&["--tag=1.2.0"]).fails(), &["could prune ConfigMap/"]);
     t.cli(&["uninstall", "--yes"]).ok();
     t.tool("kubectl", &["delete", "kustomization,ocirepository", "holdfast"]).ok();
 }

@@ -114,6 +114,8 @@ fn an_installation_without_the_newer_crds_works_and_picks_them_up() {
     assert_eq!(t.cli(&["get"]).run().stderr, "");
     let app = app_of(&t, "OCIRepository");
     app.wait_error(&["OCIRepository", "does not exist", "holdfast install adds the CRD"]);
+    let bootstrap = ["bootstrap", "--url=oci://127.0.0.1:1/site", "--path=.", "--no-wait"];
+    assert_contains(&t.cluster.holdfast().args(bootstrap).fails(), &["upgrade it first"]);
 
     assert_contains(&t.cluster.holdfast().arg("install").ok(), &[&format!("{} created", newer[0])]);
     let revision = oci::push(&t, &registry, "latest", "1");

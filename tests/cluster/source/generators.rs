@@ -7,7 +7,7 @@ pub fn generator(t: &Scenario, artifacts: Value, rest: Value) -> Object {
     t.api.apply(&manifest(t, artifacts, rest))
 }
 
-fn manifest(t: &Scenario, artifacts: Value, rest: Value) -> Value {
+pub fn manifest(t: &Scenario, artifacts: Value, rest: Value) -> Value {
     let sources = json!([{"alias": "repo", "kind": "GitRepository", "name": "repo"}]);
     let spec = merged(json!({"sources": sources, "artifacts": artifacts}), rest);
     t.served("source.extensions.fluxcd.io/v1beta1", "ArtifactGenerator", "parts", spec)
@@ -22,7 +22,7 @@ pub fn apply(t: &Scenario, name: &str) -> Object {
     t.api.apply(&kustomization(t, name))
 }
 
-fn kustomization(t: &Scenario, name: &str) -> Value {
+pub fn kustomization(t: &Scenario, name: &str) -> Value {
     t.kustomization(
         name,
         json!({"path": "./", "sourceRef": {"kind": "ExternalArtifact", "name": name}}),
@@ -173,25 +173,6 @@ fn a_copy_that_fails_keeps_its_artifact_and_holds_up_no_other() {
 }
 
 #[test]
-fn an_object_that_moves_between_artifacts_keeps_its_uid() {
-    let t = Scenario::new();
-    t.repo.put("shop/a.yaml", [t.config_map("shop", "1"), t.config_map("moving", "1")]);
-    t.repo.put("blog/a.yaml", [t.config_map("blog", "1")]);
-    t.push();
-    generator(&t, json!([folder("shop"), folder("blog")]), json!({}));
-    let [shop, _] =
-        ["shop", "blog"].map(|name| apply(&t, name)).map(|app| (app.wait_ready(), app).1);
-    let moving = t.object("ConfigMap", "moving").pin();
-    t.repo
-        .put("shop/a.yaml", [t.config_map("shop", "1")])
-        .put("blog/b.yaml", [t.config_map("moving", "1")]);
-    t.push();
-    moving.wait_owner("blog");
-    shop.wait_inventory(t.ids(&["shop"]));
-    moving.assert_survives();
-}
-
-#[test]
 fn a_generator_takes_no_artifact_of_another_no_source_of_another_namespace_and_not_its_own() {
     let t = Scenario::sharded();
     let _holdfast = t.start(&["--no-cross-namespace-refs"]);
@@ -252,78 +233,9 @@ fn a_generator_that_is_disabled_keeps_its_artifacts_as_they_are() {
     apply(&t, "shop").wait_applied(&first);
     parts.annotate("source.extensions.fluxcd.io/reconcile", Value::Null);
     t.object("ConfigMap", "shop").wait_field("/data/value", "2");
-}
 
-/// A root Kustomization applies the generator, and is held back until `shop` has seen the commit.
-#[test]
-fn an_object_that_moves_with_a_change_of_the_generator_keeps_its_uid() {
-    let copies = json!([{"from": "@repo/blog/**", "to": "@artifact/"}, {"from": "@repo/new/**", "to": "@artifact/new/"}]);
-    for (artifacts, heir) in [
-        (json!([folder("shop"), folder("blog"), folder("new")]), "new"),
-        (json!([folder("shop"), {"name": "blog", "copy": copies}]), "blog"),
-    ] {
-        let t = Scenario::new();
-        let root = |artifacts: Value| {
-            let apps =
-                artifacts.as_array().unwrap().iter().map(|it| kustomization(&t, text(&it["name"])));
-            t.repo.put(
-                "root/all.yaml",
-                Vec::from_iter(apps).into_iter().chain([manifest(&t, artifacts, json!({}))]),
-            );
-        };
-        root(json!([folder("shop"), folder("blog")]));
-        t.repo.put("shop/a.yaml", [t.config_map("shop", "1"), t.config_map("moving", "1")]);
-        t.repo.put("blog/a.yaml", [t.config_map("blog", "1")]);
-        let (parent, shop) = (t.sync("root", json!({})), t.object("Kustomization", "shop"));
-        shop.wait_ready();
-        let moving = t.object("ConfigMap", "moving").pin();
-
-        parent.patch(json!({"spec": {"suspend": true}}));
-        root(artifacts);
-        t.repo
-            .put("shop/a.yaml", [t.config_map("shop", "1")])
-            .put("new/a.yaml", [t.config_map("moving", "1")]);
-        t.push();
-        assert_contains(
-            &t.wait_listed("shop", "ConfigMap", "moving", "held").to_string(),
-            &["ArtifactGenerator"],
-        );
-        parent.patch(json!({"spec": {"suspend": false}}));
-        moving.wait_owner(heir);
-        shop.wait_inventory(t.ids(&["shop"]));
-        moving.assert_survives();
-    }
-}
-
-#[test]
-fn a_prune_waits_for_an_artifact_that_a_generator_has_yet_to_create() {
-    let t = Scenario::new();
-    t.repo.put(
-        "apps/shop/a.yaml",
-        [t.config_map("shop", "1"), t.config_map("moving", "1"), t.config_map("gone", "1")],
-    );
-    t.push();
-    let artifacts =
-        json!([{"name": "{app}", "copy": [{"from": "@repo/apps/{app}/**", "to": "@artifact/"}]}]);
-    generator(&t, artifacts, json!({"pathPattern": "@repo/apps/{app}"}));
-    apply(&t, "shop").wait_ready();
-    apply(&t, "blog").wait_error(&["does not exist"]);
-    t.repo.put("apps/shop/a.yaml", [t.config_map("shop", "1"), t.config_map("moving", "1")]);
-    t.push();
-    t.object("ConfigMap", "gone").wait_gone();
-
-    let moving = t.object("ConfigMap", "moving").pin();
-    let probe = t.manifest("source.toolkit.fluxcd.io/v1", "ExternalArtifact", "probe", json!({}));
-    let dry_run = format!("{}?dryRun=All&fieldManager=test", t.api.object_of(&probe).path);
-    let is_refused =
-        || t.api.request("PATCH", &dry_run, Some(("apply-patch+yaml", &probe))).is_err();
-    let veto = t.veto("CREATE", "externalartifacts", json!({"expression": "false"}), is_refused);
-    t.repo
-        .put("apps/shop/a.yaml", [t.config_map("shop", "1")])
-        .put("apps/blog/a.yaml", [t.config_map("moving", "1")]);
-    t.push();
-    t.wait_listed("shop", "ConfigMap", "moving", "held");
-    veto.lift();
-    moving.wait_owner("blog");
-    moving.assert_survives();
+    parts.annotate(PAUSED, "true");
+    parts.delete();
+    parts.wait_gone();
+    assert!(t.object("ExternalArtifact", "shop").exists());
 }

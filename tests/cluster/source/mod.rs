@@ -5,6 +5,7 @@ mod buckets;
 mod content;
 mod cosign;
 mod credentials;
+mod generated_moves;
 mod generators;
 mod helm;
 mod oci;

@@ -218,8 +218,10 @@ impl Reconciler for Generators {
             return Ok(Next::default());
         };
         if generator.meta.is_terminating() {
-            self.artifacts().verify(Instant::now()).await?;
-            self.delete_all_but(&key, &Plan::new()).await?;
+            if generator.pause(Utc::now()).is_none() {
+                self.artifacts().verify(Instant::now()).await?;
+                self.delete_all_but(&key, &Plan::new()).await?;
+            }
             return store.remove_finalizer(&generator).await.map(|()| Next::default());
         }
         let generator = store.add_finalizer(&generator).await?;

@@ -20,24 +20,19 @@ impl Sources {
     ) -> SourceState {
         let name = key.name.name.as_str();
         for generator in self.stores.generators.within(&key.name.namespace) {
-            let Ok(spec) = &generator.spec else { continue };
-            let may_make_it =
-                spec.path_pattern.is_some() || spec.artifacts.iter().any(|it| it.name == name);
-            if !may_make_it
-                || generator.meta.is_terminating()
-                || generator.pause(Utc::now()).is_some()
-            {
+            let is_stopped =
+                generator.meta.is_terminating() || generator.pause(Utc::now()).is_some();
+            if is_stopped || !generator::may_make(&generator, name) {
                 continue;
             }
-            if let failing @ SourceState::Failing(_) =
-                self.state_of_all(&generator::sources(&generator), age, depth).await
-            {
-                return failing;
-            }
+            let of_sources = self.state_of_all(&generator::sources(&generator), age, depth).await;
             let generation =
                 Generation::read(&generator, &Cached { sources: self, reader: None }).await;
-            if generation.and_then(|it| it.plan()).ok().is_none_or(|plan| plan.contains_key(name)) {
-                return lag_of(&generator).unwrap_or(SourceState::Failing(Utc::now()));
+            match generation.and_then(|it| it.plan()) {
+                Ok(plan) if plan.contains_key(name) => return SourceState::Awaited,
+                _ if of_sources.is_in_doubt() => return of_sources,
+                Ok(_) => {}
+                Err(_) => return lag_of(&generator).unwrap_or(SourceState::Awaited),
             }
         }
         SourceState::Stopped
