@@ -1,7 +1,5 @@
 //! `ArtifactGenerator` of `source.extensions.fluxcd.io/v1beta1`.
 
-use std::collections::BTreeMap;
-
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::source::SourceKind;
 use super::{Conditions, Kind, Object};
 use crate::changeset::Pause;
+use crate::kustomize::CommonMetadata;
 
 /// On an ExternalArtifact: the UID of its generator.
 pub const GENERATOR_LABEL: &str = "source.extensions.fluxcd.io/generator";
@@ -106,15 +105,6 @@ pub enum Strategy {
     Overwrite,
     Merge,
     Extract,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct CommonMetadata {
-    #[serde(default)]
-    pub annotations: BTreeMap<String, String>,
-    #[serde(default)]
-    pub labels: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -49,7 +49,7 @@ pub use inputs::Inputs;
 pub use outside::{Decryptor, Outside, Remote, Render, Snapshot};
 pub use recipe::Recipe;
 pub use selector::Matcher;
-pub use settings::{Selector, Settings};
+pub use settings::{CommonMetadata, Selector, Settings};
 pub use substitute::{Substitution, expand};
 
 type Result<T, E = Error> = std::result::Result<T, E>;

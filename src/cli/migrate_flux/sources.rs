@@ -37,13 +37,13 @@ pub async fn check(client: &Client) -> anyhow::Result<(Vec<Finding>, Vec<Resourc
         Err(error) if error.is_forbidden() => None,
         generators => Some(generators?),
     };
-    findings.extend(
-        generators
-            .iter()
-            .flatten()
-            .map(|it| finding(it, generator::check(it).map(drop), Verdict::Stays)),
-    );
-    if generators.is_none_or(|all| all.iter().any(|it| generator::check(it).is_err())) {
+    let mut serves_all = generators.is_some();
+    for object in generators.iter().flatten() {
+        let verdict = generator::check(object).map(drop);
+        serves_all &= verdict.is_ok();
+        findings.push(finding(object, verdict, Verdict::Stays));
+    }
+    if !serves_all {
         unserved.push(Resource::of::<ArtifactGenerator>());
     }
     Ok((findings, unserved))

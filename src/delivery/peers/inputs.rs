@@ -97,10 +97,12 @@ impl Peers<'_> {
 
     /// None count once we are deleted: our build is no longer what is wanted.
     async fn our_inputs(&self) -> Vec<ObjectId> {
+        if self.deleted_at().is_some() {
+            return Vec::new();
+        }
         let delivery = self.run.delivery;
         let spec = delivery.object.as_ref().map(|_| self.us().id());
-        let all = self.inputs(delivery).await.into_iter().chain(spec).chain(self.our_set());
-        all.filter(|_| self.deleted_at().is_none()).collect()
+        self.inputs(delivery).await.into_iter().chain(spec).chain(self.our_set()).collect()
     }
 
     /// A parent may have applied a SyncPolicy since this run began.
