@@ -2224,6 +2224,907 @@ metadata:
     kustomize.toolkit.fluxcd.io/substitute: disabled
   labels:
     app.kubernetes.io/part-of: holdfast
+  name: helmreleases.helm.toolkit.fluxcd.io
+spec:
+  group: helm.toolkit.fluxcd.io
+  names:
+    categories:
+    - all
+    - fluxcd
+    - fluxcd-appliers
+    kind: HelmRelease
+    listKind: HelmReleaseList
+    plural: helmreleases
+    shortNames:
+    - hr
+    singular: helmrelease
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v2
+    schema:
+      openAPIV3Schema:
+        description: A custom resource that holdfast serves.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: A chart with its values, and how to keep a Helm release equal
+              to them.
+            properties:
+              chart:
+                description: The HelmChart to make for this release.
+                properties:
+                  metadata:
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                  spec:
+                    properties:
+                      chart:
+                        description: Its name in a repository, or else the path of
+                          its folder or archive.
+                        maxLength: 2048
+                        minLength: 1
+                        type: string
+                      ignoreMissingValuesFiles:
+                        type: boolean
+                      interval:
+                        description: How often to look for a new version. The default
+                          is the HelmRelease's interval.
+                        pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                        type: string
+                      reconcileStrategy:
+                        default: ChartVersion
+                        description: 'What makes an upgrade: a new version of the
+                          chart, or any new revision of the source.'
+                        enum:
+                        - ChartVersion
+                        - Revision
+                        type: string
+                      sourceRef:
+                        properties:
+                          apiVersion:
+                            type: string
+                          kind:
+                            enum:
+                            - HelmRepository
+                            - GitRepository
+                            - Bucket
+                            type: string
+                          name:
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          namespace:
+                            description: The default is the HelmRelease's own.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        type: object
+                      valuesFiles:
+                        description: They are merged in order, and replace the chart's
+                          values.yaml.
+                        items:
+                          type: string
+                        type: array
+                      verify:
+                        properties:
+                          provider:
+                            default: cosign
+                            enum:
+                            - cosign
+                            - notation
+                            type: string
+                          secretRef:
+                            description: The Secret with the trusted keys. Without
+                              it, signatures are keyless.
+                            properties:
+                              name:
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        required:
+                        - provider
+                        type: object
+                      version:
+                        default: '*'
+                        description: A version or a range. It counts only for a repository.
+                        type: string
+                    required:
+                    - chart
+                    - sourceRef
+                    type: object
+                required:
+                - spec
+                type: object
+              chartRef:
+                description: A source that is the chart.
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    enum:
+                    - OCIRepository
+                    - HelmChart
+                    - ExternalArtifact
+                    type: string
+                  name:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: The default is the HelmRelease's own.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              commonMetadata:
+                description: Labels and annotations for the metadata of every object.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              dependsOn:
+                description: HelmReleases that must be ready first.
+                items:
+                  properties:
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    readyExpr:
+                      description: A CEL expression over self and dep that replaces
+                        the check of Ready.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              driftDetection:
+                properties:
+                  ignore:
+                    description: Fields that others may change between upgrades.
+                    items:
+                      properties:
+                        paths:
+                          description: JSON pointers, such as /spec/replicas.
+                          items:
+                            type: string
+                          type: array
+                        target:
+                          description: The objects that the rule is for. Without it,
+                            all.
+                          properties:
+                            annotationSelector:
+                              type: string
+                            group:
+                              type: string
+                            kind:
+                              type: string
+                            labelSelector:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            version:
+                              type: string
+                          type: object
+                      required:
+                      - paths
+                      type: object
+                    type: array
+                  mode:
+                    description: Without it, drift is reported and not corrected,
+                      unless a SyncPolicy says otherwise.
+                    enum:
+                    - enabled
+                    - warn
+                    - disabled
+                    type: string
+                type: object
+              healthCheckExprs:
+                description: CEL expressions that decide the health of a kind.
+                items:
+                  description: The expressions are tried in the order inProgress,
+                    failed, current.
+                  properties:
+                    apiVersion:
+                      type: string
+                    current:
+                      type: string
+                    failed:
+                      type: string
+                    inProgress:
+                      type: string
+                    kind:
+                      description: Without it, every kind of the group.
+                      type: string
+                  required:
+                  - apiVersion
+                  - current
+                  type: object
+                type: array
+              install:
+                description: What an install and an upgrade have in common.
+                properties:
+                  crds:
+                    description: What to do with the chart's crds folder. The default
+                      is Create.
+                    enum:
+                    - Skip
+                    - Create
+                    - CreateReplace
+                    type: string
+                  createNamespace:
+                    description: Create the target namespace. It is never deleted.
+                    type: boolean
+                  disableHooks:
+                    type: boolean
+                  disableOpenAPIValidation:
+                    description: 'It has no effect: the API server validates.'
+                    type: boolean
+                  disableSchemaValidation:
+                    description: Do not check the values against values.schema.json.
+                    type: boolean
+                  disableTakeOwnership:
+                    description: Fail on an object that exists and has no owner.
+                    type: boolean
+                  disableWait:
+                    description: Do not wait until the objects are healthy.
+                    type: boolean
+                  disableWaitForJobs:
+                    type: boolean
+                  remediation:
+                    properties:
+                      ignoreTestFailures:
+                        description: The default is spec.test.ignoreFailures.
+                        type: boolean
+                      remediateLastFailure:
+                        description: Remediate even when no retry is left.
+                        type: boolean
+                      retries:
+                        description: How often to try again after a failure. Below
+                          zero means for ever.
+                        type: integer
+                    type: object
+                  replace:
+                    description: 'It has no effect: the name of an uninstalled release
+                      is always free.'
+                    type: boolean
+                  serverSideApply:
+                    description: 'It has no effect: every apply is on the server''s
+                      side.'
+                    type: boolean
+                  skipCRDs:
+                    description: 'The same as crds: Skip.'
+                    type: boolean
+                  strategy:
+                    properties:
+                      name:
+                        enum:
+                        - RemediateOnFailure
+                        - RetryOnFailure
+                        type: string
+                      retryInterval:
+                        description: The default is 5m.
+                        pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-validations:
+                    - message: retryInterval is only for RetryOnFailure
+                      rule: '!has(self.retryInterval) || self.name == ''RetryOnFailure'''
+                  timeout:
+                    description: The default is spec.timeout.
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                type: object
+              interval:
+                description: How often to check what no watch reports.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              kubeConfig:
+                description: Another cluster to install in.
+                properties:
+                  configMapRef:
+                    description: The ConfigMap that describes a cluster reached by
+                      workload identity.
+                    properties:
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  secretRef:
+                    description: The Secret that holds a kubeconfig.
+                    properties:
+                      key:
+                        description: The default is value, or else value.yaml.
+                        type: string
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: set either configMapRef or secretRef, and not both
+                  rule: has(self.configMapRef) != has(self.secretRef)
+              maxHistory:
+                description: How many records to keep. The default is 5, and 0 keeps
+                  all.
+                type: integer
+              persistentClient:
+                description: It has no effect.
+                type: boolean
+              postRenderStrategy:
+                description: Whether hooks pass through the post-renderers. The default
+                  is combined.
+                enum:
+                - nohooks
+                - combined
+                - separate
+                type: string
+              postRenderers:
+                description: Changes to what the chart renders, in order.
+                items:
+                  properties:
+                    kustomize:
+                      properties:
+                        images:
+                          description: New names, tags or digests for container images.
+                          items:
+                            properties:
+                              digest:
+                                type: string
+                              name:
+                                description: The image to change, without its tag.
+                                type: string
+                              newName:
+                                type: string
+                              newTag:
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          type: array
+                        patches:
+                          description: Strategic merge or JSON 6902 patches.
+                          items:
+                            properties:
+                              patch:
+                                description: The patch, as YAML or JSON.
+                                type: string
+                              target:
+                                description: The objects to patch. Without it, the
+                                  patch names its object.
+                                properties:
+                                  annotationSelector:
+                                    type: string
+                                  group:
+                                    type: string
+                                  kind:
+                                    type: string
+                                  labelSelector:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                  version:
+                                    type: string
+                                type: object
+                            required:
+                            - patch
+                            type: object
+                          type: array
+                      type: object
+                  type: object
+                type: array
+              releaseName:
+                description: The default is TARGETNAMESPACE-NAME, or else NAME.
+                maxLength: 53
+                minLength: 1
+                type: string
+              rollback:
+                description: What an install, an upgrade and a rollback have in common.
+                properties:
+                  cleanupOnFail:
+                    description: 'It has no effect: what a failed rollback has brought
+                      back stays.'
+                    type: boolean
+                  disableHooks:
+                    type: boolean
+                  disableWait:
+                    description: Do not wait until the objects are healthy.
+                    type: boolean
+                  disableWaitForJobs:
+                    type: boolean
+                  force:
+                    description: It has no effect, as with any apply on the server's
+                      side.
+                    type: boolean
+                  recreate:
+                    description: It has no effect, as in Flux.
+                    type: boolean
+                  serverSideApply:
+                    description: 'It has no effect: every apply is on the server''s
+                      side.'
+                    enum:
+                    - enabled
+                    - disabled
+                    - auto
+                    type: string
+                  timeout:
+                    description: The default is spec.timeout.
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                type: object
+              serviceAccountName:
+                description: The account to act as.
+                maxLength: 253
+                minLength: 1
+                type: string
+              storageNamespace:
+                description: Where Helm's records go. The default is the HelmRelease's
+                  own namespace.
+                maxLength: 63
+                minLength: 1
+                type: string
+              suspend:
+                description: Change nothing, and do not uninstall.
+                type: boolean
+              targetNamespace:
+                description: Where the objects go. The default is the HelmRelease's
+                  own namespace.
+                maxLength: 63
+                minLength: 1
+                type: string
+              test:
+                properties:
+                  enable:
+                    description: Run the test hooks once for each revision.
+                    type: boolean
+                  filters:
+                    items:
+                      properties:
+                        exclude:
+                          type: boolean
+                        name:
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  ignoreFailures:
+                    description: A failed test does not fail the release.
+                    type: boolean
+                  timeout:
+                    description: The default is spec.timeout.
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                type: object
+              timeout:
+                description: How long a hook or the wait for health may take. The
+                  default is 5m.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              uninstall:
+                properties:
+                  deletionPropagation:
+                    default: background
+                    description: What becomes of the objects that a deleted one owns.
+                    enum:
+                    - background
+                    - foreground
+                    - orphan
+                    type: string
+                  disableHooks:
+                    type: boolean
+                  disableWait:
+                    description: Do not wait until the objects have gone.
+                    type: boolean
+                  keepHistory:
+                    description: Leave Helm's records.
+                    type: boolean
+                  timeout:
+                    description: The default is spec.timeout.
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                type: object
+              upgrade:
+                description: What an install and an upgrade have in common.
+                properties:
+                  chartNameChangeStrategy:
+                    description: 'Reinstall is refused: a chart of another name is
+                      an upgrade in place.'
+                    enum:
+                    - InPlaceUpdate
+                    - Reinstall
+                    type: string
+                  cleanupOnFail:
+                    description: Prune what a failed upgrade has added.
+                    type: boolean
+                  crds:
+                    description: What to do with the chart's crds folder. The default
+                      is Create.
+                    enum:
+                    - Skip
+                    - Create
+                    - CreateReplace
+                    type: string
+                  disableHooks:
+                    type: boolean
+                  disableOpenAPIValidation:
+                    description: 'It has no effect: the API server validates.'
+                    type: boolean
+                  disableSchemaValidation:
+                    description: Do not check the values against values.schema.json.
+                    type: boolean
+                  disableTakeOwnership:
+                    description: Fail on an object that exists and has no owner.
+                    type: boolean
+                  disableWait:
+                    description: Do not wait until the objects are healthy.
+                    type: boolean
+                  disableWaitForJobs:
+                    type: boolean
+                  force:
+                    description: It has no effect, as with any apply on the server's
+                      side.
+                    type: boolean
+                  preserveValues:
+                    description: Lay the values over those of the last release.
+                    type: boolean
+                  remediation:
+                    properties:
+                      ignoreTestFailures:
+                        description: The default is spec.test.ignoreFailures.
+                        type: boolean
+                      remediateLastFailure:
+                        description: Remediate even when no retry is left.
+                        type: boolean
+                      retries:
+                        description: How often to try again after a failure. Below
+                          zero means for ever.
+                        type: integer
+                      strategy:
+                        description: The default is rollback.
+                        enum:
+                        - rollback
+                        - uninstall
+                        type: string
+                    type: object
+                  serverSideApply:
+                    description: 'It has no effect: every apply is on the server''s
+                      side.'
+                    enum:
+                    - enabled
+                    - disabled
+                    - auto
+                    type: string
+                  strategy:
+                    properties:
+                      name:
+                        enum:
+                        - RemediateOnFailure
+                        - RetryOnFailure
+                        type: string
+                      retryInterval:
+                        description: The default is 5m.
+                        pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-validations:
+                    - message: retryInterval is only for RetryOnFailure
+                      rule: '!has(self.retryInterval) || self.name == ''RetryOnFailure'''
+                  timeout:
+                    description: The default is spec.timeout.
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                type: object
+              values:
+                description: Values, which are laid over those of valuesFrom.
+                x-kubernetes-preserve-unknown-fields: true
+              valuesFrom:
+                description: ConfigMaps and Secrets with values. A later one wins.
+                items:
+                  properties:
+                    kind:
+                      enum:
+                      - Secret
+                      - ConfigMap
+                      type: string
+                    literal:
+                      description: Take the value for targetPath as text, commas and
+                        all.
+                      type: boolean
+                    name:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    optional:
+                      description: Pass over a missing object or key.
+                      type: boolean
+                    targetPath:
+                      description: Where the key's value goes, as in helm --set. Without
+                        it, the value is a file of values.
+                      maxLength: 250
+                      pattern: ^([a-zA-Z0-9_\-.\\\/]|\[[0-9]{1,5}\])+$
+                      type: string
+                    valuesKey:
+                      description: The default is values.yaml.
+                      maxLength: 253
+                      pattern: ^[\-._a-zA-Z0-9]+$
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
+              waitStrategy:
+                description: 'It has no effect: health is judged by the rules of kstatus.'
+                properties:
+                  name:
+                    enum:
+                    - poller
+                    - legacy
+                    type: string
+                required:
+                - name
+                type: object
+            required:
+            - interval
+            type: object
+            x-kubernetes-validations:
+            - message: set either chart or chartRef, and not both
+              rule: has(self.chart) != has(self.chartRef)
+          status:
+            default:
+              observedGeneration: -1
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this condition
+                        describes.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              failures:
+                description: The sum of installFailures and upgradeFailures.
+                format: int64
+                type: integer
+              helmChart:
+                description: The HelmChart that was made for it, as namespace/name.
+                type: string
+              history:
+                description: The latest revisions, newest first.
+                items:
+                  description: One revision of the release.
+                  properties:
+                    action:
+                      type: string
+                    apiVersion:
+                      description: Only helm-controller sets it, and then checks the
+                        digest in its own way.
+                      type: string
+                    appVersion:
+                      type: string
+                    chartName:
+                      type: string
+                    chartVersion:
+                      type: string
+                    configDigest:
+                      description: The digest of the values.
+                      type: string
+                    deleted:
+                      format: date-time
+                      type: string
+                    digest:
+                      description: The digest of the manifest and the hooks.
+                      type: string
+                    firstDeployed:
+                      format: date-time
+                      type: string
+                    lastDeployed:
+                      format: date-time
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    ociDigest:
+                      type: string
+                    status:
+                      type: string
+                    testHooks:
+                      additionalProperties:
+                        properties:
+                          lastCompleted:
+                            format: date-time
+                            type: string
+                          lastStarted:
+                            format: date-time
+                            type: string
+                          phase:
+                            type: string
+                        type: object
+                      description: It is there once the revision has been tested.
+                      type: object
+                    version:
+                      type: integer
+                  required:
+                  - chartName
+                  - chartVersion
+                  - configDigest
+                  - digest
+                  - firstDeployed
+                  - lastDeployed
+                  - name
+                  - namespace
+                  - status
+                  - version
+                  type: object
+                type: array
+              installFailures:
+                format: int64
+                type: integer
+              inventory:
+                description: The objects that this HelmRelease manages.
+                properties:
+                  entries:
+                    items:
+                      properties:
+                        id:
+                          description: namespace_name_group_Kind
+                          type: string
+                        v:
+                          description: The API version, without its group.
+                          type: string
+                      required:
+                      - id
+                      - v
+                      type: object
+                    type: array
+                required:
+                - entries
+                type: object
+              lastAttemptedConfigDigest:
+                description: The digest of the values that were last tried.
+                type: string
+              lastAttemptedGeneration:
+                format: int64
+                type: integer
+              lastAttemptedReleaseAction:
+                enum:
+                - install
+                - upgrade
+                type: string
+              lastAttemptedReleaseActionDuration:
+                type: string
+              lastAttemptedRevision:
+                description: The version of the chart that was last tried.
+                type: string
+              lastAttemptedRevisionDigest:
+                description: The digest of that chart in its registry.
+                type: string
+              lastAttemptedValuesChecksum:
+                description: Only an old helm-controller sets it.
+                type: string
+              lastHandledForceAt:
+                type: string
+              lastHandledReconcileAt:
+                description: The last value of reconcile.fluxcd.io/requestedAt that
+                  was acted on.
+                type: string
+              lastHandledResetAt:
+                type: string
+              lastReleaseRevision:
+                description: Only an old helm-controller sets it.
+                type: integer
+              observedCommonMetadataDigest:
+                description: The same for commonMetadata.
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+              observedPostRenderersDigest:
+                description: The digest of the post-renderers of the deployed revision.
+                type: string
+              storageNamespace:
+                description: Where Helm's records are.
+                maxLength: 63
+                minLength: 1
+                type: string
+              upgradeFailures:
+                format: int64
+                type: integer
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  labels:
+    app.kubernetes.io/part-of: holdfast
   name: kustomizationsets.holdfast.dev
 spec:
   group: holdfast.dev
@@ -2456,12 +3357,12 @@ spec:
             type: object
           spec:
             default: {}
-            description: When and how the selected Kustomizations sync. Where several
-              policies select one, the oldest wins.
+            description: When and how the selected Kustomizations and HelmReleases
+              sync. Where several policies select one, the oldest wins.
             properties:
               drift:
                 description: What to do about changes that did not come from Git.
-                  The default is Correct.
+                  The default is Correct, and Report for a HelmRelease.
                 enum:
                 - Correct
                 - Report
@@ -2500,8 +3401,8 @@ spec:
                     type: string
                 type: object
               selector:
-                description: Kustomizations of this namespace, by their labels. The
-                  default is all.
+                description: Kustomizations and HelmReleases of this namespace, by
+                  their labels. The default is all.
                 properties:
                   matchExpressions:
                     items:

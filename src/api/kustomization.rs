@@ -6,8 +6,8 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Conditions, Interval, Kind, LocalRef, Object, SourceKind};
-use crate::changeset::{self, Pause};
+use super::{Conditions, Interval, Kind, LocalRef, SourceKind, Suspendable};
+use crate::changeset;
 use crate::health::HealthCheckExpr;
 use crate::kustomize;
 
@@ -26,35 +26,26 @@ impl Kind for Kustomization {
     type Status = Status;
 }
 
-impl Object<Kustomization> {
-    /// The pause that is in force, by `spec.suspend` or by annotation.
-    pub fn pause(&self, now: DateTime<Utc>) -> Option<Pause> {
-        Pause::or_suspension(&self.meta, self.is_suspended(), now)
-    }
-
-    pub fn settling_its_pause(&self) -> Option<serde_json::Value> {
-        Pause::settling(&self.meta, self.is_suspended(), || self.digest_bar_suspend())
-    }
-
-    fn is_suspended(&self) -> bool {
-        self.spec.as_ref().is_ok_and(|spec| spec.suspend)
+impl Suspendable for Kustomization {
+    fn is_suspended(spec: &Spec) -> bool {
+        spec.suspend
     }
 }
 
-impl Status {
-    pub fn parse_inventory(&self) -> Result<changeset::Inventory, String> {
-        let entries = self.inventory.iter().flat_map(|inventory| &inventory.entries);
+impl Inventory {
+    pub fn parse(listed: Option<&Self>) -> Result<changeset::Inventory, String> {
+        let entries = listed.iter().flat_map(|inventory| &inventory.entries);
         changeset::Inventory::parse(entries.map(|entry| (entry.id.as_str(), entry.v.as_str())))
     }
 
     /// Tells whether that changed anything. Another order of the same entries is no change.
-    pub fn set_inventory(&mut self, inventory: &changeset::Inventory) -> bool {
-        if self.inventory.is_some() && self.parse_inventory().as_ref() == Ok(inventory) {
+    pub fn set(listed: &mut Option<Self>, inventory: &changeset::Inventory) -> bool {
+        if listed.is_some() && Self::parse(listed.as_ref()).as_ref() == Ok(inventory) {
             return false;
         }
         let entries =
             inventory.entries().map(|(id, version)| InventoryEntry { id, v: version.into() });
-        self.inventory = Some(Inventory { entries: entries.collect() });
+        *listed = Some(Self { entries: entries.collect() });
         true
     }
 }

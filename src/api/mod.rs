@@ -10,6 +10,7 @@ mod duration;
 pub mod external_artifact;
 pub mod git_repository;
 pub mod helm_chart;
+pub mod helm_release;
 pub mod helm_repository;
 pub mod kustomization;
 pub mod kustomization_set;
@@ -28,17 +29,18 @@ pub use duration::Interval;
 pub use external_artifact::ExternalArtifact;
 pub use git_repository::GitRepository;
 pub use helm_chart::HelmChart;
+pub use helm_release::HelmRelease;
 pub use helm_repository::HelmRepository;
 pub use kustomization::Kustomization;
 pub use kustomization_set::KustomizationSet;
-pub use object::{Kind, LocalRef, Object};
+pub use object::{Kind, LocalRef, Object, Suspendable};
 pub use oci_repository::OciRepository;
 pub use plan::Plan;
 pub use selector::Selector;
 pub use source::{ArtifactStatus, Source, SourceKind};
 pub use sync_policy::SyncPolicy;
 
-/// Holds the deletion of a source or a Kustomization until its controller has cleaned up.
+/// Holds the deletion of a source, a Kustomization or a HelmRelease until its controller has cleaned up.
 pub const FINALIZER: &str = "finalizers.fluxcd.io";
 /// A new value asks for a reconcile.
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";

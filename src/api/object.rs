@@ -1,10 +1,12 @@
 //! One shape for every custom resource, in which a bad spec fails its own object only.
 
+use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::changeset::Pause;
 use crate::manifest::{Digest, Meta, ObjectId};
 
 /// A namespaced custom resource with a status subresource.
@@ -28,6 +30,11 @@ pub trait Kind: Send + Sync + 'static {
     fn api_version() -> String {
         format!("{}/{}", Self::GROUP, Self::VERSION)
     }
+}
+
+/// A kind with `spec.suspend`.
+pub trait Suspendable: Kind {
+    fn is_suspended(spec: &Self::Spec) -> bool;
 }
 
 pub struct Object<K: Kind> {
@@ -71,6 +78,21 @@ impl<K: Kind> Object<K> {
 
     pub fn id(&self) -> ObjectId {
         ObjectId::new(K::GROUP, K::KIND, &self.meta.namespace, &self.meta.name)
+    }
+}
+
+impl<K: Suspendable> Object<K> {
+    /// The pause that is in force, by `spec.suspend` or by annotation.
+    pub fn pause(&self, now: DateTime<Utc>) -> Option<Pause> {
+        Pause::or_suspension(&self.meta, self.is_suspended(), now)
+    }
+
+    pub fn settling_its_pause(&self) -> Option<Value> {
+        Pause::settling(&self.meta, self.is_suspended(), || self.digest_bar_suspend())
+    }
+
+    fn is_suspended(&self) -> bool {
+        self.spec.as_ref().is_ok_and(K::is_suspended)
     }
 }
 

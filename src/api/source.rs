@@ -50,6 +50,9 @@ impl SourceKind {
     pub const OF_MANIFESTS: [Self; 4] =
         [Self::OciRepository, Self::GitRepository, Self::Bucket, Self::ExternalArtifact];
 
+    /// Those that the `chartRef` of a HelmRelease may name.
+    pub const OF_CHARTS: [Self; 3] = [Self::OciRepository, Self::HelmChart, Self::ExternalArtifact];
+
     pub fn of(id: &ObjectId) -> Option<Self> {
         Self::deserialize(Value::from(id.kind.as_str())).ok().filter(|_| id.group == GROUP)
     }
@@ -121,6 +124,15 @@ impl Source {
             Ok(Spec::HelmChart(spec)) => spec.suspend,
             Ok(Spec::External(_)) | Err(_) => false,
         }
+    }
+
+    /// Whether the two are HelmCharts that ask for the same. A person may have suspended this one.
+    pub fn is_chart_like(&self, other: &Self) -> bool {
+        let (Ok(Spec::HelmChart(ours)), Ok(Spec::HelmChart(theirs))) = (&self.spec, &other.spec)
+        else {
+            return false;
+        };
+        *theirs == helm_chart::Spec { suspend: theirs.suspend, ..ours.clone() }
     }
 
     /// Whether it is only an address and a login, with no artifact and no status.

@@ -21,14 +21,14 @@ impl Kind for SyncPolicy {
     type Status = Status;
 }
 
-/// When and how the selected Kustomizations sync. Where several policies select one, the oldest wins.
+/// When and how the selected Kustomizations and HelmReleases sync. Where several policies select one, the oldest wins.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Spec {
-    /// Kustomizations of this namespace, by their labels. The default is all.
+    /// Kustomizations and HelmReleases of this namespace, by their labels. The default is all.
     pub selector: Selector,
-    /// What to do about changes that did not come from Git. The default is Correct.
-    pub drift: Drift,
+    /// What to do about changes that did not come from Git. The default is Correct, and Report for a HelmRelease.
+    pub drift: Option<Drift>,
     /// Apply every object again from time to time, changed or not.
     pub resync: bool,
     pub resync_policy: ResyncPolicy,
@@ -37,9 +37,8 @@ pub struct Spec {
     pub prune: Prune,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum Drift {
-    #[default]
     Correct,
     Report,
     Ignore,

@@ -5,8 +5,8 @@ use compact_str::CompactString;
 
 use super::live::Fingerprint;
 use super::{
-    Action, Cause, Contention, Desired, Live, OtherOwner, Owner, PAUSED, Pause, Policy, Skip,
-    Strategy,
+    Action, Cause, Contention, Desired, Live, OtherOwner, Owner, OwnerKind, PAUSED, Pause, Policy,
+    Skip, Strategy,
 };
 use crate::manifest::{Digest, NamespacedName, ObjectId};
 
@@ -50,6 +50,10 @@ pub enum Claim {
     HelmRelease(NamespacedName),
     /// A migration has retired its release, whatever its labels and annotations say by now.
     Handover,
+    /// An owner of the other kind had it, and no longer wants it.
+    Dropped,
+    /// Nobody claims it, and our release may not take what it has not made.
+    Unowned,
 }
 
 pub struct Facts<'a> {
@@ -62,7 +66,8 @@ pub struct Facts<'a> {
 }
 
 pub fn decide(facts: &Facts, policy: &Policy) -> Action {
-    let skip = paused(facts, policy).or_else(|| ignored(facts)).or_else(|| owned_elsewhere(facts));
+    let skip =
+        paused(facts, policy).or_else(|| ignored(facts)).or_else(|| owned_elsewhere(facts, policy));
     if let Some(skip) = skip.or_else(|| left_as_it_is(facts, policy)) {
         return Action::Skip(skip);
     }
@@ -86,7 +91,7 @@ pub fn decide(facts: &Facts, policy: &Policy) -> Action {
 
 /// On these kinds the pause annotation is addressed to their own controller.
 fn pauses_itself(id: &ObjectId) -> bool {
-    id.is_kustomization()
+    OwnerKind::of(id).is_some()
         || id.is_polled_source()
         || id.is("source.extensions.fluxcd.io", "ArtifactGenerator")
 }
@@ -113,15 +118,20 @@ fn ignored(facts: &Facts) -> Option<Skip> {
     (on_live || facts.desired.rendered.markers.protection.ignore).then_some(Skip::Ignored)
 }
 
-fn owned_elsewhere(facts: &Facts) -> Option<Skip> {
+fn owned_elsewhere(facts: &Facts, policy: &Policy) -> Option<Skip> {
     let rendered = &facts.desired.rendered;
     match facts.claim {
-        Claim::None | Claim::Handover => None,
+        Claim::None | Claim::Handover | Claim::Dropped => None,
+        // Many a chart has the Namespace that its HelmRelease stands in.
+        Claim::Owner(owner, _) if rendered.id.is_namespace() && policy.owner.is_helm_release() => {
+            Some(Skip::Shared(owner.clone()))
+        }
         Claim::Owner(owner, digest) if *digest == Some(rendered.digest) => {
             Some(Skip::Shared(owner.clone()))
         }
         _ if rendered.markers.strategy == Strategy::IfNotPresent => Some(Skip::Present),
         Claim::Owner(owner, _) => Some(Skip::OwnedElsewhere(OtherOwner::Delivery(owner.clone()))),
+        Claim::Unowned => Some(Skip::OwnedElsewhere(OtherOwner::Unknown)),
         Claim::HelmRelease(_) if rendered.markers.strategy == Strategy::Merge => None,
         Claim::HelmRelease(release) => {
             Some(Skip::OwnedElsewhere(OtherOwner::Helm(release.clone())))
@@ -135,7 +145,8 @@ fn left_as_it_is(facts: &Facts, policy: &Policy) -> Option<Skip> {
         return Some(Skip::Terminating);
     }
     // What its owner has let go of needs our labels, or nobody would ever prune it.
-    let is_handed_over = live.owner.as_ref().is_some_and(|owner| *owner != policy.owner);
+    let is_handed_over = live.owner.as_ref().is_some_and(|owner| *owner != policy.owner)
+        || *facts.claim == Claim::Dropped;
     let only_created = facts.desired.rendered.markers.strategy == Strategy::IfNotPresent;
     (only_created && !is_handed_over).then_some(Skip::Present)
 }

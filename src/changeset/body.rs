@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::markers::is_protective;
-use super::{Cause, Desired, Live, Owner, fields, managers};
+use super::{Cause, Desired, Live, Owner, OwnerKind, fields, managers};
 
 /// No stored object has this version, so an apply with it creates or else conflicts.
 const ONLY_IF_ABSENT: &str = "1";
@@ -15,7 +15,7 @@ pub fn labelled(desired: &Desired, owner: &Owner) -> Value {
     body
 }
 
-fn set_owner(body: &mut Value, owner: &Owner) {
+pub fn set_owner(body: &mut Value, owner: &Owner) {
     for (key, value) in owner.labels() {
         set(body, &["metadata", "labels", key], value.into());
     }
@@ -26,6 +26,15 @@ pub fn relabel(live: &Live, owner: &Owner) -> Value {
     let mut patch = json!({});
     set_owner(&mut patch, owner);
     require(&mut patch, Some(live));
+    patch
+}
+
+/// The same for an object that an owner of the other kind has dropped.
+pub fn relabel_across_kinds(live: &Live, owner: &Owner) -> Value {
+    let mut patch = relabel(live, owner);
+    for key in owner.kind.other().label_keys() {
+        set(&mut patch, &["metadata", "labels", key], Value::Null);
+    }
     patch
 }
 
@@ -56,9 +65,9 @@ pub fn leave_foreign_markers(body: &mut Value, live: &Live, cause: Cause) {
 
 /// Makes the apply leave the field at `path` of the live `object` as it is: a field of ours keeps
 /// its live value, since dropping it would remove it, and anyone else's is not sent.
-pub fn leave_field(body: &mut Value, object: &Value, path: &[String]) {
+pub fn leave_field(body: &mut Value, object: &Value, us: OwnerKind, path: &[String]) {
     let ours =
-        managers::entries(object).find(|entry| entry.is_ours()).and_then(managers::Entry::fields);
+        managers::entries(object).find(|entry| entry.is_of(us)).and_then(managers::Entry::fields);
     let live = path.iter().try_fold(object, |value, step| match value {
         Value::Array(items) => items.get(step.parse::<usize>().ok()?),
         _ => value.get(step),

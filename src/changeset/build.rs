@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::Rendered;
+use super::{OwnerKind, Rendered};
 use crate::kustomize::{self, Budget, Kept};
 use crate::manifest::{Digest, Manifest, ObjectId, Redactor};
 
@@ -18,11 +18,11 @@ pub struct Build {
 
 impl Build {
     /// Packs one object of a build, and adds its values to `redactor` if it is a Secret.
-    pub fn pack(manifest: Manifest, redactor: &mut Redactor) -> Arc<Rendered> {
+    pub fn pack(manifest: Manifest, by: OwnerKind, redactor: &mut Redactor) -> Arc<Rendered> {
         if manifest.id().is_secret() {
             redactor.add_secret(manifest.value());
         }
-        Arc::new(Rendered::new(manifest))
+        Arc::new(Rendered::read(manifest, by))
     }
 
     /// Counts the build against the budget's limit for as long as it lives.
@@ -52,6 +52,11 @@ impl Build {
         let mut by_name: Vec<_> = (0..objects.len()).collect();
         by_name.sort_by_key(|index| &objects[*index].id.name);
         Self { objects, hooks, by_name, digest, redactor, kept: None }
+    }
+
+    /// For a build that is known by the digest of what it was read from.
+    pub fn known_as(self, digest: Digest) -> Self {
+        Self { digest, ..self }
     }
 
     /// All but the hooks.

@@ -52,6 +52,8 @@ pub enum Skip {
     Terminating,
     /// Its drift is corrected at that time.
     Postponed(DateTime<Utc>),
+    /// A release leaves its drift alone, and upgrades it.
+    Exempt,
     /// Its drift is only reported.
     Drifted(Drift),
 }
@@ -61,6 +63,8 @@ pub enum OtherOwner {
     Delivery(Owner),
     /// A release that Helm itself installed.
     Helm(NamespacedName),
+    /// Whoever made an object that has no owner.
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -164,9 +168,13 @@ impl fmt::Display for Skip {
             Self::OwnedElsewhere(OtherOwner::Helm(release)) => {
                 write!(f, "it belongs to Helm release {release}")
             }
+            Self::OwnedElsewhere(OtherOwner::Unknown) => {
+                f.write_str("it exists, and is no part of this release")
+            }
             Self::Terminating => {
                 f.write_str("it is being deleted, and is created again when it is gone")
             }
+            Self::Exempt => f.write_str("its drift is ignored"),
             Self::Drifted(drift) => drift.fmt(f),
             Self::Postponed(_) => f.write_str("its drift is corrected later"),
         }

@@ -3,10 +3,10 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use serde_json::Value;
 
-use super::Markers;
 use super::hooks::{self, Hook};
 use super::normalize::normalize;
 use super::unset::omit_unset;
+use super::{Markers, OwnerKind};
 use crate::manifest::{Digest, Manifest, ObjectId, split_api_version};
 
 /// One built object, packed small: every cluster that gets the build shares it.
@@ -35,7 +35,13 @@ pub struct Desired {
 }
 
 impl Rendered {
+    #[cfg(test)]
     pub fn new(manifest: Manifest) -> Self {
+        Self::read(manifest, OwnerKind::Kustomization)
+    }
+
+    /// A HelmRelease takes for a hook what Helm does, and has no waves.
+    pub fn read(manifest: Manifest, by: OwnerKind) -> Self {
         let id = manifest.id();
         let version = split_api_version(manifest.api_version()).1.into();
         let mut value = manifest.into_value();
@@ -46,10 +52,19 @@ impl Rendered {
         if omit_unset(&id, &mut value) {
             json = value.to_string().into();
         }
-        let markers = Markers::parse(&value["metadata"]);
-        let hook = markers.hook.then(|| Hook::parse(&value["metadata"])).transpose();
+        let metadata = &value["metadata"];
+        let mut markers = Markers::parse(metadata);
+        let (hook, wave) = match by {
+            OwnerKind::Kustomization => {
+                (markers.hook.then(|| Hook::parse(metadata)).transpose(), hooks::wave(metadata))
+            }
+            OwnerKind::HelmRelease => {
+                markers.hook = hooks::is_helm_hook(metadata);
+                (Ok(markers.hook.then(|| Hook::parse_as_helm(metadata))), Ok(None))
+            }
+        };
         let hook = hook.map_err(|why| flaw = Some(why)).ok().flatten().map(Box::new);
-        let wave = hooks::wave(&value["metadata"]).map_err(|why| flaw = Some(why)).ok().flatten();
+        let wave = wave.map_err(|why| flaw = Some(why)).ok().flatten();
         let expires = !value["spec"]["ttlSecondsAfterFinished"].is_null();
         Self { id, version, markers, hook, wave, digest, expires, flaw, json }
     }

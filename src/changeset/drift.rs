@@ -75,7 +75,7 @@ fn describe(path: &[String], actual: &Value, whole: &Value) -> String {
         }
     }
     let holds = |entry: &managers::Entry| {
-        !entry.is_ours() && entry.fields().is_some_and(|set| fields::holds(set, whole, path))
+        !entry.is_of_an_owner() && entry.fields().is_some_and(|set| fields::holds(set, whole, path))
     };
     let names: BTreeSet<_> =
         managers::entries(whole).filter(holds).map(|it| it.manager()).collect();

@@ -51,15 +51,14 @@ pub fn without_helm_manager(object: &Value, in_git: &Value) -> Option<Value> {
     managers::entries(object).find(|entry| entry.is_helm())?;
     let is_left_over = |entry: Entry| entry.is_helm() || entry.manager() == MIGRATION_MANAGER;
     // Shared with Git, the count would linger when Git drops it.
-    let shared =
-        (!in_git["spec"]["replicas"].is_null()).then(|| managers::path(&["spec"], "replicas"));
+    let shared = (!in_git["spec"]["replicas"].is_null()).then(managers::replicas);
     Some(folded(object, is_left_over, MIGRATION_MANAGER, "Update", shared))
 }
 
 /// The `managedFields` in which Helm holds all that we, and `own_manager`, hold now.
 pub fn returned_to(helm: &HelmManager, object: &Value, own_manager: &str) -> Value {
     let returns = |entry: Entry| {
-        entry.is_ours()
+        entry.is_of(super::OwnerKind::Kustomization)
             || entry.is_helm()
             || [MIGRATION_MANAGER, own_manager].contains(&entry.manager())
     };

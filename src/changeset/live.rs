@@ -13,11 +13,14 @@ use crate::manifest::{Meta, NamespacedName};
 pub struct Live {
     pub uid: CompactString,
     pub resource_version: CompactString,
+    /// Of the kind for which the object was parsed.
     pub owner: Option<Owner>,
+    /// Of the other kind. An object has both where a Kustomization merges into that of a release.
+    pub other_owner: Option<Owner>,
     /// The release that Helm's annotations name, which may be long gone.
     pub helm_release: Option<NamespacedName>,
-    /// A HelmRelease made it, whose records can be in any namespace.
-    pub from_helm_controller: bool,
+    /// Helm holds fields that an apply of a HelmRelease should take over first.
+    pub has_helm_fields: bool,
     pub markers: Markers,
     pub foreign_markers: Vec<ForeignMarker>,
     pub terminating: bool,
@@ -45,18 +48,18 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    fn of(object: &Value) -> Self {
+    fn of(object: &Value, us: OwnerKind) -> Self {
         let metadata = &object["metadata"];
-        let traces = managers::entries(object).filter(|entry| entry.is_ours() || entry.is_manual());
+        let traces = managers::entries(object).filter(|entry| entry.is_of(us) || entry.is_manual());
         let markers = managers::entries(object)
-            .filter(|entry| !entry.is_ours())
+            .filter(|entry| !entry.is_of(us))
             .flat_map(Entry::marker_paths);
         let ownership = hash((
             &metadata["uid"],
             traces.map(|entry| entry.0).collect::<Vec<_>>(),
             markers.collect::<Vec<_>>(),
         ));
-        let alone = managers::entries(object).all(Entry::is_ours);
+        let alone = managers::entries(object).all(|entry| entry.is_of(us));
         let has_status = metadata["managedFields"].as_array().map_or(0, Vec::len)
             > managers::entries(object).count();
         let version = match &metadata["generation"] {
@@ -79,12 +82,17 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 impl Live {
+    /// As a Kustomization sees it, or anyone who asks only for its markers.
     pub fn parse(object: &Value) -> Self {
+        Self::parse_for(OwnerKind::Kustomization, object)
+    }
+
+    pub fn parse_for(us: OwnerKind, object: &Value) -> Self {
         let metadata = &object["metadata"];
         let named = |map: &Value, namespace: &str, name: &str| {
             Some(NamespacedName::new(map[namespace].as_str()?, map[name].as_str()?))
         };
-        let others = || managers::entries(object).filter(|entry| !entry.is_ours());
+        let others = || managers::entries(object).filter(|entry| !entry.is_of(us));
         let foreign = others().flat_map(Entry::marker_paths).map(|path| {
             let value = path.iter().fold(object, |value, step| &value[step]).as_str();
             let protective =
@@ -94,20 +102,21 @@ impl Live {
         Self {
             uid: metadata["uid"].as_str().unwrap_or_default().into(),
             resource_version: metadata["resourceVersion"].as_str().unwrap_or_default().into(),
-            owner: OwnerKind::Kustomization.in_labels(&metadata["labels"]),
+            owner: us.in_labels(&metadata["labels"]),
+            other_owner: us.other().in_labels(&metadata["labels"]),
             helm_release: named(
                 &metadata["annotations"],
                 "meta.helm.sh/release-namespace",
                 "meta.helm.sh/release-name",
             ),
-            from_helm_controller: metadata["labels"][OwnerKind::HelmRelease.label_keys()[1]]
-                .is_string(),
+            has_helm_fields: others()
+                .any(|entry| entry.is_helm() && !entry.split(&[managers::replicas()]).0.is_empty()),
             markers: Markers::parse(metadata),
             foreign_markers: foreign.collect(),
             terminating: !metadata["deletionTimestamp"].is_null(),
             hand_edited: others().any(|entry| entry.is_manual() && !entry.split(&[]).0.is_empty()),
             editors: others().map(|entry| (entry.manager().into(), hash(entry.0))).collect(),
-            fingerprint: Fingerprint::of(object),
+            fingerprint: Fingerprint::of(object, us),
         }
     }
 
@@ -115,11 +124,15 @@ impl Live {
         self.owner.as_ref() == Some(owner)
     }
 
+    pub fn owners(&self) -> impl Iterator<Item = &Owner> {
+        self.owner.iter().chain(&self.other_owner)
+    }
+
     /// Whether the two would be decided alike.
     pub fn is_like(&self, other: &Self) -> bool {
         self.fingerprint.matches(&other.fingerprint)
-            && (&self.owner, &self.markers, self.terminating)
-                == (&other.owner, &other.markers, other.terminating)
+            && (&self.owner, &self.other_owner, &self.markers, self.terminating)
+                == (&other.owner, &other.other_owner, &other.markers, other.terminating)
     }
 }
 

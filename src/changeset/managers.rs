@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
+use super::OwnerKind;
 use super::fields::{self, FieldSet};
 use super::markers::{PAUSED, is_preserved};
 
-/// Flux's name, so that `flux diff` works and a takeover changes no object.
-pub const MANAGER: &str = "kustomize-controller";
+/// That of a Kustomization.
+pub const MANAGER: &str = OwnerKind::Kustomization.manager();
 
 const MARKER_MAPS: [&[&str]; 3] = [
     &["metadata", "labels"],
@@ -32,8 +33,13 @@ impl<'a> Entry<'a> {
         self.0["manager"].as_str().unwrap_or_default()
     }
 
-    pub fn is_ours(self) -> bool {
-        self.manager() == MANAGER && self.0["operation"] == "Apply" && !self.is_subresource()
+    /// Whether it holds what an owner of that kind has applied.
+    pub fn is_of(self, kind: OwnerKind) -> bool {
+        self.manager() == kind.manager() && self.0["operation"] == "Apply" && !self.is_subresource()
+    }
+
+    pub fn is_of_an_owner(self) -> bool {
+        OwnerKind::ALL.into_iter().any(|kind| self.is_of(kind))
     }
 
     fn is_subresource(self) -> bool {
@@ -43,7 +49,7 @@ impl<'a> Entry<'a> {
     /// An edit by hand, which an apply undoes.
     pub fn is_manual(self) -> bool {
         (self.manager().starts_with("kubectl") || self.manager() == MANAGER)
-            && !self.is_ours()
+            && !self.is_of_an_owner()
             && !self.is_subresource()
     }
 
@@ -98,6 +104,10 @@ impl<'a> Entry<'a> {
     }
 }
 
+pub fn replicas() -> Vec<String> {
+    path(&["spec"], "replicas")
+}
+
 pub fn path(parents: &[&str], name: &str) -> Vec<String> {
     parents.iter().chain([&name]).map(|step| step.to_string()).collect()
 }
@@ -106,12 +116,13 @@ pub fn path(parents: &[&str], name: &str) -> Vec<String> {
 /// those that Git lacks. Markers and the paths of `also_left` stay. `None` if nothing would move.
 pub fn absorb(
     object: &Value,
+    us: OwnerKind,
     chosen: impl Fn(Entry) -> bool,
     also_left: &[Vec<String>],
 ) -> Option<Value> {
-    let mut ours = all_entries(object).find(|entry| entry.is_ours()).map(|entry| entry.0.clone());
+    let mut ours = all_entries(object).find(|entry| entry.is_of(us)).map(|entry| entry.0.clone());
     let (mut others, mut moved) = (Vec::new(), false);
-    for entry in all_entries(object).filter(|entry| !entry.is_ours()) {
+    for entry in all_entries(object).filter(|entry| !entry.is_of(us)) {
         let (taken, left) = if chosen(entry) { entry.split(also_left) } else { Default::default() };
         if taken.is_empty() {
             others.push(entry.0.clone());
@@ -119,7 +130,7 @@ pub fn absorb(
         }
         moved = true;
         let ours = ours.get_or_insert_with(|| {
-            with(entry.0, json!({"manager": MANAGER, "operation": "Apply", "fieldsV1": {}}))
+            with(entry.0, json!({"manager": us.manager(), "operation": "Apply", "fieldsV1": {}}))
         });
         if let Some(Value::Object(set)) = ours.get_mut("fieldsV1") {
             fields::union(set, taken);
@@ -131,9 +142,9 @@ pub fn absorb(
 
 /// The JSON patch that leaves to us alone what we share with the anonymous entry, so that such a
 /// field goes when it leaves Git. `None` if there is none.
-pub fn stop_sharing(object: &Value) -> Option<Value> {
+pub fn stop_sharing(object: &Value, us: OwnerKind) -> Option<Value> {
     all_entries(object).find(|entry| entry.is_anonymous())?;
-    let ours = all_entries(object).find(|entry| entry.is_ours())?.fields()?;
+    let ours = all_entries(object).find(|entry| entry.is_of(us))?.fields()?;
     let rest = |entry: Entry| {
         let Some(mut set) = entry.fields().filter(|_| entry.is_anonymous()).cloned() else {
             return Some(entry.0.clone());
@@ -146,20 +157,20 @@ pub fn stop_sharing(object: &Value) -> Option<Value> {
 }
 
 /// The JSON patch that makes the fields at `paths` ours alone, so that our next apply removes them.
-pub fn take_over(object: &Value, paths: &[Vec<String>]) -> Value {
+pub fn take_over(object: &Value, us: OwnerKind, paths: &[Vec<String>]) -> Value {
     let mut ours = FieldSet::new();
     let mut others = Vec::new();
     for entry in all_entries(object) {
         let mut set = entry.fields().cloned().unwrap_or_default();
         paths.iter().for_each(|path| drop(fields::take(&mut set, path)));
-        match entry.is_ours() {
+        match entry.is_of(us) {
             true => ours = set,
             false => others.push(with(entry.0, json!({"fieldsV1": set}))),
         }
     }
     paths.iter().for_each(|path| fields::union(&mut ours, fields::only(path)));
     let ours = json!({
-        "manager": MANAGER, "operation": "Apply", "apiVersion": object["apiVersion"],
+        "manager": us.manager(), "operation": "Apply", "apiVersion": object["apiVersion"],
         "fieldsType": "FieldsV1", "fieldsV1": ours,
     });
     replacing(object, [ours].into_iter().chain(others))
@@ -214,6 +225,7 @@ mod tests {
     fn absorbed(entries: Value) -> Option<Value> {
         let patch = absorb(
             &json!({"metadata": {"managedFields": entries}}),
+            OwnerKind::Kustomization,
             |entry| entry.is_manual(),
             &[],
         )?;

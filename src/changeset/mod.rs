@@ -45,4 +45,4 @@ pub use markers::{
     Protection, Strategy, is_protective,
 };
 pub use owner::{OWNER_NAME, OWNER_NAMESPACE, Owner, OwnerKind};
-pub use policy::Policy;
+pub use policy::{Policy, Propagation, ReleasePolicy};

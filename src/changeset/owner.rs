@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::manifest::{Meta, NamespacedName, ObjectId};
@@ -15,14 +16,39 @@ pub struct Owner {
     pub key: NamespacedName,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub enum OwnerKind {
     /// Also a name given to `holdfast apply`, since a namesake inherits its inventory.
+    #[default]
     Kustomization,
     HelmRelease,
 }
 
 impl OwnerKind {
+    pub const ALL: [Self; 2] = [Self::Kustomization, Self::HelmRelease];
+
+    pub fn of(id: &ObjectId) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.group_and_kind() == (&*id.group, &*id.kind))
+    }
+
+    pub fn name(self) -> &'static str {
+        self.group_and_kind().1
+    }
+
+    pub fn other(self) -> Self {
+        match self {
+            Self::Kustomization => Self::HelmRelease,
+            Self::HelmRelease => Self::Kustomization,
+        }
+    }
+
+    /// The field manager of its applies. It is Flux's, so that a takeover changes no object.
+    pub const fn manager(self) -> &'static str {
+        match self {
+            Self::Kustomization => "kustomize-controller",
+            Self::HelmRelease => "helm-controller",
+        }
+    }
     /// The keys of the labels with an owner's namespace and name.
     pub fn label_keys(self) -> [&'static str; 2] {
         match self {
@@ -52,6 +78,27 @@ impl Owner {
         Self { kind: OwnerKind::Kustomization, key }
     }
 
+    pub fn helm_release(key: NamespacedName) -> Self {
+        Self { kind: OwnerKind::HelmRelease, key }
+    }
+
+    /// The owner that a custom resource stands for.
+    pub fn of(id: &ObjectId) -> Option<Self> {
+        Some(Self { kind: OwnerKind::of(id)?, key: id.namespaced_name() })
+    }
+
+    pub fn is_helm_release(&self) -> bool {
+        self.kind == OwnerKind::HelmRelease
+    }
+
+    /// Its name as a command takes it, without the namespace.
+    pub fn argument(&self) -> String {
+        match self.kind {
+            OwnerKind::Kustomization => self.key.name.to_string(),
+            OwnerKind::HelmRelease => format!("helmrelease/{}", self.key.name),
+        }
+    }
+
     /// The Kustomization that applies the object with this metadata.
     pub fn parent_of(meta: &Meta) -> Option<Self> {
         let key = NamespacedName::new(meta.label(OWNER_NAMESPACE)?, meta.label(OWNER_NAME)?);
@@ -73,6 +120,6 @@ impl Owner {
 /// `Kustomization namespace/name`
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind.group_and_kind().1, self.key)
+        write!(f, "{} {}", self.kind.name(), self.key)
     }
 }

@@ -1,9 +1,11 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{DriftPolicy, Owner};
-use crate::manifest::ObjectId;
+use crate::manifest::{NamespacedName, ObjectId};
 
 /// Who decides, under which settings, and when.
 #[derive(Clone, Debug)]
@@ -24,7 +26,28 @@ pub struct Policy {
     pub awaits_termination: bool,
     /// Where holdfast itself is installed.
     pub home_namespace: String,
+    /// That of a HelmRelease.
+    pub release: Option<ReleasePolicy>,
     pub now: DateTime<Utc>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ReleasePolicy {
+    /// As Helm's annotations give it, with the target namespace.
+    pub name: NamespacedName,
+    /// Whether it takes an object that exists and has no owner.
+    pub takes_ownership: bool,
+    pub propagation: Propagation,
+}
+
+/// What becomes of the objects that a deleted one owns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Propagation {
+    #[default]
+    Background,
+    Foreground,
+    Orphan,
 }
 
 impl Policy {
@@ -42,6 +65,7 @@ impl Policy {
             timeout: Duration::ZERO,
             awaits_termination: false,
             home_namespace: String::new(),
+            release: None,
             now,
         }
     }
@@ -68,6 +92,7 @@ impl Policy {
                     || id.name.ends_with(".source.toolkit.fluxcd.io")
                     || id.name == "artifactgenerators.source.extensions.fluxcd.io"
                     || id.name == "kustomizations.kustomize.toolkit.fluxcd.io"
+                    || id.name == "helmreleases.helm.toolkit.fluxcd.io"
                     || id.name == "plans.upgrade.cattle.io"
             }
             _ => false,

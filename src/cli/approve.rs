@@ -4,13 +4,14 @@ use anyhow::bail;
 use serde_json::json;
 
 use super::{KubeFlags, block_on, terminal};
+use crate::changeset::{Owner, OwnerKind};
 use crate::cluster::Catalog;
 use crate::manifest::{NamespacedName, ObjectId, some_of};
 use crate::sync::record::Note;
 use crate::view::View;
 use crate::view::approvals::Pending;
 
-/// Let the held deletions or migration of a Kustomization go ahead
+/// Let the held deletions or migration of a Kustomization or HelmRelease go ahead
 ///
 /// On a terminal it shows the list and asks. Elsewhere it approves what is held at that moment,
 /// unless --digest says what was reviewed.
@@ -19,9 +20,9 @@ use crate::view::approvals::Pending;
   holdfast approve vsphere-releases -n platform --digest 3f9c1e07a2b4d658
   holdfast approve vsphere-releases -n platform pvc/old-data")]
 pub struct Args {
-    /// The Kustomization, or the name that was given to apply
-    #[arg(value_name = "[KIND/]NAME", value_parser = super::name::of_kustomization)]
-    name: String,
+    /// The Kustomization or HelmRelease, or the name that was given to apply
+    #[arg(value_name = "[KIND/]NAME", value_parser = super::name::of_owner)]
+    name: (Option<OwnerKind>, String),
     /// Approve only these: NAME, KIND/NAME or KIND/NAMESPACE/NAME [default: all that is held]
     #[arg(value_name = "OBJECT")]
     objects: Vec<String>,
@@ -37,8 +38,16 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
         let client = kube.connect().await?;
         let view = View { client: &client, warn: terminal::warning };
-        let key = NamespacedName::new(kube.namespace(&client), &args.name);
-        let pending = choose(&view, &key, &args).await?;
+        let key = NamespacedName::new(kube.namespace(&client), &args.name.1);
+        let mut owner = Owner { kind: args.name.0.unwrap_or_default(), key };
+        let release = Owner::helm_release(owner.key.clone());
+        if args.name.0.is_none()
+            && view.pending(owner.clone()).await.is_err()
+            && view.pending(release.clone()).await.is_ok()
+        {
+            owner = release;
+        }
+        let pending = choose(&view, &owner, &args).await?;
         let (annotations, listed) =
             (pending.annotations(), list(pending.migrations.iter().chain(&pending.deletions)));
         if annotations.is_empty() {
@@ -57,7 +66,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
             if !tokio::task::block_in_place(|| terminal::confirm("Let all of that go ahead?"))? {
                 bail!("nothing was approved");
             }
-            if choose(&view, &key, &args).await?.annotations() != annotations {
+            if choose(&view, &owner, &args).await?.annotations() != annotations {
                 bail!(
                     "what is held has changed meanwhile, and nothing was approved: run this again"
                 );
@@ -75,8 +84,8 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
 }
 
 /// What the arguments approve of all that waits now.
-async fn choose(view: &View<'_>, key: &NamespacedName, args: &Args) -> anyhow::Result<Pending> {
-    let mut pending = view.pending(key).await?;
+async fn choose(view: &View<'_>, owner: &Owner, args: &Args) -> anyhow::Result<Pending> {
+    let mut pending = view.pending(owner.clone()).await?;
     if let Some(digest) = &args.digest {
         pending.narrow_to_digest(digest.trim())?;
     }

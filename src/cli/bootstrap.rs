@@ -214,7 +214,7 @@ impl Args {
         {
             return Ok(());
         }
-        let inventory = Object::<Kustomization>::decode(&live)?.status.parse_inventory();
+        let inventory = OwnerObject::Kustomization(Arc::new(Object::decode(&live)?)).inventory();
         let policy = Policy { home_namespace: home.into(), ..local::policy(key.clone()) };
         let mut leaving: Vec<_> = inventory.map_err(anyhow::Error::msg)?.0.into_keys().collect();
         leaving.retain(|id| {
@@ -233,7 +233,8 @@ impl Args {
     /// What the path builds to, if holdfast is part of it. It changes nothing in the cluster.
     async fn read_path(&self, client: &Client, home: &str) -> anyhow::Result<Arc<Build>> {
         let env = Direct::new(client, Sources::Announced, Allowed::ALL, terminal::warning).await?;
-        let kustomization = OwnerObject::from(Arc::new(Object::decode(&self.kustomization(home))?));
+        let kustomization =
+            OwnerObject::Kustomization(Arc::new(Object::decode(&self.kustomization(home))?));
         let artifact = env
             .once(Revision::Newest)
             .fetch_manifest(&self.source(home))

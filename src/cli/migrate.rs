@@ -118,8 +118,9 @@ impl<'a> Session<'a> {
                 let connected = async { delivery::connect(&env, &owner, &cluster?).await };
                 remote = Some(connected.await.with_context(|| owner.to_string())?);
             }
-            let OwnerObject::Kustomization(object) = object;
-            kustomization = Some(object);
+            if let OwnerObject::Kustomization(object) = object {
+                kustomization = Some(object);
+            }
         }
         let session =
             Self { args, home, env, remote, to, kustomization, rendering: OnceCell::new() };

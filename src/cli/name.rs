@@ -3,7 +3,10 @@
 use anyhow::{Context, bail};
 use serde_json::Value;
 
-use crate::api::{GitRepository, Kind, Kustomization, KustomizationSet, Plan, SourceKind};
+use crate::api::{
+    GitRepository, HelmRelease, Kind, Kustomization, KustomizationSet, Plan, SourceKind,
+};
+use crate::changeset::OwnerKind;
 use crate::cluster::{Address, Client, Resource};
 
 /// What a bare name stands for: the first of these that exists.
@@ -15,7 +18,12 @@ fn bare_kinds() -> Vec<Resource> {
         Resource::of::<Plan>(),
     ];
     let others = SourceKind::ALL.into_iter().filter(|kind| *kind != SourceKind::GitRepository);
-    first.into_iter().chain(others.map(Resource::from)).collect()
+    // A name that stood for a source before holdfast served HelmReleases still does.
+    first
+        .into_iter()
+        .chain(others.map(Resource::from))
+        .chain([Resource::of::<HelmRelease>()])
+        .collect()
 }
 
 /// The object as it is now, if there is one.
@@ -65,13 +73,28 @@ pub fn missing(namespace: &str, text: &str) -> String {
     match text.contains('/') {
         true => format!("there is no {text} in the namespace {namespace}"),
         false => format!(
-            "there is no Kustomization {namespace}/{text}, and no set, source or Plan of that name"
+            "there is no Kustomization {namespace}/{text}, and no HelmRelease, set, source or Plan of that name"
         ),
     }
 }
 
 pub fn of_kustomization(text: &str) -> anyhow::Result<String> {
     of_kind::<Kustomization>(text)
+}
+
+/// The kind and the name of an owner. A bare name has no kind.
+pub fn of_owner(text: &str) -> anyhow::Result<(Option<OwnerKind>, String)> {
+    if !text.contains('/') {
+        return Ok((None, text.into()));
+    }
+    let release = of_kind::<HelmRelease>(text).map(|name| (Some(OwnerKind::HelmRelease), name));
+    release.or_else(|_| Ok((Some(OwnerKind::Kustomization), of_kustomization(text)?)))
+}
+
+/// For `--kind`.
+pub fn owner_kind(text: &str) -> anyhow::Result<OwnerKind> {
+    let kind = of_owner(&format!("{text}/")).ok().and_then(|(kind, _)| kind);
+    kind.context("it is kustomization or helmrelease")
 }
 
 /// For a name that need not be in a cluster.

@@ -10,16 +10,18 @@ use serde_json::{Value, json};
 use super::{KubeFlags, block_on, name, terminal};
 use crate::api::kustomization_set::SET_LABEL;
 use crate::api::kustomization_set::members::dns_label;
-use crate::api::{Interval, Kustomization, Object, Source};
+use crate::api::{Interval, Source};
 use crate::changeset::{
-    Markers, PAUSED, PAUSED_BY, PAUSED_REASON, PAUSED_UNTIL, PAUSED_WITH_SUSPEND, Pause, managers,
+    Markers, OwnerKind, PAUSED, PAUSED_BY, PAUSED_REASON, PAUSED_UNTIL, PAUSED_WITH_SUSPEND, Pause,
+    managers,
 };
 use crate::cluster::events::{self, Event};
 use crate::cluster::{Address, Client, Filter, Resource};
+use crate::delivery::OwnerObject;
 use crate::manifest::{LabelSelector, ObjectId, text};
 use crate::view::readiness::Readiness;
 
-/// Stop holdfast from writing or deleting an object, or a Kustomization or source from moving on
+/// Stop holdfast from writing or deleting an object, or a Kustomization, HelmRelease or source from moving on
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   holdfast pause deployment/api -n shop --for 2h --reason 'trying a fix'
@@ -45,8 +47,8 @@ pub struct ResumeArgs {
 
 #[derive(clap::Args)]
 struct Which {
-    /// A Kustomization, set or source, or any object as kubectl names it
-    #[arg(value_name = "[KIND/]NAME", required_unless_present_any = ["all", "selector"], conflicts_with_all = ["all", "selector", "all_namespaces"])]
+    /// A Kustomization, HelmRelease, set or source, or any object as kubectl names it
+    #[arg(value_name = "[KIND/]NAME", required_unless_present_any = ["all", "selector"], conflicts_with_all = ["all", "selector", "all_namespaces", "kind"])]
     object: Option<String>,
     /// Every Kustomization of the namespace
     #[arg(long)]
@@ -57,6 +59,9 @@ struct Which {
     /// With --all or -l: in every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
+    /// With --all or -l: kustomization, or helmrelease for those instead
+    #[arg(long, value_parser = name::owner_kind)]
+    kind: Option<OwnerKind>,
 }
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
@@ -113,11 +118,13 @@ impl Which {
             let (address, object) = name::find(client, namespace, text).await?;
             return act(&address, &object).await.map(|()| ExitCode::SUCCESS);
         }
-        let (kind, selector) =
-            (Resource::of::<Kustomization>(), self.selector.clone().unwrap_or_default());
+        let (kind, selector) = (
+            Resource::from(self.kind.unwrap_or_default()),
+            self.selector.clone().unwrap_or_default(),
+        );
         let all =
             client.list(&kind, &Filter::labelled(selector.canonical()).within(namespace)).await?;
-        ensure!(!all.is_empty(), "no Kustomization is selected; -A looks in every namespace");
+        ensure!(!all.is_empty(), "no {} is selected; -A looks in every namespace", kind.kind);
         let mut failed = 0;
         for object in &all {
             let address =
@@ -145,9 +152,9 @@ async fn pause_one(
     // A timer could not tell its own suspension from one that somebody has asked for since.
     let suspends = is_ours_to_set && pause.until.is_none();
     if suspends || has_suspended {
-        let digest = match id.is_kustomization() {
-            true => Object::<Kustomization>::decode(object)?.digest_bar_suspend(),
-            false => Source::decode(object)?.digest_bar_suspend(),
+        let digest = match OwnerKind::of(&id) {
+            Some(kind) => OwnerObject::decode_as(kind, object)?.digest_bar_suspend(),
+            None => Source::decode(object)?.digest_bar_suspend(),
         };
         patch["metadata"]["annotations"][PAUSED_WITH_SUSPEND] = json!(suspends.then_some(digest));
         patch["spec"] = json!({"suspend": suspends.then_some(true)});
@@ -182,7 +189,7 @@ async fn resume_one(
     }
     client.patch(address, &Pause::ending(suspended)).await?;
     announce(client, &id, object, Event::of_pause(None, user)).await?;
-    if managers::entries(object).any(|entry| entry.is_ours() && entry.holds_pause()) {
+    if managers::entries(object).any(|entry| entry.is_of_an_owner() && entry.holds_pause()) {
         terminal::warning("the pause came from Git, and returns unless it is removed there");
     }
     Ok(())
@@ -202,5 +209,5 @@ async fn announce(
 }
 
 fn can_suspend(id: &ObjectId) -> bool {
-    id.is_kustomization() || id.is_polled_source()
+    OwnerKind::of(id).is_some() || id.is_polled_source()
 }

@@ -14,9 +14,11 @@ use super::{KubeFlags, block_on, name, terminal};
 use crate::api::{
     self, ArtifactGenerator, Interval, Kustomization, Object, REQUESTED_AT, SourceKind,
 };
+use crate::changeset::Owner;
 use crate::cluster::{Address, Client, Resource};
 use crate::delivery::OwnerObject;
 use crate::delivery::reason::DEPENDENCY_NOT_READY;
+use crate::manifest::ObjectId;
 use crate::source::{self, SourceRef};
 use crate::view::View;
 use crate::view::readiness::{Attention, Readiness};
@@ -28,7 +30,7 @@ const POLL: Duration = Duration::from_millis(250);
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast reconcile shop -n platform")]
 pub struct Args {
-    /// The Kustomization, set or source
+    /// The Kustomization, HelmRelease, set or source
     #[arg(value_name = "[KIND/]NAME")]
     name: String,
     /// Have its source look for a new revision first
@@ -47,7 +49,9 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let id = address.id();
         let subjects = match SourceKind::of(&id) {
             None if id.is_kustomization_set() => members(&view, &address).await?,
-            None if !id.is_kustomization() => bail!("{id} is no Kustomization, set or source"),
+            None if Owner::of(&id).is_none() => {
+                bail!("{id} is no Kustomization, HelmRelease, set or source")
+            }
             _ if let Some(pause) = Readiness::of(&object).pause_in_full() => {
                 bail!(
                     "{id} is {pause}; first run holdfast resume {} -n {}",
@@ -181,7 +185,7 @@ async fn follow(view: &View<'_>, address: &Address, mut object: Value) -> anyhow
             said = news;
         }
         if state.paused
-            || (is_handled && !state.is_progressing && !may_come_right(view, &state).await?)
+            || (is_handled && !state.is_progressing && !may_come_right(view, &id, &state).await?)
         {
             return Ok(());
         }
@@ -191,11 +195,11 @@ async fn follow(view: &View<'_>, address: &Address, mut object: Value) -> anyhow
 }
 
 /// Whether it waits for a dependency that is on its way.
-async fn may_come_right(view: &View<'_>, state: &Readiness) -> anyhow::Result<bool> {
-    if state.reason != DEPENDENCY_NOT_READY {
+async fn may_come_right(view: &View<'_>, id: &ObjectId, state: &Readiness) -> anyhow::Result<bool> {
+    let Some(owner) = Owner::of(id).filter(|_| state.reason == DEPENDENCY_NOT_READY) else {
         return Ok(false);
-    }
-    let summary = view.kustomization(&state.key()).await?;
+    };
+    let summary = view.owner(owner).await?;
     Ok(summary.is_some_and(|it| it.attention() == Attention::Progressing || it.readiness.ready))
 }
 
@@ -207,10 +211,8 @@ async fn show(view: &View<'_>, address: &Address, page: &mut Page) -> anyhow::Re
         describe::source(page, &source);
         return Ok(source.readiness.ready);
     }
-    let summary = view
-        .kustomization(&id.namespaced_name())
-        .await?
-        .with_context(|| format!("{id} was deleted"))?;
-    describe::kustomization(page, &summary);
+    let owner = Owner::of(&id).with_context(|| format!("{id} owns no objects"))?;
+    let summary = view.owner(owner).await?.with_context(|| format!("{id} was deleted"))?;
+    describe::owner(page, &summary);
     Ok(summary.readiness.ready && summary.attention() > Attention::Blocked)
 }

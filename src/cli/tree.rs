@@ -4,14 +4,15 @@ use anyhow::ensure;
 
 use super::page::{Page, Tone};
 use super::{KubeFlags, block_on, name, terminal};
+use crate::changeset::OwnerKind;
 use crate::view::View;
 use crate::view::tree::{Node, State};
 
-/// Show the objects of a Kustomization, through its children, down to Pods, each with its health
+/// Show the objects of a Kustomization or HelmRelease, through its children, down to Pods, each with its health
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast tree shop -n platform")]
 pub struct Args {
-    /// The Kustomization or set
+    /// The Kustomization, HelmRelease or set
     #[arg(value_name = "[KIND/]NAME")]
     name: String,
     /// Print for a program instead of a person
@@ -25,8 +26,8 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let (address, object) = name::find(&client, kube.namespace(&client), &args.name).await?;
         let id = address.id();
         ensure!(
-            id.is_kustomization() || id.is_kustomization_set(),
-            "{id} is no Kustomization or set"
+            OwnerKind::of(&id).is_some() || id.is_kustomization_set(),
+            "{id} is no Kustomization, HelmRelease or set"
         );
         let tree = View { client: &client, warn: terminal::warning }.tree(&id, &object).await;
         let mut page = Page::new();

@@ -110,6 +110,15 @@ impl<T: Send + Sync + 'static> Cache<T> {
         entries.map(|(_, entry)| entry.value.clone()).collect()
     }
 
+    /// Those of one namespace whose names begin with the name of `prefix`.
+    pub fn beginning_with(&self, prefix: &NamespacedName) -> Vec<(NamespacedName, Arc<T>)> {
+        let state = self.shared.state.lock();
+        let found = state.entries.range(prefix..).take_while(|(key, _)| {
+            key.namespace == prefix.namespace && key.name.starts_with(prefix.name.as_str())
+        });
+        found.map(|(key, entry)| (key.clone(), entry.value.clone())).collect()
+    }
+
     fn entries(&self) -> Vec<(NamespacedName, Arc<T>)> {
         self.shared
             .state

@@ -1,8 +1,9 @@
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, Request, Response, header};
+use http::{HeaderValue, Method, Request, Response, header};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use serde::Deserialize;
@@ -19,6 +20,8 @@ pub const OWN_MANAGER: &str = "holdfast";
 /// Longer than the 30 s that an admission webhook may take.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 const ANSWER_LIMIT: usize = 512 << 20;
+/// For what a chart looks up.
+const RELAYED_LIMIT: usize = 32 << 20;
 const LOG_LIMIT: usize = 65536;
 const PAGE_SIZE: &str = "250";
 const POLLS: Backoff =
@@ -99,26 +102,26 @@ impl Page {
 pub(super) struct Call {
     method: Method,
     url: String,
-    accept: &'static str,
+    accept: Cow<'static, str>,
     body: Option<(&'static str, Bytes)>,
 }
 
 impl Call {
     pub fn get(path: String) -> Self {
-        Self { method: Method::GET, url: path, accept: JSON, body: None }
+        Self { method: Method::GET, url: path, accept: JSON.into(), body: None }
     }
 
     fn write(method: Method, path: String, content_type: &'static str, body: &Value) -> Self {
         Self {
             method,
             url: path,
-            accept: JSON,
+            accept: JSON.into(),
             body: Some((content_type, body.to_string().into())),
         }
     }
 
-    pub fn accept(self, accept: &'static str) -> Self {
-        Self { accept, ..self }
+    pub fn accept(self, accept: impl Into<Cow<'static, str>>) -> Self {
+        Self { accept: accept.into(), ..self }
     }
 
     /// An empty value is left out.
@@ -365,7 +368,7 @@ impl Client {
     /// Succeeds when the object is gone already, and conflicts when it has changed.
     pub async fn delete(&self, address: &Address, permit: &Permit) -> Result<Deleted, Error> {
         let options = json!({
-            "propagationPolicy": "Background",
+            "propagationPolicy": format!("{:?}", permit.propagation),
             "preconditions": {"uid": permit.uid(), "resourceVersion": permit.resource_version()},
         });
         let call = Call::write(Method::DELETE, address.path()?, JSON, &options);
@@ -392,6 +395,11 @@ impl Client {
             }
             lines /= 2;
         }
+    }
+
+    /// Any GET, for another program. Returns the type and the bytes of the answer.
+    pub async fn read_as(&self, path: &str, accept: &str) -> Result<(HeaderValue, Bytes), Error> {
+        self.exchange(Call::get(path.into()).accept(accept.to_owned()), RELAYED_LIMIT).await
     }
 
     /// Who the server takes this client for.
@@ -429,7 +437,15 @@ impl Client {
     }
 
     async fn bytes(&self, call: Call) -> Result<Bytes, Error> {
-        let exchange = async { collect(self.open(&call).await?).await };
+        Ok(self.exchange(call, ANSWER_LIMIT).await?.1)
+    }
+
+    async fn exchange(&self, call: Call, limit: usize) -> Result<(HeaderValue, Bytes), Error> {
+        let exchange = async {
+            let response = self.open(&call).await?;
+            let kind = response.headers().get(header::CONTENT_TYPE).cloned();
+            Ok((kind.unwrap_or(HeaderValue::from_static(JSON)), collect(response, limit).await?))
+        };
         tokio::time::timeout(REQUEST_TIMEOUT, exchange)
             .await
             .map_err(|_| Error::Timeout(REQUEST_TIMEOUT))?
@@ -466,7 +482,9 @@ impl Client {
                 return Ok(response);
             }
             if status != http::StatusCode::TOO_MANY_REQUESTS || retries == THROTTLED_RETRIES {
-                return Err(self.explain(Error::refused(status, &collect(response).await?)));
+                return Err(
+                    self.explain(Error::refused(status, &collect(response, ANSWER_LIMIT).await?))
+                );
             }
             let asked = response
                 .headers()
@@ -485,7 +503,7 @@ impl Client {
         let mut request = Request::builder()
             .method(&call.method)
             .uri(&call.url)
-            .header(header::ACCEPT, call.accept)
+            .header(header::ACCEPT, &*call.accept)
             .header(header::USER_AGENT, concat!("holdfast/", env!("CARGO_PKG_VERSION")));
         if let Some(user) = &self.impersonated {
             request = request.header("Impersonate-User", &**user);
@@ -500,8 +518,8 @@ impl Client {
     }
 }
 
-async fn collect(response: Response<Body>) -> Result<Bytes, Error> {
-    let body = Limited::new(response.into_body(), ANSWER_LIMIT).collect().await;
+async fn collect(response: Response<Body>, limit: usize) -> Result<Bytes, Error> {
+    let body = Limited::new(response.into_body(), limit).collect().await;
     Ok(body.map_err(|error| Error::unreachable(&*error))?.to_bytes())
 }
 

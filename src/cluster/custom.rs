@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Address, Resource};
 use crate::api::{self, Kind, Object, Source, SourceKind};
+use crate::changeset::OwnerKind;
 use crate::manifest::Meta;
 
 pub trait CustomResource: Sized + Send + Sync + 'static {
@@ -97,6 +98,15 @@ impl<T: CustomResource> CustomResource for Arc<T> {
 
     fn status_applier(&self) -> Option<&'static str> {
         T::status_applier(self)
+    }
+}
+
+impl From<OwnerKind> for Resource {
+    fn from(kind: OwnerKind) -> Self {
+        match kind {
+            OwnerKind::Kustomization => Self::of::<api::Kustomization>(),
+            OwnerKind::HelmRelease => Self::of::<api::HelmRelease>(),
+        }
     }
 }
 

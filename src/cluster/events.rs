@@ -8,7 +8,7 @@ use super::{Client, CustomResource, Error, Mode, Resource};
 use crate::api::shorten;
 use crate::changeset::Pause;
 use crate::health::cause::Reason;
-use crate::manifest::text;
+use crate::manifest::{Meta, text};
 
 const MESSAGE_LIMIT: usize = 8000;
 
@@ -49,6 +49,17 @@ impl Event {
     }
 }
 
+/// What an event can be about.
+pub trait Involved: Sync {
+    fn parts(&self) -> (&Meta, Resource);
+}
+
+impl<T: CustomResource> Involved for T {
+    fn parts(&self) -> (&Meta, Resource) {
+        (self.meta(), self.resource())
+    }
+}
+
 /// Logs an event and publishes it. One that cannot be delivered fails nothing.
 pub struct Recorder {
     client: Client,
@@ -61,19 +72,15 @@ impl Recorder {
         Ok(Self { client, receiver: receiver.map(Forwarder::start).transpose()? })
     }
 
-    pub async fn publish(&self, object: &impl CustomResource, event: Event) {
+    pub async fn publish(&self, object: &impl Involved, event: Event) {
         self.publish_with(object, event, &[]).await;
     }
 
     /// `extra` goes into the metadata, under the object's API group.
-    pub async fn publish_with(
-        &self,
-        object: &impl CustomResource,
-        event: Event,
-        extra: &[(&str, &str)],
-    ) {
+    pub async fn publish_with(&self, object: &impl Involved, event: Event, extra: &[(&str, &str)]) {
         let event = Event { message: shorten(&event.message, MESSAGE_LIMIT), ..event };
-        let (id, reason) = (object.address().id(), event.reason);
+        let (meta, resource) = object.parts();
+        let (id, reason) = (resource.named(&meta.key()).id(), event.reason);
         // Log collectors take each line for an entry.
         let line = event.message.replace(['\n', '\r'], "; ");
         match event.severity {
@@ -93,7 +100,7 @@ impl Recorder {
     }
 
     /// To notification-controller alone, which costs the API server nothing.
-    pub fn forward(&self, object: &impl CustomResource, event: &Event, extra: &[(&str, &str)]) {
+    pub fn forward(&self, object: &impl Involved, event: &Event, extra: &[(&str, &str)]) {
         let Some(receiver) = &self.receiver else { return };
         let severity = if event.severity == Severity::Warning { "error" } else { "info" };
         receiver.send(json!({
@@ -137,8 +144,8 @@ async fn create(
     client.create(&Resource::EVENT, namespace, &body, Mode::Write).await.map(drop)
 }
 
-fn involved(object: &impl CustomResource) -> Value {
-    let (meta, resource) = (object.meta(), object.resource());
+fn involved(object: &impl Involved) -> Value {
+    let (meta, resource) = object.parts();
     json!({
         "apiVersion": resource.api_version(), "kind": resource.kind, "namespace": meta.namespace,
         "name": meta.name, "uid": meta.uid, "resourceVersion": meta.resource_version,
@@ -146,14 +153,13 @@ fn involved(object: &impl CustomResource) -> Value {
 }
 
 /// notification-controller passes on the keys of the object's group, and of its own.
-fn metadata(object: &impl CustomResource, event: &Event, extra: &[(&str, &str)]) -> Value {
-    let mut metadata = object.meta().annotations.clone();
+fn metadata(object: &impl Involved, event: &Event, extra: &[(&str, &str)]) -> Value {
+    let (meta, resource) = object.parts();
+    let mut metadata = meta.annotations.clone();
     metadata.retain(|key, _| key.starts_with("event.toolkit.fluxcd.io/"));
     let revision = event.revision.as_deref().map(|revision| ("revision", revision));
     let own = extra.iter().copied().chain(revision);
-    metadata.extend(
-        own.map(|(key, value)| (format!("{}/{key}", object.resource().group), value.into())),
-    );
+    metadata.extend(own.map(|(key, value)| (format!("{}/{key}", resource.group), value.into())));
     json!(metadata)
 }
 

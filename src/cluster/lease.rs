@@ -8,6 +8,7 @@ use serde::Deserialize;
 use tokio::sync::{Notify, watch};
 
 use super::{Cache, Client, Filter, Resource, Task};
+use crate::changeset::OwnerKind;
 use crate::manifest::{Digest, NamespacedName};
 
 pub const LEASE: Resource = Resource::namespaced("coordination.k8s.io", "v1", "Lease", "leases");
@@ -16,6 +17,7 @@ pub const SOURCE_CONTROLLER: FluxLease = FluxLease("source-controller-leader-ele
 pub const SOURCE_WATCHER: FluxLease = FluxLease("source-watcher-leader-election");
 pub const KUSTOMIZE_CONTROLLER: FluxLease = FluxLease("kustomize-controller-leader-election");
 
+pub const HELM_CONTROLLER: FluxLease = FluxLease("helm-controller-leader-election");
 pub const UPGRADE_CONTROLLER: &str = "system-upgrade-controller";
 /// Begins the identity of every Lease that holdfast holds.
 pub const HOLDER_PREFIX: &str = "holdfast_";
@@ -28,6 +30,13 @@ const MOST_EXCLUDED: usize = 100;
 pub struct FluxLease(pub &'static str);
 
 impl FluxLease {
+    /// That of the controller which serves a kind of owner.
+    pub fn of(kind: OwnerKind) -> Self {
+        match kind {
+            OwnerKind::Kustomization => KUSTOMIZE_CONTROLLER,
+            OwnerKind::HelmRelease => HELM_CONTROLLER,
+        }
+    }
     /// The suffix is a digest of the selector as it was written.
     pub fn of_shard(self, selector: &str) -> String {
         format!("{}-{:.8}", self.0, Digest::of(selector).hex())

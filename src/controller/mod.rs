@@ -1,11 +1,10 @@
 //! `holdfast run`: a folder per kind, which watches, queues, calls the engine and writes status.
 
-mod http;
-mod kustomization;
 mod kustomization_set;
 mod leadership;
 mod metrics;
 mod options;
+mod owner;
 mod plan;
 mod probes;
 mod references;
@@ -79,7 +78,7 @@ pub async fn run(
 
     let (replica, metrics) = (Replica::new(&client, &options, home), Metrics::new());
     let probes = probes::routes(replica.clone(), metrics.clone());
-    let listening = http::serve(options.listen, probes).await;
+    let listening = crate::net::server::serve(options.listen, probes).await;
     let (address, _server) = listening.with_context(|| format!("--listen {}", options.listen))?;
     tracing::info!(%address, "listening");
 
@@ -118,9 +117,8 @@ async fn reconcile(context: Arc<Context>) -> anyhow::Result<()> {
     let plans = plan::run(context.clone());
     let sources = Sources::new(context.clone());
     let caches = Caches::start(&context.client);
-    let kustomizations =
-        kustomization::Controller::new(context.clone(), caches.clone(), sources.clone());
+    let owners = owner::Controller::new(context.clone(), caches.clone(), sources.clone());
     let policies = sync_policy::run(context.clone(), caches.clone());
     let sets = kustomization_set::run(context, caches);
-    tokio::try_join!(sources.run(), kustomizations.run(), plans, sets, policies).map(drop)
+    tokio::try_join!(sources.run(), owners.run(), plans, sets, policies).map(drop)
 }

@@ -5,10 +5,10 @@ use std::str::FromStr;
 
 use clap::ArgAction;
 
-use super::http::parse_address;
 use crate::cluster::Verification;
 use crate::kustomize::DEFAULT_MEMORY_MIB;
 use crate::manifest::LabelSelector;
+use crate::net::server::parse_address;
 
 /// The flags of `holdfast run`.
 #[derive(clap::Args, Clone)]
@@ -19,25 +19,25 @@ pub struct Options {
     /// Where to keep fetched repositories; it may be lost at any time [default: a temporary folder]
     #[arg(long, value_name = "DIR")]
     pub cache_dir: Option<PathBuf>,
-    /// How many Kustomizations to start work on at once
+    /// How many Kustomizations, and how many HelmReleases, to start work on at once
     #[arg(long, value_name = "N", default_value = "8")]
     pub concurrency: NonZeroU16,
     /// Write only while holding a Lease, so that several replicas can run
     #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub leader_elect: bool,
-    /// Reconcile only the sources and Kustomizations with these labels
+    /// Reconcile only the sources, Kustomizations and HelmReleases with these labels
     #[arg(long, value_name = "SELECTOR")]
     pub watch_label_selector: Option<Shard>,
-    /// Refuse a Kustomization or ArtifactGenerator that refers to another namespace
+    /// Refuse a Kustomization, HelmRelease or ArtifactGenerator that refers to another namespace
     #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub no_cross_namespace_refs: bool,
     /// Refuse bases and files from outside the source
     #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub no_remote_bases: bool,
-    /// Obey insecure-skip-tls-verify in the kubeconfig of a Kustomization
+    /// Obey insecure-skip-tls-verify in the kubeconfig of a Kustomization or HelmRelease
     #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub insecure_kubeconfig_tls: bool,
-    /// The ServiceAccount of a Kustomization that names none
+    /// The ServiceAccount of a Kustomization or HelmRelease that names none
     #[arg(long, value_name = "NAME")]
     pub default_service_account: Option<String>,
     /// Fail on a variable that is not set and has no default
@@ -58,7 +58,7 @@ pub struct Options {
     /// Render helmCharts with the helm program
     #[arg(long)]
     pub enable_helm: bool,
-    /// The memory that all builds may take together, with the results that are kept
+    /// The memory that all builds may take together, with the results that are kept. Each of the two helm processes may take two fifths of it besides
     #[arg(long, value_name = "MIB", default_value_t = DEFAULT_MEMORY_MIB, value_parser = clap::value_parser!(u32).range(16..))]
     pub build_memory: u32,
     #[command(flatten)]

@@ -1,4 +1,4 @@
-//! The SyncPolicy controller. It only writes status: each Kustomization reads its own policy.
+//! The SyncPolicy controller. It only writes status: each owner reads its own policy.
 
 use std::sync::Arc;
 
@@ -7,11 +7,12 @@ use super::metrics::Subject;
 use super::runtime::{self, Next, Priority, Queue, Reconciler};
 use crate::api::ConditionStatus::{False, True};
 use crate::api::sync_policy::{Overridden, Status};
-use crate::api::{Conditions, Kind, Kustomization, Object, SyncPolicy};
+use crate::api::{Conditions, Kind, SyncPolicy};
+use crate::changeset::OwnerKind;
 use crate::cluster::Error;
 use crate::cluster::store::{Store, was_edited};
-use crate::delivery::Caches;
 use crate::delivery::sync_policy::{INVALID_POLICY, Policy, Rules, selects, winner};
+use crate::delivery::{Caches, OwnerObject};
 use crate::manifest::{NamespacedName, some_of};
 
 const WORKERS: usize = 2;
@@ -30,6 +31,7 @@ pub async fn run(context: Arc<Context>, caches: Arc<Caches>) -> anyhow::Result<(
     let controller = Arc::new(Controller { context, caches: caches.clone(), queue: queue.clone() });
     controller.follow(&caches.policies);
     controller.follow(&caches.kustomizations);
+    controller.follow(&caches.releases);
     runtime::run(controller, queue, WORKERS, metrics).await;
     Ok(())
 }
@@ -59,28 +61,24 @@ impl Reconciler for Controller {
     }
 
     async fn reconcile(self: Arc<Self>, key: NamespacedName) -> Result<Next, Error> {
-        let Caches { policies, kustomizations, .. } = &*self.caches;
+        let policies = &self.caches.policies;
         if let Some(policy) = self.context.mine(policies, &key) {
             let namespace = &key.namespace;
-            let status =
-                status(&policy, &policies.within(namespace), &kustomizations.within(namespace));
+            let owners = OwnerKind::ALL.map(|kind| self.caches.all(kind, Some(namespace))).concat();
+            let status = status(&policy, &policies.within(namespace), &owners);
             policies.write_status(&policy, &status).await?;
         }
         Ok(Next::default())
     }
 }
 
-fn status(
-    policy: &Policy,
-    all: &[Policy],
-    kustomizations: &[Arc<Object<Kustomization>>],
-) -> Status {
+fn status(policy: &Policy, all: &[Policy], owners: &[OwnerObject]) -> Status {
     let (mut selected, mut overridden) = (Vec::new(), Vec::new());
-    for meta in kustomizations.iter().map(|one| &one.meta).filter(|meta| selects(policy, meta)) {
-        selected.push(meta.name.to_string());
+    for owner in owners.iter().filter(|it| selects(policy, it.meta())) {
+        let (name, meta) = (owner.owner().argument(), owner.meta());
+        selected.push(name.clone());
         if let Some(older) = winner(all, meta).filter(|one| one.meta.name != policy.meta.name) {
-            overridden
-                .push(Overridden { name: meta.name.to_string(), by: older.meta.name.to_string() });
+            overridden.push(Overridden { name, by: older.meta.name.to_string() });
         }
     }
     let (ready, reason, message) = match Rules::read(policy) {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::sync_policy::Policy;
 use super::{OwnerObject, Owners};
-use crate::api::{Kustomization, KustomizationSet, SyncPolicy};
+use crate::api::{HelmRelease, Kustomization, KustomizationSet, SyncPolicy};
 use crate::changeset::{Owner, OwnerKind};
 use crate::cluster::store::{self, Store};
 use crate::cluster::{Cache, Client, Error, Filter, Resource};
@@ -17,6 +17,7 @@ use crate::sync::record::{self, Stored};
 pub struct Caches {
     client: Client,
     pub kustomizations: Store<Kustomization>,
+    pub releases: Store<HelmRelease>,
     pub sets: Store<KustomizationSet>,
     pub policies: Store<SyncPolicy>,
     pub records: Cache<Result<Stored, Error>>,
@@ -28,6 +29,7 @@ impl Caches {
         Arc::new(Self {
             client: client.clone(),
             kustomizations: Store::start(client, Filter::default()),
+            releases: Store::start(client, Filter::default()),
             sets: Store::start(client, Filter::default()),
             policies: Store::start(client, Filter::default()),
             records: Cache::start(
@@ -42,7 +44,52 @@ impl Caches {
     pub fn owner(&self, owner: &Owner) -> Option<OwnerObject> {
         match owner.kind {
             OwnerKind::Kustomization => self.kustomizations.get(&owner.key).map(OwnerObject::from),
-            OwnerKind::HelmRelease => None,
+            OwnerKind::HelmRelease => self.releases.get(&owner.key).map(OwnerObject::from),
+        }
+    }
+
+    /// Those of one kind, in one namespace or in all.
+    pub fn all(&self, kind: OwnerKind, namespace: Option<&str>) -> Vec<OwnerObject> {
+        fn of<T: Send + Sync + 'static>(
+            cache: &Cache<T>,
+            namespace: Option<&str>,
+        ) -> Vec<OwnerObject>
+        where
+            Arc<T>: Into<OwnerObject>,
+        {
+            namespace
+                .map_or_else(|| cache.all(), |it| cache.within(it))
+                .into_iter()
+                .map(Into::into)
+                .collect()
+        }
+        match kind {
+            OwnerKind::Kustomization => of(&self.kustomizations, namespace),
+            OwnerKind::HelmRelease => of(&self.releases, namespace),
+        }
+    }
+
+    /// Sends a merge patch, on condition that the owner is as it was.
+    pub async fn amend(&self, object: OwnerObject, patch: Value) -> Result<(), Error> {
+        match object {
+            OwnerObject::Kustomization(it) => {
+                self.kustomizations.amend(it, Some(patch)).await.map(drop)
+            }
+            OwnerObject::HelmRelease(it) => self.releases.amend(it, Some(patch)).await.map(drop),
+        }
+    }
+
+    pub async fn add_finalizer(&self, object: &OwnerObject) -> Result<OwnerObject, Error> {
+        Ok(match object {
+            OwnerObject::Kustomization(it) => self.kustomizations.add_finalizer(it).await?.into(),
+            OwnerObject::HelmRelease(it) => self.releases.add_finalizer(it).await?.into(),
+        })
+    }
+
+    pub async fn remove_finalizer(&self, object: &OwnerObject) -> Result<(), Error> {
+        match object {
+            OwnerObject::Kustomization(it) => self.kustomizations.remove_finalizer(it).await,
+            OwnerObject::HelmRelease(it) => self.releases.remove_finalizer(it).await,
         }
     }
 
@@ -60,7 +107,15 @@ impl Caches {
     }
 
     pub async fn owners(&self, since: Instant) -> Result<Owners, Error> {
+        // Rights that were given before holdfast served HelmReleases must not hold every deletion.
+        let releases = async {
+            self.releases
+                .verify(since)
+                .await
+                .or_else(|it| if it.is_forbidden() { Ok(()) } else { Err(it) })
+        };
         tokio::try_join!(
+            releases,
             self.kustomizations.verify(since),
             self.sets.verify(since),
             self.records.verify(since)
@@ -69,7 +124,7 @@ impl Caches {
         let records =
             records.iter().filter_map(|stored| stored.as_ref().as_ref().ok()?.with_owner());
         Ok(Owners {
-            objects: self.kustomizations.all().into_iter().map(OwnerObject::from).collect(),
+            objects: OwnerKind::ALL.into_iter().flat_map(|kind| self.all(kind, None)).collect(),
             sets: self.sets.all(),
             records: records.collect(),
         })

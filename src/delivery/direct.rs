@@ -10,17 +10,18 @@ use chrono::Utc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::sync_policy::Policy;
 use super::{Age, Environment, Newest, Options, OwnerObject, Owners, SourceState};
-use crate::api::Source;
+use crate::api::{HelmRelease, Source};
 use crate::changeset::Owner;
 use crate::cluster::{Client, Error, Filter, Resource, Verification, store};
 use crate::manifest::{Digest, ObjectId};
 use crate::render::{self, BuildCache, Reader, World};
 use crate::source::once::{Once, Revision};
-use crate::source::{Artifact, SourceRef, Unavailable, announced, made_from};
+use crate::source::{Artifact, Inputs as _, SourceRef, Unavailable, announced, made_from};
 use crate::sync::record::{self, Stored};
 use crate::sync::{Cluster, Record};
 
@@ -270,6 +271,16 @@ impl Environment for Direct<'_> {
         .boxed()
     }
 
+    fn unapplied<'a>(&'a self, manifest: &'a Value) -> BoxFuture<'a, Option<Newest>> {
+        async move {
+            let (once, key) =
+                (self.once(Revision::Newest), SourceRef::of(&Source::decode(manifest).ok()?));
+            Newest::of_unapplied(manifest, once.source(&key).await.ok().flatten().as_deref(), once)
+                .await
+        }
+        .boxed()
+    }
+
     fn made_from<'a>(&'a self, source: &'a SourceRef) -> BoxFuture<'a, Vec<ObjectId>> {
         let find = async { made_from(source, &self.once(Revision::Newest)).await };
         remembered(&self.made_from, source, find).boxed()
@@ -277,7 +288,10 @@ impl Environment for Direct<'_> {
 
     fn renders<'a>(&'a self, peer: &'a OwnerObject) -> BoxFuture<'a, bool> {
         async move {
-            let Some(source) = peer.source() else { return false };
+            // A render of every chart would take a command minutes.
+            let Some(source) = peer.source().filter(|_| !peer.owner().is_helm_release()) else {
+                return false;
+            };
             if self.working_copy().is_none()
                 || self.copy_of(&source).await.is_some_and(|it| it.state == SourceState::Current)
             {
@@ -310,13 +324,24 @@ impl Environment for Direct<'_> {
             let objects = self
                 .list(Filter::default(), |it| async move { store::list(client, &it).await })
                 .await?;
+            let releases = match client.serves(&Resource::of::<HelmRelease>()).await? {
+                true => {
+                    self.list(Filter::default(), |it| async move { store::list(client, &it).await })
+                        .await?
+                }
+                false => Vec::new(),
+            };
             let sets = self
                 .list(Filter::default(), |it| async move { store::list(client, &it).await })
                 .await?;
             let secrets = |it| async move { client.list(&Resource::SECRET, &it).await };
             let secrets = self.list(Filter::labelled(record::LABEL), secrets).await?;
             Ok(Owners {
-                objects: objects.into_iter().map(OwnerObject::Kustomization).collect(),
+                objects: objects
+                    .into_iter()
+                    .map(OwnerObject::Kustomization)
+                    .chain(releases.into_iter().map(OwnerObject::HelmRelease))
+                    .collect(),
                 sets,
                 records: secrets
                     .iter()

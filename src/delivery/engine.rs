@@ -37,6 +37,7 @@ pub fn engine<'a>(
             asked_at: delivery.requested,
             health: &delivery.health.rules,
             has_history: status.is_none_or(|it| it.applied_revision.is_some()),
+            occasion: None,
         },
         store,
         peers,

@@ -9,13 +9,15 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 
 use super::OwnerObject;
-use crate::api::{KustomizationSet, Object, SyncPolicy};
+use crate::api::{KustomizationSet, Object, Source, SyncPolicy};
 use crate::changeset::Owner;
 use crate::cluster::Error;
 use crate::manifest::ObjectId;
 use crate::render::{BuildCache, Logins, Reader};
-use crate::source::{Artifact, SourceRef, Unavailable};
+use crate::source::once::Once;
+use crate::source::{self, Artifact, Inputs as _, SourceRef, Unavailable};
 use crate::sync::{Cluster, Record};
+use serde_json::Value;
 
 /// Starts another run of an owner. It does not block.
 pub type Waker = Arc<dyn Fn() + Send + Sync>;
@@ -36,6 +38,9 @@ pub trait Environment: Logins {
     ) -> BoxFuture<'a, Result<Arc<Artifact>, Unavailable>>;
     /// The same, after making sure that there is no newer one.
     fn newest<'a>(&'a self, source: &'a SourceRef, age: Age) -> BoxFuture<'a, Newest>;
+    /// The same for a HelmChart that the cluster does not have as in `manifest`. `None` if it does.
+    fn unapplied<'a>(&'a self, manifest: &'a Value) -> BoxFuture<'a, Option<Newest>>;
+
     /// The generators and other sources whose specs say what the source holds.
     fn made_from<'a>(&'a self, source: &'a SourceRef) -> BoxFuture<'a, Vec<ObjectId>>;
     /// A revision that the source has moved on from, if it can be had.
@@ -131,6 +136,29 @@ pub enum SourceState {
     Awaited,
     /// Since then, it may have a newer revision.
     Failing(DateTime<Utc>),
+}
+
+impl Newest {
+    /// Fetches a HelmChart ahead of its being applied, unless `live` is just that.
+    pub async fn of_unapplied(
+        manifest: &Value,
+        live: Option<&Source>,
+        once: Once<'_>,
+    ) -> Option<Self> {
+        let wanted = Source::decode(manifest).ok()?;
+        if live.is_some_and(|live| live.is_chart_like(&wanted)) {
+            return None;
+        }
+        let artifact = once.fetch_manifest(manifest).await.and_then(|it| it.artifact()).ok();
+        let mut state = SourceState::Current;
+        for upstream in source::upstream(&wanted, None).iter().filter(|_| artifact.is_none()) {
+            state = match once.source(upstream).await {
+                Ok(None) => SourceState::Stopped,
+                _ => SourceState::Failing(Utc::now()),
+            };
+        }
+        Some(Self { artifact, state, answered: None })
+    }
 }
 
 impl SourceState {

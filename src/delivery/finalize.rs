@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::reason::UNMANAGED;
 use super::run::{Prepared, Run};
 use super::{Delivered, Environment, Mode, OwnerObject, Problem, Session, connect};
 use crate::api::kustomization::DeletionPolicy;
@@ -17,12 +16,12 @@ use crate::sync::{self, Connection, Record, Report, State};
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(5);
 
 impl Run<'_> {
-    /// A problem with the reason [`UNMANAGED`] says why nothing is meant to be deleted.
+    /// [`Problem::unmanaged`] says why nothing is meant to be deleted.
     pub(super) async fn finalize(self, session: &mut Session) -> Result<Delivered, Problem> {
         let Self { env, delivery, .. } = self;
         let state = self.store.load().await?;
         if let Some(why) = self.why_nothing_goes(&state) {
-            return Err(Problem { reason: UNMANAGED, ..Problem::invalid(why.into()) });
+            return Err(Problem::unmanaged(why.into()));
         }
         let connection = connect(env, &delivery.owner, &delivery.cluster).await?;
         self.ensure_reachable(&connection, &state).await?;
@@ -40,18 +39,9 @@ impl Run<'_> {
         }
         let mut policy = Policy { prune: true, ..self.policy() };
         policy.awaits_termination |= delivery.deletion_policy == DeletionPolicy::WaitForTermination;
-        let prepared = Prepared { connection, artifact, build, policy };
+        let prepared = Prepared { connection, artifact, build, policy, release: None };
         let (report, diff) = self.sync(&prepared, state, session, Mode::Finalize).await;
-        let Prepared { connection, build, .. } = prepared;
-        Ok(Delivered {
-            report,
-            connection,
-            build,
-            health: None,
-            causes: Default::default(),
-            diff,
-            took: self.began.elapsed(),
-        })
+        Ok(Delivered { diff, ..self.delivered(prepared, report) })
     }
 
     pub(super) fn finalize_trigger(self) -> Trigger {
@@ -75,7 +65,11 @@ impl Run<'_> {
     }
 
     /// Fails where the objects can no longer be reached with the identity that applied them.
-    async fn ensure_reachable(self, connection: &Connection, state: &State) -> Result<(), Problem> {
+    pub(super) async fn ensure_reachable(
+        self,
+        connection: &Connection,
+        state: &State,
+    ) -> Result<(), Problem> {
         if (connection.is_remote || state.record.target.is_some())
             && !self.describes(state, connection).await?
         {

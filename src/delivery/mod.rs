@@ -17,6 +17,7 @@ mod lockout;
 mod outcome;
 mod owner;
 mod peers;
+mod release;
 mod render;
 mod retarget;
 mod run;
@@ -35,7 +36,9 @@ pub use finalize::{is_unfinished, release_hook};
 pub use gate::Wait;
 pub use health::{Checked, Verdict};
 pub use outcome::{Delivered, Outcome, Problem, Retry, lines, reason};
-pub use owner::OwnerObject;
+
+pub use owner::{OwnerObject, OwnerStatus, StatusMut};
+pub use release::{ReleaseState, Told};
 pub use render::render;
 pub use run::{Mode, run};
 pub use session::Session;

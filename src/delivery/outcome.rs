@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use reason::*;
 
-use super::{Checked, Explanation, Verdict, Wait};
+use super::{Checked, Explanation, ReleaseState, Verdict, Wait};
 use crate::changeset::Build;
 use crate::changeset::hooks::Event;
 use crate::cluster::Error;
@@ -25,7 +25,9 @@ pub mod reason {
     pub const PROGRESSING: &str = crate::api::Conditions::PROGRESSING;
     pub const UNHEALTHY: &str = "HealthCheckFailed";
     pub const ARTIFACT_FAILED: &str = "ArtifactFailed";
+    pub const SOURCE_NOT_READY: &str = "SourceNotReady";
     pub const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
+    pub const RETRIES_EXCEEDED: &str = "RetriesExceeded";
     pub const WINDOW_CLOSED: &str = "WindowClosed";
     pub const OWNED_ELSEWHERE: &str = "OwnedElsewhere";
     /// Objects are no longer managed, and stay in place.
@@ -41,6 +43,8 @@ pub struct Outcome {
     pub result: Result<Delivered, Problem>,
     /// A newer revision, which a window holds back.
     pub wait: Option<Wait>,
+    /// Of a HelmRelease whose run got as far as its records.
+    pub release: Option<ReleaseState>,
 }
 
 /// A run that got as far as the cluster.
@@ -86,6 +90,9 @@ pub enum Retry {
     WhenDue,
     /// Only a change of the owner can help.
     Never,
+    After(Duration),
+    /// A release has no retry left. What it has applied is still looked after.
+    Exceeded,
     /// There is nothing to report unless it is still so after this long.
     Quietly(Duration),
 }
@@ -123,7 +130,16 @@ impl Problem {
         Self { reason: WINDOW_CLOSED, ..Self::failed(message) }
     }
 
-    pub(super) fn quiet(again: Duration, message: String) -> Self {
+    pub fn progressing(message: String) -> Self {
+        Self { reason: PROGRESSING, message, retry: Retry::WhenDue }
+    }
+
+    /// Says why a deleted owner deletes nothing, where that is as it should be.
+    pub fn unmanaged(message: String) -> Self {
+        Self { reason: UNMANAGED, ..Self::invalid(message) }
+    }
+
+    pub fn quiet(again: Duration, message: String) -> Self {
         Self { retry: Retry::Quietly(again), ..Self::failed(message) }
     }
 
@@ -154,11 +170,7 @@ impl Problem {
         all.sort();
         all.extend(owned);
         if let Some(waiting) = report.waiting.as_ref().filter(|_| all.is_empty()) {
-            return Some(Self {
-                reason: PROGRESSING,
-                message: waiting.to_string(),
-                retry: Retry::WhenDue,
-            });
+            return Some(Self::progressing(waiting.to_string()));
         }
         let reason = match report.failures.first().map(|failure| failure.phase) {
             Some(Phase::Prune) => "PruneFailed",
@@ -191,6 +203,9 @@ impl From<render::Error> for Problem {
         match error {
             render::Error::Unread(subject, error) => Self::from(error).about(subject),
             render::Error::Unusable(message) => Self::build(message),
+            render::Error::Values(message) => {
+                Self { reason: "ValuesError", ..Self::failed(message) }
+            }
         }
     }
 }
@@ -215,7 +230,16 @@ impl std::error::Error for Problem {}
 
 impl From<Problem> for Outcome {
     fn from(problem: Problem) -> Self {
-        Self { artifact: None, result: Err(problem), wait: None }
+        Self { artifact: None, result: Err(problem), wait: None, release: None }
+    }
+}
+
+impl Delivered {
+    pub fn problem(&self) -> Option<Problem> {
+        let explained = |it: Problem| Problem { message: it.message + &self.causes.suffix, ..it };
+        Problem::of(&self.report)
+            .map(explained)
+            .or_else(|| Problem::of_health(self.health.as_ref()?))
     }
 }
 
@@ -233,20 +257,16 @@ impl Outcome {
     }
 
     pub fn problem(&self) -> Option<Problem> {
-        match &self.result {
-            Ok(delivered) => {
-                let explained =
-                    |it: Problem| Problem { message: it.message + &delivered.causes.suffix, ..it };
-                Problem::of(&delivered.report)
-                    .map(explained)
-                    .or_else(|| Problem::of_health(self.health()?))
-            }
-            Err(problem) => Some(problem.clone()),
+        match (&self.release, &self.result) {
+            (Some(release), _) => release.problem.clone(),
+            (None, Ok(delivered)) => delivered.problem(),
+            (None, Err(problem)) => Some(problem.clone()),
         }
     }
 
     pub fn revision(&self) -> Option<String> {
-        self.artifact.as_ref().map(|artifact| artifact.revision.clone())
+        let of_release = self.release.as_ref().map(|it| it.wanted.chart_version.clone());
+        of_release.or_else(|| self.artifact.as_ref().map(|artifact| artifact.revision.clone()))
     }
 }
 

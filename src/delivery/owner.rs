@@ -1,17 +1,19 @@
 //! The custom resources that own objects, as the delivery path sees any of them.
 //! A new kind is a variant here, and a way from its spec to a [`super::Delivery`].
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
-use super::reason::{SUCCEEDED, UNHEALTHY};
+use super::reason::{FAILED, SUCCEEDED, UNHEALTHY};
 use super::spec::{ClusterRef, source_of};
 use super::{Delivery, Options, Problem};
-use crate::api::kustomization::{Dependency, Snapshot};
-use crate::api::{ConditionStatus, Conditions, Kind, Kustomization, Object};
+use crate::api::kustomization::{self, Dependency, KubeConfig, Snapshot};
+use crate::api::{ConditionStatus, Conditions, HelmRelease, Kustomization, Object, helm_release};
 use crate::changeset::{Inventory, Owner, OwnerKind, Pause};
+use crate::cluster::events::Involved;
 use crate::cluster::{Client, Error, Resource};
 use crate::manifest::{Digest, Meta, NamespacedName};
 use crate::source::SourceRef;
@@ -19,6 +21,17 @@ use crate::source::SourceRef;
 #[derive(Clone)]
 pub enum OwnerObject {
     Kustomization(Arc<Object<Kustomization>>),
+    HelmRelease(Arc<Object<HelmRelease>>),
+}
+
+/// For what reads the same for every kind.
+macro_rules! either {
+    ($owner:expr, $object:ident => $result:expr) => {
+        match $owner {
+            OwnerObject::Kustomization($object) => $result,
+            OwnerObject::HelmRelease($object) => $result,
+        }
+    };
 }
 
 /// What the status of every kind of owner says.
@@ -31,7 +44,13 @@ pub struct OwnerStatus<'a> {
     /// `flux reconcile` has asked for a run that has yet to end.
     pub is_requested: bool,
     /// The latest builds and their outcomes, newest first.
-    pub history: &'a [Snapshot],
+    pub history: Cow<'a, [Snapshot]>,
+}
+
+/// The status of an owner, to be changed.
+pub enum StatusMut<'a> {
+    Kustomization(&'a mut kustomization::Status),
+    HelmRelease(&'a mut helm_release::Status),
 }
 
 impl From<Arc<Object<Kustomization>>> for OwnerObject {
@@ -40,37 +59,48 @@ impl From<Arc<Object<Kustomization>>> for OwnerObject {
     }
 }
 
+impl From<Arc<Object<HelmRelease>>> for OwnerObject {
+    fn from(object: Arc<Object<HelmRelease>>) -> Self {
+        Self::HelmRelease(object)
+    }
+}
+
 impl OwnerObject {
     /// `None` for a manifest of any other kind.
     pub fn decode(manifest: &Value) -> Option<Self> {
-        let object = Object::<Kustomization>::decode(manifest).ok()?;
-        (manifest["kind"] == Kustomization::KIND).then(|| Arc::new(object).into())
+        let kind = OwnerKind::ALL.into_iter().find(|kind| manifest["kind"] == kind.name())?;
+        Self::decode_as(kind, manifest).ok()
+    }
+
+    pub fn decode_as(kind: OwnerKind, value: &Value) -> Result<Self, Error> {
+        Ok(match kind {
+            OwnerKind::Kustomization => Self::Kustomization(Arc::new(Object::decode(value)?)),
+            OwnerKind::HelmRelease => Self::HelmRelease(Arc::new(Object::decode(value)?)),
+        })
     }
 
     pub async fn read(client: &Client, owner: &Owner) -> Result<Option<Self>, Error> {
-        let resource = match owner.kind {
-            OwnerKind::Kustomization => Resource::of::<Kustomization>(),
-            OwnerKind::HelmRelease => return Ok(None),
-        };
+        let resource = Resource::from(owner.kind);
         if !client.serves(&resource).await? {
             return Ok(None);
         }
         let found = client.get(&resource.named(&owner.key)).await?;
-        Ok(found
-            .as_ref()
-            .map(Object::<Kustomization>::decode)
-            .transpose()?
-            .map(|it| Arc::new(it).into()))
+        found.map(|it| Self::decode_as(owner.kind, &it)).transpose()
     }
 
     pub fn meta(&self) -> &Meta {
-        let Self::Kustomization(object) = self;
-        &object.meta
+        either!(self, object => &object.meta)
+    }
+
+    pub fn kind(&self) -> OwnerKind {
+        match self {
+            Self::Kustomization(_) => OwnerKind::Kustomization,
+            Self::HelmRelease(_) => OwnerKind::HelmRelease,
+        }
     }
 
     pub fn owner(&self) -> Owner {
-        let Self::Kustomization(object) = self;
-        Owner::kustomization(object.meta.key())
+        Owner { kind: self.kind(), key: self.meta().key() }
     }
 
     /// Whether the cluster has it, and not only some build.
@@ -79,47 +109,86 @@ impl OwnerObject {
     }
 
     pub fn pause(&self, now: DateTime<Utc>) -> Option<Pause> {
-        let Self::Kustomization(object) = self;
-        object.pause(now)
+        either!(self, object => object.pause(now))
+    }
+
+    pub fn requested_at(&self) -> Option<String> {
+        either!(self, object => object.requested_at())
+    }
+
+    pub fn settling_its_pause(&self) -> Option<Value> {
+        either!(self, object => object.settling_its_pause())
+    }
+
+    pub fn digest_bar_suspend(&self) -> String {
+        either!(self, object => object.digest_bar_suspend())
     }
 
     pub fn delivery(&self, options: &Options) -> Result<Delivery, Problem> {
-        let Self::Kustomization(object) = self;
-        let spec = object.spec.as_ref().map_err(|why| Problem::invalid(why.clone()))?;
-        Delivery::of_kustomization(object.meta.key(), spec, Some(self.clone()), options)
+        match self {
+            Self::Kustomization(object) => {
+                let spec = object.spec.as_ref().map_err(|why| Problem::invalid(why.clone()))?;
+                Delivery::of_kustomization(object.meta.key(), spec, Some(self.clone()), options)
+            }
+            Self::HelmRelease(object) => Delivery::of_helm_release(object, options),
+        }
     }
 
     pub fn source(&self) -> Option<SourceRef> {
-        let Self::Kustomization(object) = self;
-        Some(source_of(object.spec.as_ref().ok()?, &object.meta.namespace))
+        match self {
+            Self::Kustomization(object) => {
+                Some(source_of(object.spec.as_ref().ok()?, &object.meta.namespace))
+            }
+            Self::HelmRelease(object) => {
+                let (kind, name) = object.spec.as_ref().ok()?.source(&object.meta.key())?;
+                Some(SourceRef { kind, name })
+            }
+        }
+    }
+
+    /// The manifest of its source, where that is made from its own spec.
+    pub fn helm_chart(&self) -> Option<Value> {
+        let Self::HelmRelease(object) = self else { return None };
+        object.spec.as_ref().ok()?.helm_chart(&object.meta)
+    }
+
+    /// Its `kubeConfig` and its `serviceAccountName`.
+    fn identity(&self) -> Option<(Option<&KubeConfig>, Option<&String>)> {
+        either!(self, object => {
+            let spec = object.spec.as_ref().ok()?;
+            Some((spec.kube_config.as_ref(), spec.service_account_name.as_ref()))
+        })
     }
 
     /// It is known even where the rest of the spec is refused.
     pub fn cluster(&self, options: &Options) -> Option<Result<ClusterRef, Problem>> {
-        let Self::Kustomization(object) = self;
-        Some(ClusterRef::of(object.spec.as_ref().ok()?, &object.meta.key(), options))
+        let (kubeconfig, account) = self.identity()?;
+        Some(ClusterRef::of(kubeconfig, account, &self.owner(), options))
     }
 
     /// The folder of its source that it builds.
     pub fn path(&self) -> &str {
-        let Self::Kustomization(object) = self;
+        let Self::Kustomization(object) = self else { return "" };
         object.spec.as_ref().ok().and_then(|spec| spec.path.as_deref()).unwrap_or_default()
     }
 
     pub fn is_remote(&self) -> bool {
-        let Self::Kustomization(object) = self;
-        object.spec.as_ref().is_ok_and(|spec| spec.kube_config.is_some())
+        self.identity().is_some_and(|(kubeconfig, _)| kubeconfig.is_some())
     }
 
     pub fn prunes(&self) -> bool {
-        let Self::Kustomization(object) = self;
-        object.spec.as_ref().is_ok_and(|spec| spec.prune)
+        match self {
+            Self::Kustomization(object) => object.spec.as_ref().is_ok_and(|spec| spec.prune),
+            Self::HelmRelease(object) => object.spec.is_ok(),
+        }
     }
 
     pub fn depends_on(&self) -> Vec<Owner> {
-        let Self::Kustomization(object) = self;
-        let all = object.spec.iter().flat_map(|spec| &spec.depends_on);
-        all.map(|dependency| dependency_of(dependency, &self.owner())).collect()
+        let all = either!(self, object => object.spec.as_ref().map(|spec| &spec.depends_on));
+        all.into_iter()
+            .flatten()
+            .map(|dependency| dependency_of(dependency, &self.owner()))
+            .collect()
     }
 
     /// The dependency that its status says it waits for.
@@ -131,30 +200,75 @@ impl OwnerObject {
 
     /// Whether the two specs put the same objects into the same cluster.
     pub fn renders_like(&self, other: &Self) -> bool {
-        let (Self::Kustomization(a), Self::Kustomization(b)) = (self, other);
-        let (Ok(a), Ok(b)) = (&a.spec, &b.spec) else { return false };
-        self.source() == other.source()
-            && (&a.path, &a.build, &a.post_build, &a.decryption)
-                == (&b.path, &b.build, &b.post_build, &b.decryption)
-            && (&a.kube_config, &a.service_account_name)
-                == (&b.kube_config, &b.service_account_name)
+        let is_alike = match (self, other) {
+            (Self::Kustomization(a), Self::Kustomization(b)) => {
+                let (Ok(a), Ok(b)) = (&a.spec, &b.spec) else { return false };
+                (&a.path, &a.build, &a.post_build, &a.decryption)
+                    == (&b.path, &b.build, &b.post_build, &b.decryption)
+            }
+            (Self::HelmRelease(a), Self::HelmRelease(b)) => {
+                let (Ok(a), Ok(b)) = (&a.spec, &b.spec) else { return false };
+                self.helm_chart() == other.helm_chart()
+                    && (&a.values, &a.values_from, &a.post_renderers)
+                        == (&b.values, &b.values_from, &b.post_renderers)
+                    && (&a.release_name, &a.target_namespace)
+                        == (&b.release_name, &b.target_namespace)
+            }
+            _ => false,
+        };
+        is_alike && (self.source(), self.identity()) == (other.source(), other.identity())
+    }
+
+    /// As its status lists it.
+    pub fn listed(&self) -> Option<&kustomization::Inventory> {
+        either!(self, object => object.status.inventory.as_ref())
     }
 
     pub fn inventory(&self) -> Result<Inventory, String> {
-        let Self::Kustomization(object) = self;
-        object.status.parse_inventory()
+        kustomization::Inventory::parse(self.listed())
     }
 
     pub fn status(&self) -> OwnerStatus<'_> {
-        let Self::Kustomization(object) = self;
-        let (status, request) = (&object.status, object.requested_at());
-        OwnerStatus {
-            conditions: &status.conditions,
-            applied_revision: status.last_applied_revision.as_deref(),
-            attempted_revision: status.last_attempted_revision.as_deref(),
-            is_observed: status.observed_generation == object.meta.generation,
-            is_requested: request.is_some() && request != status.last_handled_reconcile_at,
-            history: status.history.as_deref().unwrap_or_default(),
+        let (applied_revision, history) = match self {
+            Self::Kustomization(object) => {
+                let status = &object.status;
+                (
+                    status.last_applied_revision.as_deref(),
+                    status.history.as_deref().unwrap_or_default().into(),
+                )
+            }
+            Self::HelmRelease(object) => {
+                let mut history = object.status.history.iter().flatten();
+                let latest = Vec::from_iter(history.clone().next().map(as_build));
+                (
+                    history.find(|it| it.status == "deployed").map(|it| &*it.chart_version),
+                    latest.into(),
+                )
+            }
+        };
+        let request = self.requested_at();
+        either!(self, object => OwnerStatus {
+            conditions: &object.status.conditions,
+            applied_revision,
+            attempted_revision: object.status.last_attempted_revision.as_deref(),
+            is_observed: object.status.observed_generation == object.meta.generation,
+            is_requested: request.is_some() && request != object.status.last_handled_reconcile_at,
+            history,
+        })
+    }
+
+    /// With no spec, to be compared with what it was.
+    pub fn with_status(&self, status: &StatusMut) -> Self {
+        let (meta, spec) = (self.meta().clone(), String::new());
+        match status {
+            StatusMut::Kustomization(it) => Self::Kustomization(Arc::new(Object {
+                meta,
+                spec: Err(spec),
+                status: (*it).clone(),
+            })),
+            StatusMut::HelmRelease(it) => {
+                Self::HelmRelease(Arc::new(Object { meta, spec: Err(spec), status: (*it).clone() }))
+            }
         }
     }
 
@@ -165,11 +279,12 @@ impl OwnerObject {
 
     /// The object as Flux shows it to an expression.
     pub fn as_variable(&self) -> Value {
-        let Self::Kustomization(object) = self;
-        let Object { meta, spec, status } = &**object;
+        let (meta, resource) = (self.meta(), Resource::from(self.kind()));
+        let (spec, status) =
+            either!(self, object => (json!(object.spec.as_ref().ok()), json!(object.status)));
         json!({
-            "apiVersion": Kustomization::api_version(),
-            "kind": Kustomization::KIND,
+            "apiVersion": resource.api_version(),
+            "kind": resource.kind,
             "metadata": {
                 "name": meta.name, "namespace": meta.namespace, "uid": meta.uid,
                 "generation": meta.generation, "resourceVersion": meta.resource_version,
@@ -177,9 +292,72 @@ impl OwnerObject {
                 "creationTimestamp": meta.creation_timestamp,
                 "deletionTimestamp": meta.deletion_timestamp,
             },
-            "spec": spec.as_ref().ok(),
+            "spec": spec,
             "status": status,
         })
+    }
+}
+
+impl Involved for OwnerObject {
+    fn parts(&self) -> (&Meta, Resource) {
+        (self.meta(), self.kind().into())
+    }
+}
+
+/// A revision of a release, as an entry in the history of a Kustomization.
+fn as_build(revision: &helm_release::Snapshot) -> Snapshot {
+    Snapshot {
+        digest: revision.digest.clone(),
+        first_reconciled: revision.last_deployed,
+        last_reconciled: revision.last_deployed,
+        last_reconciled_duration: String::new(),
+        last_reconciled_status: if revision.status == "deployed" { SUCCEEDED } else { FAILED }
+            .into(),
+        total_reconciliations: 1,
+        metadata: None,
+    }
+}
+
+impl StatusMut<'_> {
+    pub fn conditions(&mut self) -> &mut Conditions {
+        match self {
+            Self::Kustomization(status) => &mut status.conditions,
+            Self::HelmRelease(status) => &mut status.conditions,
+        }
+    }
+
+    pub fn listed(&mut self) -> &mut Option<kustomization::Inventory> {
+        match self {
+            Self::Kustomization(status) => &mut status.inventory,
+            Self::HelmRelease(status) => &mut status.inventory,
+        }
+    }
+
+    /// Tells whether that changed anything.
+    pub fn set_inventory(&mut self, inventory: &Inventory) -> bool {
+        kustomization::Inventory::set(self.listed(), inventory)
+    }
+
+    /// Says that the spec and the latest `flux reconcile` were seen.
+    pub fn acknowledge(&mut self, object: &OwnerObject) {
+        let (generation, handled) = match self {
+            Self::Kustomization(it) => {
+                (&mut it.observed_generation, &mut it.last_handled_reconcile_at)
+            }
+            Self::HelmRelease(it) => {
+                (&mut it.observed_generation, &mut it.last_handled_reconcile_at)
+            }
+        };
+        (*generation, *handled) =
+            (object.meta().generation, object.requested_at().or(handled.take()));
+    }
+
+    /// For an owner that has moved to another cluster.
+    pub fn forget_history(&mut self) {
+        match self {
+            Self::Kustomization(it) => (it.history, it.last_applied_revision) = (None, None),
+            Self::HelmRelease(it) => it.history = None,
+        }
     }
 }
 

@@ -3,9 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Actor, Delivery, Environment, Options, Problem};
+use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt};
+
+use super::{Actor, Delivery, Environment, Options, Problem, connect};
 use crate::changeset::Build;
-use crate::render::{Context, Freshness, Reader, Rendering, Variables};
+use crate::cluster::Client;
+use crate::render::{Context, Error, Freshness, Reader, Rendering, Target, Variables};
 use crate::source::Artifact;
 
 /// A command's build may fetch and render for this long, however short its timeout.
@@ -32,25 +36,38 @@ pub async fn rendering(
         Actor::Controller => Freshness::Within(delivery.interval / 2),
     };
     let reader = env.reader(&delivery.owner, None);
-    let context = Context { freshness, ..render_context(env, delivery, &*reader) };
-    Ok(delivery.renderer.render(&artifact.tree, context).await?)
+    let target = TargetOf(env, delivery);
+    let context = Context { freshness, ..target.context(&*reader) };
+    Ok(delivery.renderer.render(artifact, context).await?)
 }
 
-pub fn render_context<'a>(
-    env: &'a dyn Environment,
-    delivery: &Delivery,
-    reader: &'a dyn Reader,
-) -> Context<'a> {
-    let Options { actor, strict_substitutions, .. } = env.options();
-    Context {
-        cache: env.builds(),
-        reader,
-        logins: env,
-        variables: if *strict_substitutions { Variables::Strict } else { Variables::Lenient },
-        freshness: Freshness::Any,
-        timeout: match actor {
-            Actor::Controller => delivery.timeout,
-            Actor::Command => delivery.timeout.max(COMMAND_BUILD_TIMEOUT),
-        },
+/// The cluster of a delivery, which is reached only if its renderer asks.
+pub struct TargetOf<'a>(pub &'a dyn Environment, pub &'a Delivery);
+
+impl TargetOf<'_> {
+    pub fn context<'a>(&'a self, reader: &'a dyn Reader) -> Context<'a> {
+        let Self(env, delivery) = *self;
+        let Options { actor, strict_substitutions, .. } = env.options();
+        Context {
+            cache: env.builds(),
+            reader,
+            logins: env,
+            target: self,
+            variables: if *strict_substitutions { Variables::Strict } else { Variables::Lenient },
+            freshness: Freshness::Any,
+            timeout: match actor {
+                Actor::Controller => delivery.timeout,
+                Actor::Command => delivery.timeout.max(COMMAND_BUILD_TIMEOUT),
+            },
+        }
+    }
+}
+
+impl Target for TargetOf<'_> {
+    fn client(&self) -> BoxFuture<'_, Result<Client, Error>> {
+        let Self(env, Delivery { owner, cluster, .. }) = *self;
+        let connected =
+            connect(env, owner, cluster).map_err(|problem| Error::Unusable(problem.message));
+        connected.map_ok(|connection| connection.client).boxed()
     }
 }

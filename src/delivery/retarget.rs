@@ -6,14 +6,14 @@ use crate::sync::{Connection, State};
 
 impl Run<'_> {
     /// Makes `state` describe the cluster of `connection`. What the controller has applied to
-    /// another one is no longer managed: it returns how many objects that leaves behind.
+    /// another one is no longer managed: it returns a warning of what that leaves behind.
     pub(super) async fn retarget(
         self,
         state: &mut State,
         connection: &Connection,
-    ) -> Result<usize, Error> {
+    ) -> Result<Option<String>, Error> {
         if !connection.is_remote && state.record.target.is_none() {
-            return Ok(0);
+            return Ok(None);
         }
         let mut left_behind = 0;
         match (self.describes(state, connection).await?, &state.record.target) {
@@ -22,9 +22,7 @@ impl Run<'_> {
                 left_behind = std::mem::take(state).inventory.0.len();
                 // No instant has the old inventory under the new cluster's name.
                 if left_behind > 0 {
-                    self.store
-                        .clear(|it| (it.history, it.last_applied_revision) = (None, None))
-                        .await?;
+                    self.store.clear(|status| status.forget_history()).await?;
                 }
             }
             (false, Some(other)) => {
@@ -42,7 +40,9 @@ impl Run<'_> {
         if self.is_controller() {
             self.store.write_ahead(state).await?;
         }
-        Ok(left_behind)
+        Ok((left_behind > 0).then(|| {
+            format!("the target cluster changed: {left_behind} objects stay behind in the old one")
+        }))
     }
 
     /// Whether the inventory of `state` is about the cluster of `connection`.

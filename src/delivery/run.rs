@@ -1,26 +1,28 @@
 //! The path itself.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use chrono::Utc;
+use futures::FutureExt;
 
 use super::engine::{Intent, engine};
-use super::health::Applied;
+use super::health::{Applied, Awaited};
 use super::outcome::Diff;
 use super::peers::Peers;
 use super::render::rendering;
 use super::{
-    Actor, Delivered, Delivery, Environment, Explanation, InventoryStore, Outcome, Problem,
-    Session, Verdict, connect, lockout,
+    Actor, Checked, Delivered, Delivery, Environment, Explanation, InventoryStore, Outcome,
+    Problem, Session, Verdict, connect, lockout,
 };
+use crate::changeset::hooks::Occasion;
 use crate::changeset::{Build, Hold, Policy};
 
 use crate::manifest::Redactor;
 use crate::render::Rendering;
 use crate::source::{Artifact, Unavailable};
 use crate::sync::record::NoteState;
-use crate::sync::{Connection, Engine, Memory, Preview, Report, State};
+use crate::sync::{Connection, Engine, IgnoredFields, Memory, Preview, Report, State};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -46,6 +48,16 @@ pub(super) struct Prepared {
     pub artifact: Option<Arc<Artifact>>,
     pub build: Arc<Build>,
     pub policy: Policy,
+    pub release: Option<ReleaseSync>,
+}
+
+/// What a release's records say of one sync, where a Kustomization's status would.
+pub(super) struct ReleaseSync {
+    pub occasion: Occasion,
+    /// All of the build was applied before, so whatever differs is drift.
+    pub was_applied: bool,
+    /// It is what the spec asks for now, and not a revision to fall back on.
+    pub is_wanted: bool,
 }
 
 pub async fn run(
@@ -57,12 +69,19 @@ pub async fn run(
 ) -> Outcome {
     let run = Run { env, delivery, store, began: Instant::now() };
     if mode == Mode::Finalize {
-        return Outcome { artifact: None, result: run.finalize(session).await, wait: None };
+        let result = match &delivery.release {
+            Some(release) => run.finalize_release(release, session).boxed().await,
+            None => run.finalize(session).await,
+        };
+        return Outcome { artifact: None, result, wait: None, release: None };
     }
     let artifact = match run.fetch(session).await {
         Ok(artifact) => artifact,
         Err(problem) => return problem.into(),
     };
+    if let Some(release) = &delivery.release {
+        return run.deliver_release(release, artifact, session, mode).boxed().await;
+    }
     let result = run.deliver(&artifact, session, mode).await;
     session.gate.outcome(Some(artifact), result)
 }
@@ -102,37 +121,61 @@ impl Run<'_> {
 
         let drift_policy = session.gate.begin_sync(&delivery.sync_policy);
         let policy = Policy { drift_policy, ..self.policy() };
-        let prepared = Prepared { connection, artifact: Some(artifact.clone()), build, policy };
+        let prepared =
+            Prepared { connection, artifact: Some(artifact.clone()), build, policy, release: None };
         let (mut report, diff) = self.sync(&prepared, state, session, mode).await;
-        if left_behind > 0 {
-            report.warnings.push(format!(
-                "the target cluster changed: {left_behind} objects stay behind in the old one"
-            ));
-        }
-        let Prepared { connection, build, .. } = prepared;
+        report.warnings.extend(left_behind);
         if report.is_complete() && report.holds().all(|hold| *hold == Hold::Terminating) {
-            session.settle(&artifact, Some(build.digest()), Utc::now());
+            session.settle(&artifact, Some(prepared.build.digest()), Utc::now());
         }
 
-        let (mut health, mut causes) = (None, Explanation::default());
-        if let Some(object) = &self.store.object().filter(|_| self.is_controller()) {
-            let (revision, connection) = (&artifact.revision, &connection);
-            let applied =
-                Applied { delivery, connection, build: &build, revision, report: &report, object };
-            health = session.checks.check(env, applied).await;
-            let (awaited, has_failed) = match &health {
-                Some(checked) => (checked.unhealthy.clone(), checked.verdict == Verdict::Failed),
-                None => (report.unhealthy(), report.waiting.is_none()),
-            };
-            let (client, redactor) = (&connection.client, build.redactor());
-            causes = session
-                .causes
-                .explain(client, build.digest(), &awaited, has_failed, redactor)
+        let (revision, timeout) = (&artifact.revision, delivery.timeout);
+        let wait = Some(Awaited { revision, timeout, has_jobs: true });
+        let (health, causes) = self.check_health(&prepared, &report, wait, session).await;
+        Ok(Delivered {
+            health,
+            causes,
+            diff: Diff { secrets, ..diff },
+            ..self.delivered(prepared, report)
+        })
+    }
+
+    pub(super) fn delivered(
+        self,
+        Prepared { connection, build, .. }: Prepared,
+        report: Report,
+    ) -> Delivered {
+        let (health, causes, diff) = Default::default();
+        Delivered { report, connection, build, health, causes, diff, took: self.began.elapsed() }
+    }
+
+    /// Without `wait`, it only explains a hook or a wave that is waited for.
+    pub(super) async fn check_health(
+        self,
+        Prepared { connection, build, .. }: &Prepared,
+        report: &Report,
+        wait: Option<Awaited<'_>>,
+        session: &mut Session,
+    ) -> (Option<Checked>, Explanation) {
+        let Some(object) = &self.store.object().filter(|_| self.is_controller()) else {
+            return Default::default();
+        };
+        let (delivery, mut health) = (self.delivery, None);
+        if let Some(wait) = wait {
+            health = session
+                .checks
+                .check(self.env, Applied { delivery, connection, build, wait, report, object })
                 .await;
-            health.iter_mut().for_each(|checked| checked.message += &causes.suffix);
         }
-        let (diff, took) = (Diff { secrets, ..diff }, self.began.elapsed());
-        Ok(Delivered { report, connection, build, health, causes, diff, took })
+        let (awaited, has_failed) = match &health {
+            Some(checked) => (checked.unhealthy.clone(), checked.verdict == Verdict::Failed),
+            None => (report.unhealthy(), report.waiting.is_none()),
+        };
+        let (client, redactor) = (&connection.client, build.redactor());
+        let causes =
+            session.causes.explain(client, build.digest(), &awaited, has_failed, redactor).await;
+        health.iter_mut().for_each(|checked| checked.message += &causes.suffix);
+        (health, causes)
     }
 
     pub(super) async fn render(
@@ -163,13 +206,25 @@ impl Run<'_> {
             namespace: OnceLock::new(),
         };
         let object = self.store.object().filter(|_| self.is_controller());
-        let engine = Engine {
+        let mut engine = Engine {
             build_was_applied: object.is_some_and(|it| it.status().was_applied(build.digest())),
             ..engine(self.delivery, connection, policy.clone(), &intent, &peers)
         };
+        let none = IgnoredFields::default();
+        if let Some(ReleaseSync { occasion, was_applied, .. }) = &prepared.release {
+            (engine.hook_settings.occasion, engine.build_was_applied) =
+                (Some(occasion), *was_applied);
+            // As in Helm, a new revision sets every field.
+            engine.ignored = if *was_applied { engine.ignored } else { &none };
+            // A hook that fails has failed its revision, which only another can fix.
+            if mode != Mode::Finalize {
+                (engine.hook_settings.retry_after, engine.hook_settings.asked_at) =
+                    (Duration::MAX, None);
+            }
+        }
         let (mut report, diff) = match mode {
             Mode::Apply => {
-                let memory = session.memory(connection, &self.delivery.ignore);
+                let memory = session.use_connection(connection, &self.delivery.ignore);
                 if self.delivery.requested.is_some() {
                     memory.forget_contents();
                 }

@@ -8,6 +8,7 @@ use chrono::{DateTime, Utc};
 use super::Causes;
 use super::gate::Gate;
 use super::health::Checks;
+use super::release::ReleaseSession;
 use crate::api::kustomization::IgnoreRule;
 use crate::manifest::Digest;
 use crate::render::Slot;
@@ -23,6 +24,7 @@ pub struct Session {
     pub(super) baseline: Option<Baseline>,
     pub(super) checks: Checks,
     pub(super) causes: Causes,
+    pub(super) release: Box<ReleaseSession>,
     /// Since when its deletions have waited for those of a dependant.
     pub(super) awaits_dependant_since: Option<Instant>,
     /// The same for a change to an input that another is to apply.
@@ -68,11 +70,22 @@ impl Session {
         }
     }
 
+    /// For a build that is taken to be applied, whatever was written since.
+    pub(super) fn forget_writes(&mut self) {
+        self.memory = Memory::default();
+    }
+
+    pub(super) fn has_used(&self, connection: &Connection) -> bool {
+        self.connection.as_ref().is_some_and(|earlier| earlier.is_like(connection))
+    }
+
     /// What was applied elsewhere, or under other rules, says nothing about what to apply now.
-    pub(super) fn memory(&mut self, connection: &Connection, ignore: &[IgnoreRule]) -> &mut Memory {
-        if !self.connection.as_ref().is_some_and(|earlier| earlier.is_like(connection))
-            || self.ignore != ignore
-        {
+    pub(super) fn use_connection(
+        &mut self,
+        connection: &Connection,
+        ignore: &[IgnoreRule],
+    ) -> &mut Memory {
+        if !self.has_used(connection) || self.ignore != ignore {
             (self.memory, self.ignore) = (Memory::default(), ignore.to_vec());
         }
         self.connection = Some(connection.clone());

@@ -6,11 +6,14 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 
 use super::health::HealthSpec;
+use super::release::ReleaseSpec;
 use super::sync_policy::{self, INVALID_POLICY, Rules};
 use super::{Actor, Environment, Options, OwnerObject, Problem, Retry};
 use crate::api::Interval;
 use crate::api::SourceKind;
-use crate::api::kustomization::{DeletionPolicy, Dependency, IgnoreRule, SecretKeyRef, Spec};
+use crate::api::kustomization::{
+    DeletionPolicy, Dependency, IgnoreRule, KubeConfig, SecretKeyRef, Spec,
+};
 use crate::changeset::{DriftPolicy, Owner, Policy};
 use crate::manifest::NamespacedName;
 use crate::render::{Kustomize, Renderer};
@@ -27,6 +30,8 @@ pub struct Delivery {
     pub object: Option<OwnerObject>,
     pub source: SourceRef,
     pub renderer: Box<dyn Renderer>,
+    /// For a HelmRelease, whose records decide what is applied, and when.
+    pub release: Option<ReleaseSpec>,
     pub cluster: ClusterRef,
     pub prune: bool,
     pub force: bool,
@@ -62,34 +67,33 @@ impl Delivery {
     ) -> Result<Self, Problem> {
         let rules =
             crate::health::Rules::compile(&spec.health_check_exprs).map_err(Problem::expression)?;
-        if let Some(field) = unsupported(spec) {
-            return Err(Problem::invalid(format!("{field} is not supported")));
+        if spec.decryption.as_ref().is_some_and(|it| it.service_account_name.is_some()) {
+            return Err(Problem::invalid(
+                "spec.decryption.serviceAccountName, a cloud's key service, is not supported"
+                    .into(),
+            ));
         }
-        let or = |given: &Option<Interval>, field, default| {
-            let given = given.as_ref().map(|it| it.parse(field)).transpose();
-            Ok::<_, Problem>(
-                given.map_err(Problem::invalid)?.filter(|it| !it.is_zero()).unwrap_or(default),
-            )
-        };
         let interval = spec.interval.period("spec.interval").map_err(Problem::invalid)?;
         // With no periodic run, a failure must still be tried again, and a wait must still end.
-        let basis = or(&Some(spec.interval.clone()), "spec.interval", SHORTEST_DEFAULT_TIMEOUT)?;
+        let basis =
+            duration_or(&Some(spec.interval.clone()), "spec.interval", SHORTEST_DEFAULT_TIMEOUT)?;
         let default_timeout =
             basis.saturating_sub(SHORTEST_DEFAULT_TIMEOUT).max(SHORTEST_DEFAULT_TIMEOUT);
         let source = source_of(spec, &key.namespace);
-        if options.no_cross_namespace_refs && source.name.namespace != key.namespace {
-            return Err(Problem::denied(format!(
-                "spec.sourceRef: {} is in another namespace, which --no-cross-namespace-refs forbids",
-                source.name
-            )));
-        }
+        check_namespace("spec.sourceRef", &source.name, &key.namespace, options)?;
         if !SourceKind::OF_MANIFESTS.contains(&source.kind) {
             return Err(Problem::invalid(format!("spec.sourceRef: {source} has no manifests")));
         }
         let is_requested = object.as_ref().is_some_and(|it| it.status().is_requested);
         Ok(Self {
             renderer: Box::new(Kustomize::new(&key.namespace, &source, spec)),
-            cluster: ClusterRef::of(spec, &key, options)?,
+            release: None,
+            cluster: ClusterRef::of(
+                spec.kube_config.as_ref(),
+                spec.service_account_name.as_ref(),
+                &Owner::kustomization(key.clone()),
+                options,
+            )?,
             prune: spec.prune,
             force: spec.force,
             deletion_policy: spec.deletion_policy.unwrap_or(DeletionPolicy::MirrorPrune),
@@ -100,8 +104,8 @@ impl Delivery {
             sync_policy: Rules::default(),
             is_window_closed: false,
             interval,
-            retry_interval: or(&spec.retry_interval, "spec.retryInterval", basis)?,
-            timeout: or(&spec.timeout, "spec.timeout", default_timeout)?,
+            retry_interval: duration_or(&spec.retry_interval, "spec.retryInterval", basis)?,
+            timeout: duration_or(&spec.timeout, "spec.timeout", default_timeout)?,
             requested: (is_requested || options.actor == Actor::Command).then(Utc::now),
             owner: Owner::kustomization(key),
             object,
@@ -148,20 +152,33 @@ impl Delivery {
             timeout: self.timeout,
             awaits_termination: !self.depends_on.is_empty(),
             home_namespace: options.home_namespace.clone(),
+            release: None,
             now: Utc::now(),
         }
     }
 }
 
 impl ClusterRef {
-    pub fn of(spec: &Spec, key: &NamespacedName, options: &Options) -> Result<Self, Problem> {
+    pub fn of(
+        kubeconfig: Option<&KubeConfig>,
+        account: Option<&String>,
+        owner: &Owner,
+        options: &Options,
+    ) -> Result<Self, Problem> {
+        let key = &owner.key;
+        if kubeconfig.is_some_and(|it| it.config_map_ref.is_some()) {
+            return Err(Problem::invalid(
+                "spec.kubeConfig.configMapRef, a cloud's workload identity, is not supported"
+                    .into(),
+            ));
+        }
         let missing = || Problem::invalid("spec.kubeConfig needs a secretRef".into());
-        let kubeconfig =
-            spec.kube_config.as_ref().map(|it| it.secret_ref.clone().ok_or_else(missing));
+        let kubeconfig = kubeconfig.map(|it| it.secret_ref.clone().ok_or_else(missing));
         // The flag comes from this Kustomization, so it must not be able to lock that out.
-        let is_own = *key == NamespacedName::new(&options.home_namespace, crate::install::NAME);
+        let is_own = !owner.is_helm_release()
+            && *key == NamespacedName::new(&options.home_namespace, crate::install::NAME);
         let default = options.default_service_account.as_ref().filter(|_| !is_own);
-        let names = [spec.service_account_name.as_ref(), default];
+        let names = [account, default];
         let account = names.into_iter().flatten().find(|name| !name.is_empty());
         Ok(Self {
             kubeconfig: kubeconfig.transpose()?,
@@ -177,19 +194,27 @@ pub fn source_of(spec: &Spec, home: &str) -> SourceRef {
     SourceRef { kind: spec.source_ref.kind, name }
 }
 
-fn unsupported(spec: &Spec) -> Option<&'static str> {
-    [
-        (
-            "spec.kubeConfig.configMapRef, a cloud's workload identity,",
-            spec.kube_config.as_ref().is_some_and(|config| config.config_map_ref.is_some()),
-        ),
-        (
-            "spec.decryption.serviceAccountName, a cloud's key service,",
-            spec.decryption
-                .as_ref()
-                .is_some_and(|decryption| decryption.service_account_name.is_some()),
-        ),
-    ]
-    .into_iter()
-    .find_map(|(field, used)| used.then_some(field))
+/// `default` stands for a duration that is not given, or is zero.
+pub(super) fn duration_or(
+    given: &Option<Interval>,
+    field: &str,
+    default: Duration,
+) -> Result<Duration, Problem> {
+    let given = given.as_ref().map(|it| it.parse(field)).transpose();
+    Ok(given.map_err(Problem::invalid)?.filter(|it| !it.is_zero()).unwrap_or(default))
+}
+
+/// Fails for a source that `--no-cross-namespace-refs` forbids.
+pub(super) fn check_namespace(
+    field: &str,
+    source: &NamespacedName,
+    home: &str,
+    options: &Options,
+) -> Result<(), Problem> {
+    if options.no_cross_namespace_refs && source.namespace != home {
+        return Err(Problem::denied(format!(
+            "{field}: {source} is in another namespace, which --no-cross-namespace-refs forbids"
+        )));
+    }
+    Ok(())
 }

@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use chrono::Utc;
 use parking_lot::Mutex;
 
-use super::{Caches, OwnerObject};
-use crate::api::kustomization::Status;
+use super::{Caches, OwnerObject, StatusMut};
+use crate::api::kustomization;
 use crate::changeset::{APPROVE_PRUNE, Inventory, Owner};
 use crate::cluster::{Client, Error, retrying, store};
 use crate::sync::record::{self, Stored};
@@ -158,7 +158,7 @@ impl<'a> InventoryStore<'a> {
             if status.set_inventory(&state.inventory)
                 && matches!(self.writer, Writer::Controller(_))
             {
-                status.conditions.set_progressing("Reconciliation in progress", generation);
+                status.conditions().set_progressing("Reconciliation in progress", generation);
             }
         })
         .await
@@ -169,7 +169,7 @@ impl<'a> InventoryStore<'a> {
     pub async fn write(
         &self,
         state: &State,
-        conclude: impl FnOnce(&mut Status),
+        conclude: impl FnOnce(&mut StatusMut),
     ) -> Result<(), Error> {
         let noted = self.write_ahead(state).await;
         let written = self.write_status(|status| {
@@ -200,7 +200,7 @@ impl<'a> InventoryStore<'a> {
     }
 
     /// Drops the inventory, and then the record, so that no object outlasts what was remembered about it.
-    pub async fn clear(&self, conclude: impl FnOnce(&mut Status)) -> Result<(), Error> {
+    pub async fn clear(&self, conclude: impl FnOnce(&mut StatusMut)) -> Result<(), Error> {
         self.write_status(|status| {
             status.set_inventory(&Inventory::default());
             conclude(status);
@@ -209,31 +209,54 @@ impl<'a> InventoryStore<'a> {
         self.write_record(&Record::default()).await
     }
 
-    pub async fn write_status(&self, change: impl FnOnce(&mut Status)) -> Result<(), Error> {
-        let Some(OwnerObject::Kustomization(mut object)) = self.object() else { return Ok(()) };
-        let mut status = object.status.clone();
-        change(&mut status);
-        if let Writer::Apply = self.writer {
-            if status == object.status {
-                return Ok(());
+    pub async fn write_status(&self, change: impl FnOnce(&mut StatusMut)) -> Result<(), Error> {
+        let (client, caches) = (self.client, self.caches());
+        let written = match self.object() {
+            None => return Ok(()),
+            Some(OwnerObject::Kustomization(mut object)) => {
+                let mut status = object.status.clone();
+                change(&mut StatusMut::Kustomization(&mut status));
+                // The controller goes on acknowledging requests while the owner is paused.
+                if matches!(self.writer, Writer::Apply)
+                    && status != object.status
+                    && let Some(OwnerObject::Kustomization(current)) = self.current().await?
+                {
+                    status = kustomization::Status {
+                        inventory: status.inventory,
+                        ..current.status.clone()
+                    };
+                    object = current;
+                }
+                let written = store::write_status(
+                    client,
+                    caches.map(|it| &it.kustomizations),
+                    &object,
+                    &status,
+                )
+                .await;
+                written.map_err(|error| self.too_large(error, status.inventory))?.into()
             }
-            // The controller goes on acknowledging requests while the owner is paused.
-            if let Some(OwnerObject::Kustomization(current)) = self.current().await? {
-                status = Status { inventory: status.inventory, ..current.status.clone() };
-                object = current;
+            Some(OwnerObject::HelmRelease(object)) => {
+                let mut status = object.status.clone();
+                change(&mut StatusMut::HelmRelease(&mut status));
+                let written =
+                    store::write_status(client, caches.map(|it| &it.releases), &object, &status)
+                        .await;
+                written.map_err(|error| self.too_large(error, status.inventory))?.into()
             }
-        }
-        let cache = self.caches().map(|caches| &caches.kustomizations);
-        let written = store::write_status(self.client, cache, &object, &status).await;
-        let written = written.map_err(|error| match &status.inventory {
-            Some(inventory) if error.is_too_large() => Error::Invalid(format!(
-                "the inventory of {} objects is too large for the Kustomization's status: split the path among several ({error})",
-                inventory.entries.len()
-            )),
-            _ => error,
-        })?;
-        *self.object.lock() = Some(written.into());
+        };
+        *self.object.lock() = Some(written);
         Ok(())
+    }
+
+    fn too_large(&self, error: Error, inventory: Option<kustomization::Inventory>) -> Error {
+        let Some(inventory) = inventory.filter(|_| error.is_too_large()) else { return error };
+        let part = if self.owner.is_helm_release() { "chart" } else { "path" };
+        Error::Invalid(format!(
+            "the inventory of {} objects is too large for the {}'s status: split the {part} among several ({error})",
+            inventory.entries.len(),
+            self.owner.kind.name()
+        ))
     }
 
     pub async fn write_record(&self, record: &Record) -> Result<(), Error> {
@@ -274,22 +297,30 @@ impl<'a> InventoryStore<'a> {
 
     /// The owner as it is now, as long as this writer may still act for it.
     async fn current(&self) -> Result<Option<OwnerObject>, Error> {
-        let (Some(began_with), Some(OwnerObject::Kustomization(ours))) =
-            (&self.began_with, self.object())
-        else {
+        let (Some(began_with), Some(ours)) = (&self.began_with, self.object()) else {
             let appeared = OwnerObject::read(self.client, &self.owner).await?;
             return appeared.map_or(Ok(None), |_| Err(self.changed_meanwhile()));
         };
-        let cache = self.caches().map(|caches| &caches.kustomizations);
-        let current = store::reread(self.client, cache, &ours).await?.filter(|current| {
+        let (client, caches) = (self.client, self.caches());
+        let current: Option<OwnerObject> = match &ours {
+            OwnerObject::Kustomization(it) => {
+                store::reread(client, caches.map(|all| &all.kustomizations), it)
+                    .await?
+                    .map(Into::into)
+            }
+            OwnerObject::HelmRelease(it) => {
+                store::reread(client, caches.map(|all| &all.releases), it).await?.map(Into::into)
+            }
+        };
+        let current = current.filter(|current| {
             let is_paused = current.pause(Utc::now()).is_some();
-            current.status.inventory == ours.status.inventory
+            current.listed() == ours.listed()
                 && match self.writer {
                     Writer::Apply => is_paused,
-                    _ => !is_paused && current.meta.generation == began_with.meta().generation,
+                    _ => !is_paused && current.meta().generation == began_with.meta().generation,
                 }
         });
-        current.map(|it| Some(it.into())).ok_or_else(|| self.changed_meanwhile())
+        current.map(Some).ok_or_else(|| self.changed_meanwhile())
     }
 
     fn changed_meanwhile(&self) -> Error {

@@ -35,7 +35,7 @@ pub fn winner<'a>(policies: &'a [Policy], owner: &Meta) -> Option<&'a Policy> {
 pub struct Rules {
     /// The policy's name.
     pub name: String,
-    pub drift: OnDrift,
+    pub drift: Option<OnDrift>,
     pub resync: Option<ResyncSchedule>,
     pub windows: Vec<Window>,
     pub allow_empty: bool,
@@ -55,11 +55,11 @@ impl Rules {
         };
         Ok(Self {
             name: policy.meta.name.to_string(),
-            drift: match spec.drift {
+            drift: spec.drift.map(|drift| match drift {
                 Drift::Correct => OnDrift::Correct,
                 Drift::Report => OnDrift::Report,
                 Drift::Ignore => OnDrift::Ignore,
-            },
+            }),
             resync: Some(resync_schedule(&spec.resync_policy)?).filter(|_| spec.resync),
             windows: spec.windows.iter().enumerate().map(window).collect::<Result<_, _>>()?,
             allow_empty: spec.prune.allow_empty,

@@ -15,7 +15,7 @@ use super::values;
 pub const MOST_MIB_PACKED: u64 = 10;
 /// Helm's limit.
 pub const MOST_MIB_UNPACKED: u64 = 100;
-const METADATA: &str = "Chart.yaml";
+pub(super) const METADATA: &str = "Chart.yaml";
 
 pub struct Chart {
     pub name: String,
@@ -72,17 +72,8 @@ impl Chart {
     fn new(files: Files) -> Result<Self, Error> {
         let metadata = document(&files, METADATA)?;
         let metadata = metadata.ok_or_else(|| Error::Invalid(format!("it has no {METADATA}")))?;
-        let [name, version] = ["name", "version"].map(|key| metadata.text_of(key).to_owned());
-        if matches!(&*name, "" | "." | "..") || name.contains(|c: char| c == '/' || c.is_control())
-        {
-            return Err(Error::Invalid(format!("{METADATA}: {name:?} is no name for a chart")));
-        }
-        match chart_version_of(&version) {
-            Some(_) => Ok(Self { name, version, files }),
-            None => {
-                Err(Error::Invalid(format!("{METADATA}: the version {version:?} is not semantic")))
-            }
-        }
+        let (name, version) = identity(&metadata)?;
+        Ok(Self { name, version, files })
     }
 
     /// Those that its folder `charts` lacks, at the versions of its lock file if it has one.
@@ -136,22 +127,17 @@ impl Chart {
         self.files.insert(&place, Node::Folder(dependency.files));
     }
 
-    /// Every other value stays as it is written, such as an `appVersion` of `1.10`.
     pub fn set_version(
         &mut self,
         version: &str,
         store: &mut Store,
         deadline: &Deadline,
     ) -> Result<(), Error> {
-        let Some(mut metadata) =
-            document(&self.files, METADATA)?.filter(|_| version != self.version)
+        let Some(metadata) = document(&self.files, METADATA)?.filter(|_| version != self.version)
         else {
             return Ok(());
         };
-        if let Some(fields) = metadata.as_map_mut() {
-            fields.insert("version", yaml::Node::text_value(version));
-        }
-        let text = yaml::print_as_written(&metadata, "");
+        let text = with_version(metadata, version);
         self.files.insert(METADATA, store.write_file(text.as_bytes(), deadline)?);
         self.version = version.into();
         Ok(())
@@ -178,8 +164,31 @@ pub fn with_metadata(version: &str, metadata: &str) -> String {
     }
 }
 
+/// The name and the version in a `Chart.yaml`.
+pub(super) fn identity(metadata: &yaml::Node) -> Result<(String, String), Error> {
+    let [name, version] = ["name", "version"].map(|key| metadata.text_of(key).to_owned());
+    if matches!(&*name, "" | "." | "..") || name.contains(|c: char| c == '/' || c.is_control()) {
+        return Err(Error::Invalid(format!("{METADATA}: {name:?} is no name for a chart")));
+    }
+    match chart_version_of(&version) {
+        Some(_) => Ok((name, version)),
+        None => Err(Error::Invalid(format!("{METADATA}: the version {version:?} is not semantic"))),
+    }
+}
+
+/// Every other value stays as it is written, such as an `appVersion` of `1.10`.
+pub(super) fn with_version(mut metadata: yaml::Node, version: &str) -> String {
+    if let Some(fields) = metadata.as_map_mut() {
+        fields.insert("version", yaml::Node::text_value(version));
+    }
+    yaml::print_as_written(&metadata, "")
+}
+
 fn document(files: &Files, path: &str) -> Result<Option<yaml::Node>, Error> {
-    let Some(bytes) = files.load(path, values::MOST_MIB)? else { return Ok(None) };
-    let documents = yaml::decode(&bytes).and_then(|text| yaml::load(&text, Dialect::Patch));
+    files.load(path, values::MOST_MIB)?.map_or(Ok(None), |bytes| parse_document(path, &bytes))
+}
+
+pub(super) fn parse_document(path: &str, bytes: &[u8]) -> Result<Option<yaml::Node>, Error> {
+    let documents = yaml::decode(bytes).and_then(|text| yaml::load(&text, Dialect::Patch));
     Ok(documents.map_err(|error| Error::Invalid(format!("{path}: {error}")))?.into_iter().next())
 }

@@ -1,15 +1,14 @@
-//! Helm's records of a release: one Secret for each revision.
+//! Where Helm's records of a release are, and what a migration needs to know of them.
 
 use std::collections::BTreeSet;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cluster::secret::{self, secret_data};
+use super::record::unpack;
 use crate::cluster::{Address, Resource};
 use crate::manifest::yaml::{self, Dialect, Node};
-use crate::manifest::{Manifest, NamespacedName, ObjectId};
+use crate::manifest::{Digest, Manifest, NamespacedName, ObjectId};
 
 #[derive(Debug, thiserror::Error)]
 #[error("the release Secret {secret} is corrupt: {why}")]
@@ -48,6 +47,14 @@ struct Info {
 /// Whether `text` may stand in a label selector as a release's name or namespace.
 pub fn is_name(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+}
+
+/// As helm-controller brings a name within Helm's limit.
+pub fn shortened_name(name: &str) -> String {
+    match name.len() {
+        ..=53 => name.into(),
+        _ => format!("{name:.40}-{:.12}", Digest::of(name).hex()),
+    }
 }
 
 /// What the name of each record begins with. The revision's number follows.
@@ -94,15 +101,6 @@ fn is_busy(status: &str) -> bool {
     status.starts_with("pending") || status == "uninstalling"
 }
 
-/// An error quotes nothing, since a record holds the release's values.
-fn unpack(secret: &Value) -> Result<Revision, String> {
-    let text = secret_data(secret).remove("release").ok_or("it has no key release")?;
-    let bytes = BASE64_STANDARD.decode(text.trim_ascii()).map_err(|_| "it is not base64")?;
-    // Helm reads a record that is not compressed too.
-    let revision = secret::unpack(&bytes).or_else(|| serde_json::from_slice(&bytes).ok());
-    revision.ok_or_else(|| "it is not a release in gzipped JSON, or is over 64 MiB".into())
-}
-
 /// Helm lets a key appear twice, and charts rely on it.
 fn objects(manifest: &str) -> Result<Vec<ObjectId>, String> {
     let in_manifest = |error: &dyn std::error::Error| format!("its manifest: {error}");
@@ -125,6 +123,7 @@ fn objects(manifest: &str) -> Result<Vec<ObjectId>, String> {
 
 #[cfg(test)]
 mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
     use serde_json::json;
 
     use super::*;

@@ -1,159 +1,128 @@
-//! Runs the `helm` program to pull and render charts: with an empty environment, no kubeconfig,
-//! no plugins and a deadline.
+//! Having `helm` render a chart for a release. It writes nothing to any cluster: holdfast applies
+//! the result, and stores the record.
 
-use std::fs::{self, File};
-use std::io;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::fs::File;
+use std::io::BufWriter;
+use std::sync::Arc;
 
-use tempfile::TempDir;
+use serde_json::{Value, json};
 
-use crate::kustomize::Render;
-use crate::tree::{Disk, EntryKind, Memory, Tree, path};
+use super::package::{Contents, Parts, Place};
+use super::program::{Error, Helm};
+use super::record::Record;
+use crate::manifest::{NamespacedName, yaml};
+use crate::tree::Tree;
 
-const MAX_OUTPUT: u64 = 64 << 20;
-const POLL: Duration = Duration::from_millis(5);
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("the helm program is not on PATH")]
-    NotInstalled,
-    #[error("a chart repository must be an http, https or oci URL")]
-    Scheme,
-    #[error("helm did not finish within {0:?}")]
-    TimedOut(Duration),
-    #[error("helm wrote more than {} MiB", MAX_OUTPUT >> 20)]
-    TooLarge,
-    #[error("helm failed: {0}")]
-    Failed(String),
-    #[error("cannot run helm: {0}")]
-    Io(#[from] io::Error),
+/// A chart with its values, under the name and namespace of a release.
+#[derive(Clone)]
+pub struct Chart {
+    pub tree: Arc<dyn Tree>,
+    pub place: Place,
+    /// In place of its own.
+    pub version: String,
+    pub release: NamespacedName,
+    pub values: Value,
+    /// Arguments of `--set`. From a file, a whole number would reach the templates as a float.
+    pub integers: Vec<String>,
 }
 
-/// A scratch folder in which Helm runs.
-pub struct Helm {
-    home: TempDir,
-    timeout: Duration,
+/// What the chart is told of its release.
+#[derive(Clone)]
+pub enum Past {
+    None,
+    Revision(u64),
+    /// Its values are to be kept.
+    Record(Box<Record>),
 }
 
-impl Helm {
-    pub fn new(parent: &Path, timeout: Duration) -> Result<Self, Error> {
-        fs::create_dir_all(parent)?;
-        Ok(Self { home: tempfile::tempdir_in(std::path::absolute(parent)?)?, timeout })
+/// A chart in a scratch folder, ready to be rendered.
+pub struct Packed {
+    helm: Helm,
+    chart: Chart,
+    checks_schema: bool,
+    pub contents: Contents,
+}
+
+impl Packed {
+    pub fn new(helm: Helm, chart: Chart, checks_schema: bool) -> Result<Self, Error> {
+        helm.write("values.yaml", yaml::print([&chart.values]).as_bytes())?;
+        let mut packed = Self { helm, chart, checks_schema, contents: Contents::default() };
+        packed.contents = packed.pack("chart.tgz", Parts::All)?;
+        match packed.contents.schema_fault.take().filter(|_| checks_schema) {
+            Some(fault) => Err(Error::Chart(format!(
+                "{fault}: set disableSchemaValidation in spec.install and spec.upgrade"
+            ))),
+            None => Ok(packed),
+        }
     }
 
-    /// The files of a chart. An empty version means the newest.
-    pub fn pull(
-        &self,
-        repository: &str,
-        name: &str,
-        version: &str,
-        prereleases: bool,
-    ) -> Result<Memory, Error> {
-        let mut arguments =
-            vec!["pull".to_owned(), "--untar".to_owned(), "--untardir=pulled".to_owned()];
-        arguments.extend((!version.is_empty()).then(|| format!("--version={version}")));
-        arguments.extend(prereleases.then(|| "--devel".to_owned()));
-        match repository.split_once("://").map(|(scheme, _)| scheme) {
-            Some("oci") => arguments
-                .extend(["--".to_owned(), format!("{}/{name}", repository.trim_end_matches('/'))]),
-            Some("http" | "https") => {
-                arguments.extend([format!("--repo={repository}"), "--".to_owned(), name.to_owned()])
-            }
-            _ => return Err(Error::Scheme),
-        }
-        self.run(&arguments)?;
-        let pulled = Disk::new(self.home.path().join("pulled").join(path::split(name).1));
-        let (mut chart, mut folders) = (Memory::default(), vec![String::new()]);
-        while let Some(folder) = folders.pop() {
-            for (name, kind) in pulled.list(&folder)? {
-                match path::child(&folder, &name) {
-                    path if kind == EntryKind::Folder => folders.push(path),
-                    path => chart.insert(&path, kind, pulled.read(&path, MAX_OUTPUT)?),
-                }
-            }
-        }
-        Ok(chart)
-    }
-
-    pub fn template(&self, chart: &Render) -> Result<Vec<u8>, Error> {
-        let mut arguments = vec!["template".to_owned()];
-        arguments.extend(chart.flags.iter().cloned());
-        for (file, content) in &chart.files {
-            self.write(
-                &format!("chart/{}", path::join("", file).trim_start_matches("../")),
-                content,
-            )?;
-        }
-        for (index, values) in chart.values.iter().enumerate() {
-            self.write(&format!("values-{index}.yaml"), values)?;
-            arguments.push(format!("--values=values-{index}.yaml"));
-        }
-        arguments.extend(chart.release_name.is_none().then(|| "--generate-name".to_owned()));
-        arguments.push("--".to_owned());
-        arguments.extend(chart.release_name.clone());
-        arguments.push("./chart".to_owned());
-        self.run(&arguments)
-    }
-
-    fn write(&self, file: &str, content: &[u8]) -> io::Result<()> {
-        let file = self.home.path().join(file);
-        file.parent().map_or(Ok(()), fs::create_dir_all)?;
-        fs::write(file, content)
-    }
-
-    /// The output goes to files, so that nothing has to drain pipes while the deadline is watched.
-    fn run(&self, arguments: &[String]) -> Result<Vec<u8>, Error> {
-        let home = self.home.path();
-        let (output, errors) = (home.join("output"), home.join("errors"));
-        let mut command = Command::new(program()?);
-        command
-            .args(arguments)
-            .current_dir(home)
-            .env_clear()
-            .env("HOME", home)
-            .env("TMPDIR", home)
-            .env("KUBECONFIG", "/dev/null");
-        let mut child = command
-            .stdin(Stdio::null())
-            .stdout(File::create(&output)?)
-            .stderr(File::create(&errors)?)
-            .spawn()?;
-        let started = Instant::now();
-        let status = loop {
-            let too_large = [&output, &errors]
-                .iter()
-                .any(|file| fs::metadata(file).is_ok_and(|it| it.len() > MAX_OUTPUT));
-            if too_large || started.elapsed() > self.timeout {
-                let _ = child.kill();
-                child.wait()?;
-                return Err(if too_large {
-                    Error::TooLarge
-                } else {
-                    Error::TimedOut(self.timeout)
-                });
-            }
-            match child.try_wait()? {
-                Some(status) => break status,
-                None => std::thread::sleep(POLL),
-            }
+    /// The record of the next revision. `server` answers `lookup` and `.Capabilities`.
+    pub fn render(&self, past: &Past, server: Option<&str>) -> Result<Record, Error> {
+        let NamespacedName { namespace, name } = &self.chart.release;
+        let (mut last, arguments): (_, &[_]) = match past {
+            Past::None => (Value::Null, &["install"]),
+            Past::Revision(number) => (
+                json!({"version": number, "chart": {"metadata": {}}}),
+                &["upgrade", "--reset-values"],
+            ),
+            Past::Record(record) => (json!(record), &["upgrade", "--reuse-values"]),
         };
-        if status.success() {
-            return Ok(fs::read(output)?);
+        if let Value::Object(fields) = &mut last {
+            // Whatever its real status, helm is to go on from it.
+            let own = [
+                ("name", json!(name)),
+                ("namespace", json!(namespace)),
+                ("info", json!({"status": "deployed"})),
+            ];
+            fields.extend(own.map(|(key, value)| (key.into(), value)));
         }
-        let errors = String::from_utf8_lossy(&fs::read(errors)?).into_owned();
-        let from_cause =
-            errors.find("Error: ").map_or(&*errors, |at| &errors[at + "Error: ".len()..]);
-        let cause = from_cause.split("\n\n").next().unwrap_or_default();
-        Err(Error::Failed(cause.trim().chars().take(600).collect()))
+        let dry_run = if server.is_some() { "--dry-run=server" } else { "--dry-run=client" };
+        let arguments = [arguments, &[dry_run, "--output=json"]].concat();
+        let output = self.run(&arguments, "chart.tgz", last, server, self.checks_schema)?;
+        serde_json::from_slice(&output)
+            .map_err(|_| Error::Chart("what helm printed is no release: use Helm 4".into()))
     }
-}
 
-fn program() -> Result<PathBuf, Error> {
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&folders)
-        .map(|folder| folder.join("helm"))
-        .find(|file| file.is_file());
-    Ok(std::path::absolute(found.ok_or(Error::NotInstalled)?)?)
+    /// Whether it would render in a cluster that served these `GROUP/VERSION[/KIND]` too.
+    pub fn renders_with(&self, kinds: &[String], server: Option<&str>) -> bool {
+        let flags = Vec::from_iter(kinds.iter().map(|kind| format!("--api-versions={kind}")));
+        let arguments =
+            Vec::from_iter(["template"].into_iter().chain(flags.iter().map(String::as_str)));
+        self.run(&arguments, "chart.tgz", Value::Null, server, self.checks_schema).is_ok()
+    }
+
+    /// The files in the `crds` folders of the chart and of its enabled subcharts.
+    pub fn crds(&self) -> Result<String, Error> {
+        self.pack("crds.tgz", Parts::WithoutTemplates)?;
+
+        let output =
+            self.run(&["template", "--include-crds"], "crds.tgz", Value::Null, None, false)?;
+        Ok(String::from_utf8_lossy(&output).into_owned())
+    }
+
+    fn pack(&self, file: &str, parts: Parts) -> Result<Contents, Error> {
+        let (Chart { tree, place, version, .. }, file) =
+            (&self.chart, File::create(self.helm.path(file))?);
+        place
+            .pack(&**tree, version, parts, BufWriter::new(file))
+            .map_err(|error| Error::Chart(error.to_string()))
+    }
+
+    fn run(
+        &self,
+        command: &[&str],
+        file: &str,
+        last: Value,
+        server: Option<&str>,
+        checks_schema: bool,
+    ) -> Result<Vec<u8>, Error> {
+        let Chart { release, integers, .. } = &self.chart;
+        let mut arguments = Vec::from_iter(command.iter().map(|it| it.to_string()));
+        arguments
+            .extend([format!("--namespace={}", release.namespace), "--values=values.yaml".into()]);
+        arguments.extend(integers.iter().map(|it| format!("--set={it}")));
+        arguments.extend((!checks_schema).then(|| "--skip-schema-validation".into()));
+        let releases = Value::from_iter(Some(last).filter(|it| !it.is_null()));
+        self.helm.run_on_chart(arguments, [&release.name, file], &releases, server)
+    }
 }

@@ -1,35 +1,108 @@
-//! Files of values, merged as Helm merges them.
+//! Values, merged as Helm and helm-controller merge them.
 
 use serde_json::{Map, Value};
 
+use super::set::{self, Assignment, Step};
 use crate::manifest::yaml::{self, Dialect};
 
 /// Helm's limit for any file of a chart.
 pub const MOST_MIB: u64 = 5;
 
 #[derive(Default)]
-pub struct Values(Map<String, Value>);
+pub struct Values {
+    merged: Map<String, Value>,
+    /// What `targetPath` has set to a whole number.
+    integers: Vec<Assignment>,
+}
 
 impl Values {
     /// Lays each document of a file over what is here. Maps merge, and all else replaces.
     pub fn add(&mut self, file: &[u8]) -> Result<(), String> {
         let documents = yaml::decode(file).and_then(|text| yaml::load(&text, Dialect::Config));
         for document in documents.map_err(|error| error.to_string())? {
-            match document.into_json().map_err(|error| error.to_string())? {
-                Value::Object(over) => merge(&mut self.0, over),
-                Value::Null => {}
-                _ => return Err("it is not a mapping of YAML".into()),
-            }
+            self.add_parsed(document.into_json().map_err(|error| error.to_string())?)?;
         }
         Ok(())
     }
 
+    pub fn add_parsed(&mut self, values: Value) -> Result<(), String> {
+        match values {
+            Value::Object(over) => merge(&mut self.merged, over),
+            Value::Null => {}
+            _ => return Err("it is not a mapping of YAML".into()),
+        }
+        Ok(())
+    }
+
+    /// Sets a `targetPath`. `inline` is `spec.values`, which is to be added last.
+    ///
+    /// Which of the two wins is as in helm-controller, or a takeover would upgrade the release:
+    /// `inline` does for a top-level key, and below maps that earlier references have made.
+    pub fn set(
+        &mut self,
+        path: &str,
+        text: &str,
+        is_literal: bool,
+        inline: &mut Value,
+    ) -> Result<(), String> {
+        let assignments = set::parse(path, text, is_literal).map_err(|error| error.to_string())?;
+        let earlier = Value::Object(self.merged.clone());
+        self.add_parsed(inline.clone())?;
+        let mut all = Value::Object(std::mem::take(&mut self.merged));
+        for (path, value) in assignments {
+            let is_inline_alone = |length: usize| match set::get(inline, &path[..length]) {
+                Some(Value::Object(_)) => {
+                    !set::get(&earlier, &path[..length]).is_some_and(Value::is_object)
+                }
+                found => found.is_some_and(Value::is_array),
+            };
+            if (1..path.len()).any(is_inline_alone) {
+                set::set(inline, &path, value.clone());
+            }
+            set::set(&mut all, &path, value.clone());
+            self.note_integers(path, value);
+        }
+        self.add_parsed(all)
+    }
+
+    fn note_integers(&mut self, path: Vec<Step>, value: Value) {
+        match value {
+            Value::Number(_) => self.integers.push((path, value)),
+            Value::Array(items) => items.into_iter().enumerate().for_each(|(index, item)| {
+                self.note_integers([&path[..], &[Step::Index(index)]].concat(), item);
+            }),
+            _ => {}
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.merged.is_empty()
     }
 
     pub fn into_yaml(self) -> String {
-        yaml::print([&Value::Object(self.0)])
+        yaml::print([&Value::Object(self.merged)])
+    }
+
+    /// With an argument of `--set` for each whole number that a `targetPath` has left in them.
+    pub fn into_json(self) -> (Value, Vec<String>) {
+        let mut all = Value::Object(self.merged);
+        shorten_numbers(&mut all);
+        let left = self.integers.iter().filter(|(path, value)| set::get(&all, path) == Some(value));
+        let arguments = left.map(|(path, value)| format!("{}={value}", set::print(path))).collect();
+        (all, arguments)
+    }
+}
+
+/// `1.0` is `1` in a record.
+fn shorten_numbers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(shorten_numbers),
+        Value::Object(fields) => fields.values_mut().for_each(shorten_numbers),
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().and_then(|it| it.to_string().parse::<i64>().ok());
+            whole.into_iter().for_each(|whole| *number = whole.into());
+        }
+        _ => {}
     }
 }
 

@@ -22,17 +22,18 @@ pub fn begin(resource: &mut Resource) -> Result<()> {
     Ok(())
 }
 
-/// Gives the finished object a name of the length that the API server would.
+/// A name of the length that the API server would give.
+pub fn generated_name(prefix: &str, object: &Value) -> String {
+    format!("{prefix:.58}{:.5}", Digest::of(object.to_string()).hex())
+}
+
+/// Gives the finished object its name.
 pub fn finish(object: &mut Value) {
     let name = object["metadata"]["name"].as_str().unwrap_or_default();
     if let Some((start, rest)) = name.split_once(PLACEHOLDER)
         && let Some((_, suffix)) = rest.split_once(PLACEHOLDER)
     {
-        let name = format!(
-            "{:.58}{:.5}",
-            format!("{start}{suffix}"),
-            Digest::of(object.to_string()).hex()
-        );
+        let name = generated_name(&format!("{start}{suffix}"), object);
         object["metadata"]["name"] = name.into();
     }
 }

@@ -38,18 +38,21 @@ mod transform;
 
 use serde_json::Value;
 
-use crate::manifest::{Manifest, Redactor};
+use crate::manifest::{Manifest, Redactor, split_api_version};
 use crate::tree::Tree;
 use files::{Reach, Session};
 
 pub use budget::{Budget, DEFAULT_MEMORY_MIB, Kept, MemoryLimit, Share};
 pub use error::Error;
 pub use hash::content_hash;
+pub use hook_name::generated_name;
 pub use inputs::Inputs;
 pub use outside::{Decryptor, Outside, Remote, Render, Snapshot};
 pub use recipe::Recipe;
 pub use selector::Matcher;
-pub use settings::{CommonMetadata, Selector, Settings};
+pub use settings::{
+    CommonMetadata, Image as ImageSetting, Patch as PatchSetting, Selector, Settings,
+};
 pub use substitute::{Substitution, expand};
 
 type Result<T, E = Error> = std::result::Result<T, E>;
@@ -106,6 +109,16 @@ pub fn kustomize(
         take(batch)
     };
     within(budget, run())
+}
+
+/// Whether it is of a kind that kustomize knows to have no namespace.
+pub fn is_cluster_scoped(manifest: &Manifest) -> bool {
+    let (group, version) = split_api_version(manifest.api_version());
+    schema::Schema::default().is_cluster_scoped(resource::Gvk {
+        group,
+        version,
+        kind: manifest.kind(),
+    })
 }
 
 /// A step that tries another way after an error may have passed over the lack of memory.

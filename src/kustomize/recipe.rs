@@ -9,7 +9,7 @@ use super::files::Session;
 use super::kustomization::Layer;
 use super::remote::Base;
 use super::resource::Resource;
-use super::settings::{BuildMetadata, CommonMetadata};
+use super::settings::BuildMetadata;
 use super::transform::{Image, Patch};
 use super::{Result, Settings, Substitution, root};
 use crate::manifest::Manifest;
@@ -65,10 +65,7 @@ impl Recipe {
                 .transpose()
                 .map_err(Problem::Outside)?;
             substitution.map(|variables| variables.apply(&mut object, session)).transpose()?;
-            self.settings
-                .common_metadata
-                .iter()
-                .for_each(|common| add_metadata(&mut object, common));
+            self.settings.common_metadata.iter().for_each(|common| common.add_to(&mut object));
             if !stays_encrypted {
                 refuse_encrypted(&object)?;
             }
@@ -148,16 +145,4 @@ fn edit(layer: &mut Layer<'_>, settings: &Settings) -> Result<()> {
         spec.build_metadata = settings.build_metadata.iter().map(name).collect();
     }
     Ok(())
-}
-
-fn add_metadata(object: &mut Value, common: &CommonMetadata) {
-    let Some(Value::Object(metadata)) = object.get_mut("metadata") else { return };
-    for (field, pairs) in [("labels", &common.labels), ("annotations", &common.annotations)] {
-        if !pairs.is_empty() {
-            let mut all =
-                metadata.get(field).and_then(Value::as_object).cloned().unwrap_or_default();
-            all.extend(pairs.iter().map(|(key, value)| (key.clone(), value.as_str().into())));
-            metadata.insert(field.to_owned(), all.into());
-        }
-    }
 }

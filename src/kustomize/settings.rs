@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -80,4 +81,19 @@ pub struct Image {
 pub enum BuildMetadata {
     OriginAnnotations,
     TransformerAnnotations,
+}
+
+impl CommonMetadata {
+    /// To the object's own metadata, and not to that of a template in it.
+    pub fn add_to(&self, object: &mut Value) {
+        let Some(Value::Object(metadata)) = object.get_mut("metadata") else { return };
+        for (field, pairs) in [("labels", &self.labels), ("annotations", &self.annotations)] {
+            if !pairs.is_empty() {
+                let mut all =
+                    metadata.get(field).and_then(Value::as_object).cloned().unwrap_or_default();
+                all.extend(pairs.iter().map(|(key, value)| (key.clone(), value.as_str().into())));
+                metadata.insert(field.to_owned(), all.into());
+            }
+        }
+    }
 }

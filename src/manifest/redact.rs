@@ -40,6 +40,19 @@ impl Redactor {
         }
     }
 
+    /// Each string of a file of values. Its keys and small numbers are in any message about it.
+    pub fn add_leaves(&mut self, value: &Value) {
+        match value {
+            Value::String(text) => self.add(text.as_bytes()),
+            Value::Number(number) if number.to_string().len() > 3 => {
+                self.add(number.to_string().as_bytes())
+            }
+            Value::Array(items) => items.iter().for_each(|item| self.add_leaves(item)),
+            Value::Object(fields) => fields.values().for_each(|field| self.add_leaves(field)),
+            _ => {}
+        }
+    }
+
     pub fn extend(&mut self, other: Self) {
         self.0.extend(other.0);
     }

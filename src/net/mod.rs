@@ -6,6 +6,7 @@ mod deadline;
 mod error;
 pub mod http;
 mod remote;
+pub mod server;
 mod tls;
 pub mod tunnel;
 

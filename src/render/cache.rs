@@ -5,20 +5,24 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinError;
 
-use super::World;
 use super::fetches::Fetches;
-use crate::changeset::Build;
+use super::{Error, Rendering, World};
+use crate::changeset::{Build, OwnerKind};
 use crate::git::SshLogin;
 use crate::kustomize::{self, Budget, Inputs, MemoryLimit, Outside, Recipe, Share};
 use crate::manifest::{Digest, Redactor};
 
+use crate::helm::program::{self, Helm};
 use crate::sops;
-use crate::tree::Tree;
+use crate::tree::{Memory, Tree};
 
-/// How long a build that no Kustomization holds on to is kept for its peers.
+/// How long a build that no owner holds on to is kept for its peers.
 const UNUSED_LIFETIME: Duration = Duration::from_secs(300);
+
+const MOST_RENDERS: usize = 2;
 
 /// Everything that a build depends on, bar the files.
 #[derive(Clone)]
@@ -75,6 +79,8 @@ pub struct BuildCache {
     memory: Arc<MemoryLimit>,
     /// Held by the one large build that runs.
     large: Arc<tokio::sync::Mutex<()>>,
+    /// One for each `helm` that may run.
+    renders: Arc<Semaphore>,
 }
 
 struct Slots {
@@ -104,12 +110,13 @@ impl BuildCache {
         Self {
             memory: MemoryLimit::new(world.allowed().memory_mib),
             large: Arc::default(),
+            renders: Arc::new(Semaphore::new(MOST_RENDERS)),
             world: Arc::new(world),
             slots: Mutex::new(Slots { by_key: HashMap::new(), swept: Instant::now() }),
         }
     }
 
-    pub fn slot(&self, input: &RenderInput) -> Arc<Slot> {
+    pub fn slot(&self, key: Digest) -> Arc<Slot> {
         let (mut slots, now) = (self.slots.lock(), Instant::now());
         if now - slots.swept > UNUSED_LIFETIME / 10 {
             slots.by_key.retain(|_, (slot, used)| {
@@ -117,7 +124,7 @@ impl BuildCache {
             });
             slots.swept = now;
         }
-        let (slot, used) = slots.by_key.entry(input.key).or_insert_with(|| (Arc::default(), now));
+        let (slot, used) = slots.by_key.entry(key).or_insert_with(|| (Arc::default(), now));
         *used = now;
         slot.clone()
     }
@@ -129,7 +136,7 @@ impl BuildCache {
         tree: &Arc<dyn Tree>,
         freshness: Freshness,
     ) -> Arc<Built> {
-        let slot = self.slot(input);
+        let slot = self.slot(input.key);
         let mut cached = slot.0.lock().await;
         let reusable = cached
             .as_ref()
@@ -187,6 +194,62 @@ impl BuildCache {
                 return Ok(built);
             }
         }
+    }
+
+    /// For a build that `key` alone decides. With `replaces`, it is made even if one is cached.
+    pub(super) async fn keyed(
+        &self,
+        key: Digest,
+        replaces: bool,
+        make: impl Future<Output = Result<(Result<Arc<Build>, String>, Redactor), Error>>,
+    ) -> Result<Rendering, Error> {
+        let slot = self.slot(key);
+        let mut cached = slot.0.lock().await;
+        let built = match cached.as_ref().filter(|_| !replaces) {
+            Some(cached) => cached.built.clone(),
+            None => {
+                let (result, secrets) = make.await?;
+                let result =
+                    result.map_err(|message| BuildFailure { message, missing_path: false });
+                let built = Arc::new(Built { result, secrets, share: Share::Small, inputs: None });
+                cached.insert(Cached { built, tree: Weak::<Memory>::new() }).built.clone()
+            }
+        };
+        drop(cached);
+        Ok(Rendering { built, slot })
+    }
+
+    /// Runs work that fetches nothing, within the limit on memory.
+    pub(super) async fn within_limit<T: Send + 'static>(
+        &self,
+        work: impl Fn(&dyn Outside, &Budget) -> Result<T, String> + Send + Sync + 'static,
+    ) -> Result<T, String> {
+        let work = Arc::new(work);
+        let attempt = |share, turn: Option<_>| {
+            let (work, world, budget) =
+                (work.clone(), self.world.clone(), Budget::new(&self.memory, share));
+            tokio::task::spawn_blocking(move || {
+                let _turn = turn;
+                let result =
+                    work(&world.view(Duration::MAX, Duration::ZERO, None, SshLogin::None), &budget);
+                budget.check().map(|()| result)
+            })
+        };
+        let result = match attempt(Share::Small, None).await {
+            Ok(Err(_)) => attempt(Share::Large, Some(self.large.clone().lock_owned().await)).await,
+            result => result,
+        };
+        result.map_err(|_| "the build crashed")?.map_err(|error| error.to_string())?
+    }
+
+    /// A `helm`, once it is its turn. The turn ends with the permit.
+    pub(super) async fn helm(
+        &self,
+        timeout: Duration,
+    ) -> Result<(Helm, Option<OwnedSemaphorePermit>), program::Error> {
+        let turn = self.renders.clone().acquire_owned().await.ok();
+        let memory_mib = (self.world.allowed().memory_mib / 5 * 2).max(128);
+        Ok((Helm::new(&self.world.scratch_dir(), timeout)?.within(memory_mib), turn))
     }
 
     /// Frees the results that were only kept for peers. Tells whether there were any.
@@ -248,7 +311,7 @@ impl Built {
         tracing::debug!(path = input.recipe.path, "building");
         let (mut secrets, mut of_objects) = (input.secrets.clone(), Redactor::default());
         let outcome = kustomize::build(&**tree, &input.recipe, outside, budget, |manifest| {
-            let packed = Build::pack(manifest, &mut of_objects);
+            let packed = Build::pack(manifest, OwnerKind::Kustomization, &mut of_objects);
             // A Secret's values are in the redactor too.
             let copies = if packed.id.is_secret() { 3 } else { 1 };
             budget.spend(copies * packed.bytes()).map(|()| packed)

@@ -18,8 +18,7 @@ use crate::kustomize::{Recipe, Settings, Substitution};
 use crate::manifest::{Digest, NamespacedName, ObjectId, Redactor};
 use crate::net::{Access, Remote};
 use crate::sops;
-use crate::source::{Secret, SourceRef};
-use crate::tree::Tree;
+use crate::source::{Artifact, Secret, SourceRef};
 
 const KEYS_FIELD: &str = "spec.decryption.secretRef";
 
@@ -43,13 +42,13 @@ impl Renderer for Kustomize {
 
     fn render<'a>(
         &'a self,
-        tree: &'a Arc<dyn Tree>,
+        artifact: &'a Artifact,
         context: Context<'a>,
     ) -> BoxFuture<'a, Result<Rendering, Error>> {
         async move {
             let input = self.input(context).await?;
-            let slot = context.cache.slot(&input);
-            let built = context.cache.build(&input, tree, context.freshness).await;
+            let slot = context.cache.slot(input.key);
+            let built = context.cache.build(&input, &artifact.tree, context.freshness).await;
             Ok(Rendering { built, slot })
         }
         .boxed()

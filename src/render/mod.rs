@@ -5,6 +5,7 @@ mod fetches;
 mod kustomize;
 mod outside;
 mod references;
+mod release;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,11 +15,12 @@ use futures::future::BoxFuture;
 pub use kustomize::Kustomize;
 pub use outside::{Allowed, World};
 pub use references::{Error, Reader, Reading};
+pub use release::{Inputs, Release, Renders};
 
 use crate::api::Source;
+use crate::cluster::Client;
 use crate::manifest::ObjectId;
-use crate::source::SourceRef;
-use crate::tree::Tree;
+use crate::source::{Artifact, SourceRef};
 
 pub trait Renderer: Send + Sync {
     /// The objects in the cluster whose values go into the build.
@@ -26,7 +28,7 @@ pub trait Renderer: Send + Sync {
     /// Fails only where it cannot begin: a build that fails is a [`Rendering`] too.
     fn render<'a>(
         &'a self,
-        tree: &'a Arc<dyn Tree>,
+        artifact: &'a Artifact,
         context: Context<'a>,
     ) -> BoxFuture<'a, Result<Rendering, Error>>;
 }
@@ -36,6 +38,7 @@ pub struct Context<'a> {
     pub cache: &'a BuildCache,
     pub reader: &'a dyn Reader,
     pub logins: &'a dyn Logins,
+    pub target: &'a dyn Target,
     pub variables: Variables,
     pub freshness: Freshness,
     pub timeout: Duration,
@@ -44,6 +47,12 @@ pub struct Context<'a> {
 /// Says how a build gets at remote bases over SSH.
 pub trait Logins: Send + Sync {
     fn login_for<'a>(&'a self, source: &'a SourceRef) -> BoxFuture<'a, Login>;
+}
+
+/// The cluster that a build is for. Only a chart asks it anything.
+pub trait Target: Send + Sync {
+    /// With the owner's identity.
+    fn client(&self) -> BoxFuture<'_, Result<Client, Error>>;
 }
 
 pub enum Login {

@@ -23,6 +23,8 @@ pub enum Error {
     Unread(String, cluster::Error),
     #[error("{0}")]
     Unusable(String),
+    #[error("{0}")]
+    Values(String),
 }
 
 impl dyn Reader + '_ {

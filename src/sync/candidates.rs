@@ -160,12 +160,16 @@ impl Engine<'_> {
             Err(error) if !self.policy.prune && !error.is_transient() => None,
             answer => Some(answer?),
         };
-        let mut candidate = Candidate::new(id.clone(), object.as_ref());
+        let mut candidate = Candidate::of(self.policy.owner.kind, id.clone(), object.as_ref());
         (candidate.is_unserved, candidate.remembered) = (is_unserved, remembered);
         if let Some(live) = candidate.live.as_ref().filter(|it| it.is_owned_by(&self.policy.owner))
         {
-            candidate.helm_release = self.installed_release(live).await?;
-        } else if let Some(owner) = candidate.live.as_ref().and_then(|it| it.owner.as_ref())
+            // Its target namespace may have changed since.
+            let ours = self.policy.release.as_ref().map(|it| &it.name.name);
+            if live.helm_release.as_ref().map(|it| &it.name) != ours {
+                candidate.helm_release = self.installed_release(live).await?;
+            }
+        } else if let Some(owner) = candidate.live.as_ref().and_then(|it| it.owners().next())
             && candidate.remembered != Protection::default()
             && self.peers.would_prune(owner, id).await?
         {

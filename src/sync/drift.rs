@@ -31,6 +31,14 @@ impl Run<'_> {
         let (engine, marks) = (self.engine, self.report.state.record.applied.as_ref());
         let mut earlier = std::mem::take(&mut self.memory.compared);
         let drift_policy = engine.policy.drift_policy;
+        let is_exempt = |item: &Item| {
+            engine.is_suspect(item)
+                && engine.ignored.covers(&item.desired)
+                && was_applied(item, marks)
+        };
+        for item in self.items.iter_mut().filter(|item| is_exempt(item)) {
+            item.action = Action::Skip(Skip::Exempt);
+        }
         let items = self.items.iter_mut().filter(|item| item.error().is_none());
         if drift_policy.resync {
             return items.for_each(apply_again);
@@ -56,9 +64,12 @@ impl Run<'_> {
         let is_ours = |item: &&Item| {
             !matches!(item.action, Action::Skip(Skip::Shared(_) | Skip::OwnedElsewhere(_)))
         };
-        let applied = self.items.iter().filter(is_ours).filter(|item| was_applied(item, marks));
-        (self.engine.policy.drift_policy.drift != OnDrift::Correct)
-            .then(|| applied.map(mark).collect())
+        let (ours, policy) = (|| self.items.iter().filter(is_ours), &self.engine.policy);
+        // A deployed release says as much, and then needs no record.
+        let is_implied =
+            || policy.owner.is_helm_release() && ours().all(|it| was_applied(it, marks));
+        (policy.drift_policy.drift != OnDrift::Correct && !is_implied())
+            .then(|| ours().filter(|item| was_applied(item, marks)).map(mark).collect())
     }
 }
 
@@ -80,7 +91,7 @@ fn was_applied(item: &Item, marks: Option<&Marks>) -> bool {
                     item.action,
                     Action::Create(Cause::Recheck)
                         | Action::Update(Cause::Recheck)
-                        | Action::Skip(Skip::Unchanged | Skip::Drifted(_))
+                        | Action::Skip(Skip::Unchanged | Skip::Exempt | Skip::Drifted(_))
                 )
         }
     }
@@ -113,6 +124,11 @@ impl Engine<'_> {
             None => self.find_drift(item).await.map_err(|error| item.fail(error)).ok()?,
         };
         if !self.is_suspect(item) {
+            return None;
+        }
+        // Once Helm's fields are ours the watch can vouch for it, and this write changes no value.
+        if drift.is_none() && self.policy.owner.is_helm_release() && self.absorbs(item) {
+            item.action = Action::Update(Cause::Recheck);
             return None;
         }
         item.action = Action::Skip(drift.clone().map_or(Skip::Unchanged, Skip::Drifted));

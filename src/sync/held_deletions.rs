@@ -26,7 +26,7 @@ impl Run<'_> {
     /// All that a hold depends on, as far as the watches show it. `None` where they show too little.
     pub(super) async fn circumstances(&self, trigger: Trigger) -> Option<Digest> {
         let (connection, policy) = (self.engine.connection, &self.engine.policy);
-        let tracker = connection.tracker().filter(|_| !trigger.is_finalize())?;
+        connection.tracker().filter(|_| !trigger.is_finalize())?;
         let catalog = connection.client.catalog().await.ok()?;
         let limits = (policy.allow_empty, policy.max_deletions, policy.timeout);
         let settings = (trigger, policy.prune, policy.awaits_termination, limits, &policy.approval);
@@ -37,7 +37,7 @@ impl Run<'_> {
             parts.extend(self.items.iter().map(|item| item.desired.rendered.digest.to_string()));
         }
         for id in self.candidate_ids() {
-            let watch = tracker.watch(&locate(&id, &catalog).ok()?.resource).await;
+            let watch = self.engine.watch(&locate(&id, &catalog).ok()?.resource).await?;
             let live = watch.get(&id.namespaced_name()).filter(|_| watch.is_healthy())?;
             parts.push(format!("{id} {} {}", live.uid, live.resource_version));
         }

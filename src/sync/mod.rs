@@ -42,14 +42,15 @@ pub use notes::approve_command;
 pub use preview::{Preview, Versions, content};
 pub use record::Record;
 pub use report::{Failure, Phase, Report};
+use serde_json::Value;
 pub use tracker::{Follower, Tracker};
 
 use crate::changeset::apply::{Applied, Claim};
 use crate::changeset::deletion::Trigger;
 use crate::changeset::hooks::Pass;
 use crate::changeset::peers::PeerSet;
-use crate::changeset::{Build, Inventory, Owner, Policy, Protection};
-use crate::cluster::{Address, Error};
+use crate::changeset::{Build, Inventory, Live, Owner, Policy, Protection};
+use crate::cluster::{Address, Error, Resource};
 use crate::manifest::{Digest, ObjectId};
 
 /// How many requests one sync keeps in flight. The API server gains nothing from more.
@@ -160,6 +161,15 @@ impl Engine<'_> {
         }
     }
 
+    fn live(&self, object: &Value) -> Live {
+        Live::parse_for(self.policy.owner.kind, object)
+    }
+
+    /// The shared watch of a kind, over the objects of all owners like ours.
+    async fn watch(&self, resource: &Resource) -> Option<tracker::KindWatch> {
+        Some(self.connection.tracker()?.watch(resource, self.policy.owner.kind).await)
+    }
+
     /// Makes the cluster equal to `build`. The caller stores the report's state.
     pub async fn sync(&self, build: &Build, state: State, memory: &mut Memory) -> Report {
         let mut run = Run { engine: self, memory, items: Vec::new(), report: Report::new(state) };
@@ -176,6 +186,9 @@ impl Engine<'_> {
             if rendered.markers.protection != Protection::default() {
                 state.record.remembered.insert(id.clone(), rendered.markers.protection.clone());
             }
+        }
+        if let Some(occasion) = self.hook_settings.occasion {
+            state.record.hooks = Some(Pass::on(occasion, state.record.hooks.take(), build.hooks()));
         }
         let mut run = Run {
             engine: self,

@@ -7,7 +7,7 @@ use super::item::Item;
 use super::record::{Note, NoteState};
 use crate::changeset::hooks::{Attempt, HookFailure, Pass};
 use crate::changeset::peers::Doubt;
-use crate::changeset::{Action, Change, Hold, OtherOwner, Policy, Risk, Skip, Unmanaged};
+use crate::changeset::{Action, Change, Hold, OtherOwner, Owner, Policy, Risk, Skip, Unmanaged};
 use crate::manifest::{NamespacedName, ObjectId};
 
 /// With prune off they would pile up for ever. The newest stay.
@@ -15,7 +15,7 @@ const MOST_UNMANAGED: usize = 1000;
 
 pub fn update(report: &mut Report, items: &[Item], policy: &Policy) {
     let pending = report.state.record.approvals.pending.as_deref();
-    let about = |change| about_change(change, &policy.owner.key, pending);
+    let about = |change| about_change(change, &policy.owner, pending);
     let mut notes: Vec<_> = report.changes.iter().filter_map(about).collect();
     let noted: HashSet<ObjectId> = notes.iter().map(|note| note.object.clone()).collect();
     notes.extend(
@@ -54,7 +54,7 @@ pub fn update(report: &mut Report, items: &[Item], policy: &Policy) {
 
 fn about_change(
     Change { id, action }: &Change,
-    owner: &NamespacedName,
+    owner: &Owner,
     pending: Option<&str>,
 ) -> Option<Note> {
     const BY_HAND: &str = "delete it by hand if it is not needed, or put it back into Git";
@@ -69,7 +69,10 @@ fn about_change(
         Action::Skip(why @ Skip::Drifted(_)) => (
             NoteState::Drifted,
             why.to_string(),
-            "undo the change, bring it into Git, or set drift: Correct in the SyncPolicy".into(),
+            match owner.is_helm_release() {
+true => "undo the change, bring it into the values, or set spec.driftDetection.mode: enabled".into(),
+false => "undo the change, bring it into Git, or set drift: Correct in the SyncPolicy".into(),
+},
         ),
         Action::Skip(why @ Skip::Shared(_)) => (
             NoteState::Shared,
@@ -99,7 +102,7 @@ fn about_change(
     Some(Note { is_unmanaged, approval, ..Note::new(id.clone(), state, reason, advice) })
 }
 
-fn about_hold(hold: &Hold, owner: &NamespacedName, pending: &str) -> (NoteState, String) {
+fn about_hold(hold: &Hold, owner: &Owner, pending: &str) -> (NoteState, String) {
     let held = |advice| (NoteState::Held, advice);
     match hold {
         Hold::Paused(_) => (
@@ -107,10 +110,9 @@ fn about_hold(hold: &Hold, owner: &NamespacedName, pending: &str) -> (NoteState,
             "it has left Git: holdfast resume lets it go, or, if Git paused it, delete it by hand"
                 .into(),
         ),
-        Hold::RenderedBy(_) | Hold::ListedBy(_) | Hold::HoldsWanted(..) => (
-            NoteState::Moving,
-            "nothing: that is settled when that Kustomization next applies".into(),
-        ),
+        Hold::RenderedBy(_) | Hold::ListedBy(_) | Hold::HoldsWanted(..) => {
+            (NoteState::Moving, "nothing: that is settled when that owner next applies".into())
+        }
         Hold::Pending(_) | Hold::Terminating | Hold::AfterDeletion(_) | Hold::AfterDependant(_) => {
             (NoteState::Waiting, "nothing: it goes on by itself".into())
         }
@@ -145,8 +147,8 @@ fn instead(risk: &Risk) -> String {
 }
 
 /// The command that approves exactly what `digest` stands for.
-pub fn approve_command(owner: &NamespacedName, digest: &str) -> String {
-    format!("holdfast approve {} -n {} --digest {digest}", owner.name, owner.namespace)
+pub fn approve_command(owner: &Owner, digest: &str) -> String {
+    format!("holdfast approve {} -n {} --digest {digest}", owner.argument(), owner.key.namespace)
 }
 
 fn about_item(item: &Item, policy: &Policy) -> Option<Note> {
@@ -205,12 +207,15 @@ fn about_hooks(pass: &Pass) -> impl Iterator<Item = Note> {
     running.into_iter().chain(failed)
 }
 
-fn way_forward(other: &OtherOwner, owner: &NamespacedName) -> String {
+fn way_forward(other: &OtherOwner, owner: &Owner) -> String {
     match other {
+        OtherOwner::Unknown => "delete it, or turn disableTakeOwnership off".into(),
+        _ if owner.is_helm_release() => "remove it from one of the two".into(),
         OtherOwner::Delivery(_) => "render it alike in both, or remove it from one of them".into(),
         OtherOwner::Helm(NamespacedName { namespace, name }) => {
             format!(
-                "take the release over with holdfast migrate helm/{name} -n {namespace} --to {owner}"
+                "take the release over with holdfast migrate helm/{name} -n {namespace} --to {}",
+                owner.key
             )
         }
     }

@@ -5,11 +5,13 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use super::item::{Item, Progress, Served};
-use super::unlabelled::is_left_alone;
+use super::unlabelled::{is_left_alone, is_of_the_other_kind};
 use super::{Engine, Run, concurrently};
 use crate::changeset::Build;
 use crate::changeset::apply::{self, Claim, Facts};
-use crate::changeset::{Action, Desired, Inventory, Live, Rendered, Skip, Strategy, refusal};
+use crate::changeset::{
+    Action, Desired, Inventory, Live, Owner, Rendered, Skip, Strategy, refusal,
+};
 use crate::cluster::{Catalog, Error, Filter, Resource};
 use crate::helm::release::is_name;
 use crate::manifest::{NamespacedName, ObjectId};
@@ -61,6 +63,10 @@ impl Run<'_> {
             if item.live.is_some() {
                 engine.decide(item);
                 if is_left_alone(item) {
+                    continue;
+                }
+                if is_of_the_other_kind(item) {
+                    unknown.push((item, false));
                     continue;
                 }
             }
@@ -116,7 +122,7 @@ impl Engine<'_> {
         let built_in = refusal::is_built_in(&rendered.id);
         Ok(Arc::new(match self.connection.tracker() {
             Some(tracker) => Served {
-                watch: Some(tracker.watch(&resource).await),
+                watch: self.watch(&resource).await,
                 read_first: !built_in && tracker.is_aggregated(&resource).await,
                 resource,
             },
@@ -168,34 +174,60 @@ impl Engine<'_> {
     /// Reads the object with our own identity, and decides again.
     pub(super) async fn reread(&self, item: &mut Item) -> Result<(), Error> {
         let object = self.connection.client.get_metadata(&item.address()?).await?;
-        item.live = object.map(|object| Arc::new(Live::parse(&object)));
+        item.live = object.map(|object| Arc::new(self.live(&object)));
         self.decide_with_claim(item).await
     }
 
     fn may_be_claimed(&self, item: &Item) -> bool {
         item.live.as_ref().is_some_and(|live| {
             // What we only merged into does not become ours when Git stops saying so.
-            let stops_merging = live.markers.strategy == Strategy::Merge
+            let stops_merging = !self.policy.owner.is_helm_release()
+                && live.markers.strategy == Strategy::Merge
                 && item.desired.rendered.markers.strategy != Strategy::Merge;
             !live.is_owned_by(&self.policy.owner) || stops_merging || self.peers.helm_hands_over()
         })
     }
 
     async fn decide_with_claim(&self, item: &mut Item) -> Result<(), Error> {
-        item.claim = Claim::None;
-        if let Some(live) = item.live.clone().filter(|_| self.may_be_claimed(item)) {
-            if let Some(owner) = live.owner.as_ref().filter(|owner| **owner != self.policy.owner) {
-                item.claim = self.peers.claim(owner, &item.desired.id).await?;
-            }
-            if item.claim == Claim::None && self.peers.helm_hands_over() {
-                item.claim = Claim::Handover;
-            } else if item.claim == Claim::None {
-                item.claim =
-                    self.installed_release(&live).await?.map_or(Claim::None, Claim::HelmRelease);
-            }
-        }
+        item.claim = match item.live.clone().filter(|_| self.may_be_claimed(item)) {
+            Some(live) => self.claim(&item.desired.id, &live).await?,
+            None => Claim::None,
+        };
         self.decide(item);
         Ok(())
+    }
+
+    /// The owners that its labels name speak first, and then the release that its annotations name.
+    async fn claim(&self, id: &ObjectId, live: &Live) -> Result<Claim, Error> {
+        let us = &self.policy.owner;
+        let mut claim = match live.owner.as_ref().filter(|owner| *owner != us) {
+            Some(owner) => self.peers.claim(owner, id).await?,
+            None => Claim::None,
+        };
+        if claim == Claim::None && self.peers.helm_hands_over() {
+            return Ok(Claim::Handover);
+        }
+        if let Some(owner) = live.other_owner.as_ref().filter(|_| claim == Claim::None) {
+            claim = match self.peers.claim(owner, id).await? {
+                // A migration is the way to an object that a HelmRelease still wants.
+                Claim::Owner(..) if owner.is_helm_release() => Claim::None,
+                Claim::None if !owner.is_helm_release() && live.helm_release.is_none() => {
+                    Claim::Dropped
+                }
+                claim => claim,
+            };
+        }
+        let release = self.policy.release.as_ref();
+        if claim != Claim::None
+            || release.is_some_and(|it| live.helm_release.as_ref() == Some(&it.name))
+        {
+            return Ok(claim);
+        }
+        Ok(match self.installed_release(live).await? {
+            Some(other) => Claim::HelmRelease(other),
+            None if release.is_some_and(|it| !it.takes_ownership) => Claim::Unowned,
+            None => Claim::None,
+        })
     }
 
     fn decide(&self, item: &mut Item) {
@@ -222,7 +254,9 @@ impl Engine<'_> {
         };
         let selector =
             format!("owner in (helm,holdfast),name={},status notin ({OVER})", release.name);
-        let namespace = if live.from_helm_controller { "" } else { release.namespace.as_str() };
+        // The records of a HelmRelease can be in any namespace.
+        let namespace =
+            if live.owners().any(Owner::is_helm_release) { "" } else { release.namespace.as_str() };
         let filter = Filter::labelled(selector).within(namespace).metadata();
         for storage in [Resource::SECRET, Resource::CONFIG_MAP] {
             match self.connection.client.list(&storage, &filter).await {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::candidates::locate;
 use super::hooks::Flow;
 use super::item::{Item, Progress};
-use super::write::{ATTEMPTS, absorbed};
+use super::write::ATTEMPTS;
 use super::{Engine, Failure, Memory, Phase, Report, Run, State, concurrently};
 use crate::changeset::Build;
 use crate::changeset::deletion::{self, Trigger};
@@ -115,9 +115,10 @@ impl Engine<'_> {
     pub(super) fn estimate(&self, item: &Item, live: Option<&Value>) -> Value {
         let written = body::labelled(&item.desired, &self.policy.owner);
         let Some(live) = live else { return written };
-        let (chosen, left) = absorbed(item, self.ignored.paths(&item.desired));
-        let is_replaced =
-            |entry: managers::Entry| entry.is_ours() || (self.absorbs(item) && chosen(entry));
+        let (chosen, left) = self.absorbed(item, self.ignored.paths(&item.desired));
+        let is_replaced = |entry: managers::Entry| {
+            entry.is_of(self.policy.owner.kind) || (self.absorbs(item) && chosen(entry))
+        };
         let mut merged = managers::without_absorbed(live, is_replaced, &left);
         json_patch::merge(&mut merged, &written);
         merged
@@ -131,7 +132,7 @@ impl Engine<'_> {
         before: &Value,
         answer: Result<Value, Error>,
     ) -> Result<Value, Error> {
-        let (chosen, left) = absorbed(item, self.ignored.paths(&item.desired));
+        let (chosen, left) = self.absorbed(item, self.ignored.paths(&item.desired));
 
         let wanted = match &answer {
             Ok(after) if self.absorbs(item) => managers::without_absorbed(after, chosen, &left),

@@ -119,10 +119,8 @@ impl Run<'_> {
 
     /// The end of a pause, a peer's taking over, or the object's going must wake us.
     async fn follow(&self, id: &ObjectId, gathered: &Gathered) {
-        if let (Some(tracker), Ok(address)) =
-            (self.engine.connection.tracker(), locate(id, &gathered.catalog))
-        {
-            tracker.watch(&address.resource).await;
+        if let Ok(address) = locate(id, &gathered.catalog) {
+            self.engine.watch(&address.resource).await;
         }
     }
 
@@ -179,6 +177,8 @@ impl Engine<'_> {
     ) -> Result<Deleted, Error> {
         let address = locate(&decided.id, catalog)?;
         for _ in 0..ATTEMPTS {
+            permit.propagation =
+                self.policy.release.as_ref().map(|it| it.propagation).unwrap_or_default();
             match self.connection.client.delete(&address, &permit).await {
                 Err(error) if error.is_conflict() => {}
                 answer => return answer,

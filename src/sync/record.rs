@@ -1,4 +1,4 @@
-//! The record: what upstream's status has no room for, kept in a Secret beside the Kustomization.
+//! The record: what upstream's status has no room for, kept in a Secret beside its owner.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -25,7 +25,6 @@ pub const OLDEST_FORMAT: u32 = 1;
 /// The release that brought each format. It reads the one before, and rewrites those records.
 pub const FORMAT_HISTORY: &[(u32, &str)] = &[(1, "0.1.0")];
 
-const PREFIX: &str = "holdfast-record-";
 const KEY: &str = "record.json.gz";
 
 /// An empty record is not stored.
@@ -131,11 +130,14 @@ pub struct Stored {
 }
 
 pub fn address(Owner { kind, key }: &Owner) -> Address {
-    let prefix = match kind {
-        OwnerKind::Kustomization => PREFIX,
+    Resource::SECRET.at(&key.namespace, &format!("{}{}", prefix(*kind), key.name))
+}
+
+fn prefix(kind: OwnerKind) -> &'static str {
+    match kind {
+        OwnerKind::Kustomization => "holdfast-record-",
         OwnerKind::HelmRelease => "holdfast-helmrelease-record-",
-    };
-    Resource::SECRET.at(&key.namespace, &format!("{prefix}{}", key.name))
+    }
 }
 
 impl Record {
@@ -215,8 +217,10 @@ impl Stored {
     /// The record, and whose it is.
     pub fn with_owner(&self) -> Option<(Owner, Arc<Record>)> {
         let meta = self.meta.as_ref()?;
-        let key = NamespacedName::new(&meta.namespace, meta.name.strip_prefix(PREFIX)?);
-        Some((Owner::kustomization(key), self.record.clone()))
+        OwnerKind::ALL.into_iter().find_map(|kind| {
+            let key = NamespacedName::new(&meta.namespace, meta.name.strip_prefix(prefix(kind))?);
+            Some((Owner { kind, key }, self.record.clone()))
+        })
     }
 
     /// A name that has no Kustomization has its approval on the Secret.

@@ -19,8 +19,10 @@ impl Engine<'_> {
             Error::Invalid(format!("{refused}; not recreated: {why}"))
         };
         let (address, original) = (item.address()?, self.read_whole(item).await?);
-        let (client, mut candidate) =
-            (&self.connection.client, Candidate::new(item.desired.id.clone(), Some(&original)));
+        let (client, mut candidate) = (
+            &self.connection.client,
+            Candidate::of(self.policy.owner.kind, item.desired.id.clone(), Some(&original)),
+        );
         candidate.contents = super::contents(client, &candidate, &*client.catalog().await?).await?;
         let permit = deletion::recreation(&item.desired, &candidate, &self.policy);
         let permit = permit.map_err(|why| not_recreated(&why))?;

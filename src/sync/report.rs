@@ -75,6 +75,16 @@ impl Report {
         }
     }
 
+    /// Makes it tell of what the sync before it, in the same run, has done.
+    pub fn follow(&mut self, earlier: Self) {
+        let is_done = |it: &&Change| {
+            it.action.is_write() || matches!(it.action, Action::Delete | Action::Unmanage(_))
+        };
+        self.changes.splice(..0, earlier.changes.iter().filter(is_done).cloned());
+        self.hooks.splice(..0, earlier.hooks);
+        self.warnings.splice(..0, earlier.warnings);
+    }
+
     /// The objects that were created, changed or deleted.
     pub fn writes(&self) -> impl Iterator<Item = &Change> {
         self.changes
@@ -123,7 +133,7 @@ impl Failure {
         Self { id: Some(id.clone()), message, ..Self::general(phase, error) }
     }
 
-    pub(super) fn general(phase: Phase, error: &Error) -> Self {
+    pub fn general(phase: Phase, error: &Error) -> Self {
         let premature = matches!(error, Error::UnknownKind(_)) || error.is_not_found();
         Self {
             id: None,

@@ -106,13 +106,15 @@ impl Engine<'_> {
 
     /// Starts the watches of the kinds whose CRDs an earlier stage has just applied.
     async fn watch_new_kinds(&self, stage: &mut [&mut Item]) {
-        let Some(tracker) = self.connection.tracker() else { return };
+        if self.connection.tracker().is_none() {
+            return;
+        }
         for served in stage
             .iter_mut()
             .filter_map(|item| item.served.as_mut())
             .filter(|served| served.watch.is_none())
         {
-            let watch = Some(tracker.watch(&served.resource).await);
+            let watch = self.watch(&served.resource).await;
             *served =
                 Arc::new(Served { resource: served.resource.clone(), watch, read_first: false });
         }

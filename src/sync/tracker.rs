@@ -1,19 +1,21 @@
-//! One metadata watch per kind, over every object with owner labels, shared by all Kustomizations.
+//! One metadata watch per kind, over every object with owner labels, shared by all owners of one kind.
 //!
-//! It only triggers work or saves it: whatever is written is written with a Kustomization's own
+//! It only triggers work or saves it: whatever is written is written with an owner's own
 //! identity, on condition that the object is still as the watch showed it.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use compact_str::CompactString;
 use parking_lot::Mutex;
+use serde_json::Value;
 
-use crate::changeset::{Live, OWNER_NAME, Owner};
+use crate::changeset::{Live, Owner, OwnerKind};
 use crate::cluster::{Cache, Client, Filter, Resource};
-use crate::manifest::ObjectId;
+use crate::helm::release::record_prefix;
+use crate::manifest::{NamespacedName, ObjectId};
 
 /// After this long without a listing, a sync reads its objects itself.
 const LISTING_PATIENCE: Duration = Duration::from_secs(10);
@@ -30,7 +32,11 @@ type Followers = HashMap<ObjectId, Vec<Weak<dyn Fn() + Send + Sync>>>;
 pub struct Tracker {
     client: Client,
     wake: Arc<dyn Fn(&Owner) + Send + Sync>,
-    kinds: Mutex<HashMap<(CompactString, CompactString), KindWatch>>,
+    kinds: Mutex<HashMap<(CompactString, CompactString, OwnerKind), KindWatch>>,
+    /// The resourceVersion of each of Helm's records. Nothing is watched until a release asks.
+    helm_records: OnceLock<Cache<CompactString>>,
+    /// Who is woken, once, by a change to the records of a release, by what their names begin with.
+    release_owners: Arc<Mutex<HashMap<NamespacedName, HashSet<Owner>>>>,
     aggregated: Mutex<HashMap<CompactString, bool>>,
     followers: Arc<Mutex<Followers>>,
     wakes_on_outage: bool,
@@ -45,6 +51,8 @@ impl Tracker {
             client,
             wake: Arc::new(wake),
             kinds: Mutex::default(),
+            helm_records: OnceLock::new(),
+            release_owners: Arc::default(),
             aggregated: Mutex::default(),
             followers: Arc::default(),
             wakes_on_outage: false,
@@ -63,13 +71,13 @@ impl Tracker {
     }
 
     /// The watch of a kind, started if need be. It may not be healthy.
-    pub async fn watch(&self, resource: &Resource) -> KindWatch {
+    pub async fn watch(&self, resource: &Resource, of: OwnerKind) -> KindWatch {
         let watch = {
             let mut kinds = self.kinds.lock();
             kinds.retain(|_, watch| !watch.is_obsolete());
             kinds
-                .entry((resource.group.clone(), resource.kind.clone()))
-                .or_insert_with(|| self.start(resource))
+                .entry((resource.group.clone(), resource.kind.clone(), of))
+                .or_insert_with(|| self.start(resource, of))
                 .clone()
         };
         let _ = tokio::time::timeout(LISTING_PATIENCE, watch.health()).await;
@@ -101,10 +109,37 @@ impl Tracker {
         follower
     }
 
-    fn start(&self, resource: &Resource) -> KindWatch {
-        let filter = Filter::labelled(OWNER_NAME).metadata();
-        let watch =
-            Cache::start(&self.client, resource, filter, |object| Some(Live::parse(object)));
+    /// The watch of Helm's records, if it works. The next change to those of `release` wakes `owner`.
+    pub async fn helm_records(
+        &self,
+        release: &NamespacedName,
+        owner: &Owner,
+    ) -> Option<&Cache<CompactString>> {
+        let watch = self.helm_records.get_or_init(|| self.start_on_helm_records());
+        let _ = tokio::time::timeout(LISTING_PATIENCE, watch.health()).await;
+        let prefix = NamespacedName::new(&release.namespace, &record_prefix(release));
+        self.release_owners.lock().entry(prefix).or_default().insert(owner.clone());
+        watch.is_healthy().then_some(watch)
+    }
+
+    fn start_on_helm_records(&self) -> Cache<CompactString> {
+        let version = |it: &Value| it["metadata"]["resourceVersion"].as_str().map(Into::into);
+        let filter = Filter::labelled("owner=helm").metadata();
+        let watch = Cache::start(&self.client, &Resource::SECRET, filter, version);
+        let (wake, owners) = (self.wake.clone(), self.release_owners.clone());
+        watch.on_change(move |key, _, _| {
+            let prefix = key.name.trim_end_matches(|it: char| it.is_ascii_digit());
+            let woken = owners.lock().remove(&NamespacedName::new(&key.namespace, prefix));
+            woken.iter().flatten().for_each(|owner| wake(owner));
+        });
+        watch
+    }
+
+    fn start(&self, resource: &Resource, of: OwnerKind) -> KindWatch {
+        let filter = Filter::labelled(of.label_keys()[1]).metadata();
+        let watch = Cache::start(&self.client, resource, filter, move |object| {
+            Some(Live::parse_for(of, object))
+        });
         let (wake, followed) = (self.wake.clone(), self.followed.clone());
         watch.on_change(move |_, old, new| {
             let is_followed = old.is_some_and(|old| followed.lock().remove(&old.uid));

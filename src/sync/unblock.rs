@@ -36,7 +36,8 @@ impl Engine<'_> {
         paths.retain(|path| !ignored.iter().any(|it| path.starts_with(it) || it.starts_with(path)));
         let patch = match is_old {
             true => managers::in_its_version(&live),
-            false => (!paths.is_empty()).then(|| managers::take_over(&live, &paths)),
+            false => (!paths.is_empty())
+                .then(|| managers::take_over(&live, self.policy.owner.kind, &paths)),
         };
         let Some(patch) = patch else { return Ok(None) };
         let mut wanted = self.estimate(item, Some(&live));

@@ -7,11 +7,11 @@ use serde_json::Value;
 use super::Engine;
 use super::item::{Item, Progress};
 use crate::changeset::apply::{Applied, Claim};
-use crate::changeset::managers::{self, Entry, MANAGER};
+use crate::changeset::managers::{self, Entry};
 use crate::changeset::{
-    Action, Cause, Change, Contention, Live, Skip, Strategy, body, force, refusal,
+    Action, Cause, Change, Contention, Live, OwnerKind, Skip, Strategy, body, force, refusal,
 };
-use crate::cluster::{Error, Mode};
+use crate::cluster::{Error, Mode, OWN_MANAGER};
 
 /// How often an object that keeps changing under us is read and decided again.
 pub(super) const ATTEMPTS: usize = 8;
@@ -96,11 +96,13 @@ impl Engine<'_> {
         let mut answer = self.send(item, object.as_ref(), mode).await?;
         if mode == Mode::Write {
             // The first apply to an object that had no managers reveals its other fields.
-            item.live = Some(Arc::new(Live::parse(&answer)));
+            item.live = Some(Arc::new(self.live(&answer)));
             if self.absorbs(item) && self.absorb(item, &mut answer, ignored).await? {
                 answer = self.send(item, Some(&answer), mode).await?;
             }
-            if let Some(patch) = managers::stop_sharing(&answer).filter(|_| is_overriding(item)) {
+            if let Some(patch) = managers::stop_sharing(&answer, self.policy.owner.kind)
+                .filter(|_| is_overriding(item))
+            {
                 answer = self.reassign(item, &patch).await?;
             }
             self.accept(item, &answer, before.as_deref());
@@ -111,9 +113,39 @@ impl Engine<'_> {
     /// Whether other managers hold fields that are to become ours.
     pub(super) fn absorbs(&self, item: &Item) -> bool {
         is_overriding(item)
-            && item.live.as_ref().is_some_and(|live| {
-                (live.hand_edited && live.markers.strategy != Strategy::Merge) || follows_helm(item)
+            && item.live.as_ref().is_some_and(|live| match self.policy.owner.kind {
+                OwnerKind::Kustomization => {
+                    (live.hand_edited && live.markers.strategy != Strategy::Merge)
+                        || follows_helm(item)
+                }
+                OwnerKind::HelmRelease => live.has_helm_fields || item.claim == Claim::Dropped,
             })
+    }
+
+    /// Whose fields are taken over, and which of those fields are left where they are.
+    pub(super) fn absorbed(
+        &self,
+        item: &Item,
+        mut left: Vec<Vec<String>>,
+    ) -> (impl Fn(Entry) -> bool + use<>, Vec<Vec<String>>) {
+        let (us, is_dropped) = (self.policy.owner.kind, item.claim == Claim::Dropped);
+        let from_helm = us == OwnerKind::HelmRelease || follows_helm(item);
+        // A workload is not scaled to one just because Git has no count of replicas.
+        if from_helm || item.desired.value()["spec"]["replicas"].is_null() {
+            left.push(managers::replicas());
+        }
+        let is_chosen = move |entry: Entry| match us {
+            OwnerKind::Kustomization => {
+                entry.is_manual()
+                    || (from_helm && (entry.is_helm() || entry.is_anonymous()))
+                    || (is_dropped && entry.manager() == OWN_MANAGER)
+            }
+            // Like Helm, it leaves what people have added, such as a key in a Secret.
+            OwnerKind::HelmRelease => {
+                (entry.is_helm() && !entry.is_of(us)) || (is_dropped && entry.is_of(us.other()))
+            }
+        };
+        (is_chosen, left)
     }
 
     /// Takes the fields over, and tells whether there were any.
@@ -123,8 +155,10 @@ impl Engine<'_> {
         object: &mut Value,
         ignored: Vec<Vec<String>>,
     ) -> Result<bool, Error> {
-        let (chosen, left) = absorbed(item, ignored);
-        let Some(patch) = managers::absorb(object, chosen, &left) else { return Ok(false) };
+        let (chosen, left) = self.absorbed(item, ignored);
+        let Some(patch) = managers::absorb(object, self.policy.owner.kind, chosen, &left) else {
+            return Ok(false);
+        };
         *object = self.reassign(item, &patch).await?;
         Ok(true)
     }
@@ -132,7 +166,7 @@ impl Engine<'_> {
     /// Patches who owns which field, and returns the object.
     async fn reassign(&self, item: &mut Item, patch: &Value) -> Result<Value, Error> {
         let object = self.connection.client.patch(&item.address()?, patch).await?;
-        item.live = Some(Arc::new(Live::parse(&object)));
+        item.live = Some(Arc::new(self.live(&object)));
         Ok(object)
     }
 
@@ -155,7 +189,12 @@ impl Engine<'_> {
         let mut body = body::labelled(&item.desired, &self.policy.owner);
         if let Some(live) = &item.live {
             if item.desired.rendered.markers.strategy == Strategy::IfNotPresent {
-                let (address, patch) = (item.address()?, body::relabel(live, &self.policy.owner));
+                let relabel = if item.claim == Claim::Dropped {
+                    body::relabel_across_kinds
+                } else {
+                    body::relabel
+                };
+                let (address, patch) = (item.address()?, relabel(live, &self.policy.owner));
                 return match mode {
                     Mode::Write => self.connection.client.patch(&address, &patch).await,
                     Mode::DryRun => self.connection.client.try_patch(&address, &patch).await,
@@ -166,10 +205,9 @@ impl Engine<'_> {
             body::leave_foreign_markers(&mut body, live, cause);
         }
         if let Some(object) = object {
-            self.ignored
-                .paths(&item.desired)
-                .iter()
-                .for_each(|path| body::leave_field(&mut body, object, path));
+            self.ignored.paths(&item.desired).iter().for_each(|path| {
+                body::leave_field(&mut body, object, self.policy.owner.kind, path)
+            });
         }
         // An aggregated server may refuse a create that carries a version.
         if item.live.is_some() || !item.served.as_ref().is_some_and(|served| served.read_first) {
@@ -177,16 +215,20 @@ impl Engine<'_> {
         }
         item.dropped.clear();
         loop {
-            let error =
-                match self.connection.client.apply(&item.address()?, &body, MANAGER, mode).await {
-                    Err(error)
-                        if refusal::is_built_in(&item.desired.id)
-                            && item.dropped.len() < MOST_UNKNOWN_FIELDS =>
-                    {
-                        error
-                    }
-                    answer => return answer,
-                };
+            let error = match self
+                .connection
+                .client
+                .apply(&item.address()?, &body, self.policy.owner.kind.manager(), mode)
+                .await
+            {
+                Err(error)
+                    if refusal::is_built_in(&item.desired.id)
+                        && item.dropped.len() < MOST_UNKNOWN_FIELDS =>
+                {
+                    error
+                }
+                answer => return answer,
+            };
             match refusal::drop_undeclared(&mut body, &error.to_string()) {
                 paths if paths.is_empty() => return Err(error),
                 paths => item.dropped.extend(paths),
@@ -199,7 +241,7 @@ impl Engine<'_> {
         if let Some(watch) = item.served.as_ref().and_then(|served| served.watch.as_ref()) {
             watch.note(answer);
         }
-        let (live, now) = (Live::parse(answer), self.policy.now);
+        let (live, now) = (self.live(answer), self.policy.now);
         let editor = item.applied.as_ref().and_then(|applied| applied.editor(before)).cloned();
         let mut contention = item.applied.take().and_then(|applied| applied.contention);
         if before.is_some_and(|before| before.resource_version == live.resource_version) {
@@ -223,20 +265,6 @@ impl Engine<'_> {
     }
 }
 
-/// Whose fields are taken over, and which of those fields are left where they are.
-pub(super) fn absorbed(
-    item: &Item,
-    mut left: Vec<Vec<String>>,
-) -> (impl Fn(Entry) -> bool + use<>, Vec<Vec<String>>) {
-    let from_helm = follows_helm(item);
-    // A workload is not scaled to one just because Git has no count of replicas.
-    if from_helm || item.desired.value()["spec"]["replicas"].is_null() {
-        left.push(managers::path(&["spec"], "replicas"));
-    }
-    let was_helms = move |entry: Entry| from_helm && (entry.is_helm() || entry.is_anonymous());
-    (move |entry: Entry| entry.is_manual() || was_helms(entry), left)
-}
-
 pub(super) fn is_overriding(item: &Item) -> bool {
     item.desired.rendered.markers.strategy == Strategy::Override
 }
@@ -244,6 +272,6 @@ pub(super) fn is_overriding(item: &Item) -> bool {
 /// Whether the object is being adopted from a Helm release that is gone.
 fn follows_helm(item: &Item) -> bool {
     let was_helms = item.live.as_ref().is_some_and(|live| live.helm_release.is_some());
-    item.claim == Claim::Handover
+    matches!(item.claim, Claim::Handover | Claim::Dropped)
         || (item.action == Action::Adopt && item.claim == Claim::None && was_helms)
 }

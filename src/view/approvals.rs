@@ -8,7 +8,7 @@ use super::View;
 use crate::changeset::{APPROVE_PRUNE, Owner};
 use crate::cluster::{Address, Resource};
 use crate::delivery::{InventoryStore, Writer};
-use crate::manifest::NamespacedName;
+
 use crate::migrate::APPROVE_MIGRATION;
 use crate::sync::record::{self, Note, NoteState};
 
@@ -29,12 +29,11 @@ pub struct Pending {
 }
 
 impl View<'_> {
-    pub async fn pending(&self, key: &NamespacedName) -> anyhow::Result<Pending> {
-        let owner = Owner::kustomization(key.clone());
+    pub async fn pending(&self, owner: Owner) -> anyhow::Result<Pending> {
         let store = InventoryStore::open(self.client, &owner, Writer::Apply).await?;
         let record = store.record();
         let address = match store.object() {
-            Some(_) => Resource::of::<crate::api::Kustomization>().named(key),
+            Some(_) => Resource::from(owner.kind).named(&owner.key),
             None if record.inventory.is_empty() => bail!("there is no {owner}"),
             None => record::address(&owner),
         };
@@ -70,7 +69,7 @@ impl Pending {
         self.digest.take_if(|pending| pending != digest);
         self.deletions.retain(|_| self.digest.is_some());
         if self.digest.is_none() && !is_migration {
-            let NamespacedName { namespace, name } = &self.owner.key;
+            let (name, namespace) = (self.owner.argument(), &self.owner.key.namespace);
             bail!(
                 "what {} holds has changed since the digest {digest}, and nothing was approved: \
                  review it again with holdfast get {name} -n {namespace}",

@@ -1,4 +1,4 @@
-//! Following a Kustomization that only waits, through dependencies, children and parents, to the
+//! Following an owner that only waits, through dependencies, children and parents, to the
 //! one that is at fault.
 
 use std::collections::{HashMap, HashSet};
@@ -8,27 +8,26 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::readiness::Readiness;
-use crate::api::{Kind, Kustomization, Object};
-use crate::changeset::Owner;
+use crate::changeset::{Owner, OwnerKind};
 use crate::cluster::{Client, Error, Resource};
 use crate::delivery::OwnerObject;
 use crate::delivery::reason::{PROGRESSING, UNHEALTHY};
 use crate::manifest::NamespacedName;
 
 pub struct Entry {
-    pub object: Arc<Object<Kustomization>>,
+    pub object: OwnerObject,
     pub readiness: Readiness,
 }
 
-/// The Kustomizations that have been read. Another is read when it is first asked for.
+/// The owners that have been read. Another is read when it is first asked for.
 pub struct Known<'a> {
     client: &'a Client,
-    entries: HashMap<NamespacedName, Result<Option<Arc<Entry>>, Error>>,
+    entries: HashMap<Owner, Result<Option<Arc<Entry>>, Error>>,
 }
 
 #[derive(Serialize)]
 pub struct RootCause {
-    /// The Kustomizations on the way, as `namespace/name`. The last is at fault.
+    /// The owners on the way, as `namespace/name` or `HelmRelease/namespace/name`. The last is at fault.
     pub chain: Vec<String>,
     pub why: String,
     /// It is on its way, and may need nobody.
@@ -39,15 +38,15 @@ pub struct RootCause {
 }
 
 impl Entry {
-    pub fn decode(value: &Value) -> Result<Arc<Self>, Error> {
+    pub fn decode(kind: OwnerKind, value: &Value) -> Result<Arc<Self>, Error> {
         Ok(Arc::new(Self {
-            object: Arc::new(Object::decode(value)?),
+            object: OwnerObject::decode_as(kind, value)?,
             readiness: Readiness::of(value),
         }))
     }
 
-    pub fn owner_object(&self) -> OwnerObject {
-        self.object.clone().into()
+    pub fn owner(&self) -> Owner {
+        self.object.owner()
     }
 
     /// The objects that its message names, such as `Job/shop/migrate`, by kind and name.
@@ -60,18 +59,19 @@ impl Entry {
         })
     }
 
-    /// The dependency that its status says it waits for, or else the Kustomizations among its
+    /// The dependency that its status says it waits for, or else the owners among its
     /// objects, if it waits for nothing else.
-    fn awaited(&self) -> Vec<NamespacedName> {
-        let (Readiness { reason, ready, paused, .. }, object) =
-            (&self.readiness, self.owner_object());
+    fn awaited(&self) -> Vec<Owner> {
+        let (Readiness { reason, ready, paused, .. }, object) = (&self.readiness, &self.object);
         if let Some(dependency) = object.awaited_dependency().filter(|_| !paused) {
-            return vec![dependency.key];
+            return vec![dependency];
         }
         let awaits_health = *ready || [PROGRESSING, UNHEALTHY].contains(&reason.as_str());
-        let first = self.named().find(|(kind, _)| *kind == Kustomization::KIND);
-        let Some((_, first)) = first.filter(|_| awaits_health && !paused && !object.is_remote())
-        else {
+        let owner = |(name, key): (&str, _)| {
+            Some(Owner { kind: OwnerKind::ALL.into_iter().find(|it| it.name() == name)?, key })
+        };
+        let first = self.named().find_map(owner);
+        let Some(first) = first.filter(|_| awaits_health && !paused && !object.is_remote()) else {
             return Vec::new();
         };
         // The message also quotes those of its children, and so names their objects.
@@ -79,8 +79,8 @@ impl Entry {
         let by_name: HashMap<_, _> =
             inventory.0.keys().map(|id| ((&*id.kind, id.namespaced_name()), id)).collect();
         for (kind, name) in self.named() {
-            match by_name.get(&(kind, name.clone())) {
-                Some(id) if id.is_kustomization() => children.push(name),
+            match by_name.get(&(kind, name)) {
+                Some(id) if let Some(child) = Owner::of(id) => children.push(child),
                 Some(_) => return Vec::new(),
                 None => {}
             }
@@ -91,31 +91,31 @@ impl Entry {
 
 impl<'a> Known<'a> {
     pub fn new(client: &'a Client, entries: &[Arc<Entry>]) -> Self {
-        let entries = entries.iter().map(|entry| (entry.readiness.key(), Ok(Some(entry.clone()))));
+        let entries = entries.iter().map(|entry| (entry.owner(), Ok(Some(entry.clone()))));
         Self { client, entries: entries.collect() }
     }
 
-    pub async fn get(&mut self, key: &NamespacedName) -> Result<Option<Arc<Entry>>, Error> {
+    pub async fn get(&mut self, key: &Owner) -> Result<Option<Arc<Entry>>, Error> {
         if let Some(known) = self.entries.get(key) {
             return known.clone();
         }
-        let found = self.client.get(&Resource::of::<Kustomization>().named(key)).await;
-        let found = found.and_then(|it| it.as_ref().map(Entry::decode).transpose());
+        let found = self.client.get(&Resource::from(key.kind).named(&key.key)).await;
+        let found = found.and_then(|it| it.map(|it| Entry::decode(key.kind, &it)).transpose());
         self.entries.insert(key.clone(), found.clone());
         found
     }
 
     /// The Kustomization that applies this one, if that has stopped doing so.
     pub async fn stopped_parent(&mut self, entry: &Entry) -> Option<Arc<Entry>> {
-        let key = Owner::parent_of(&entry.object.meta)?.key;
+        let key = Owner::parent_of(entry.object.meta())?;
         let parent = self.get(&key).await.ok()??;
         let Readiness { paused, ready, is_progressing, reason, .. } = &parent.readiness;
         let has_stopped = *paused || !(*ready || *is_progressing || reason == UNHEALTHY);
-        (has_stopped && key != entry.readiness.key()).then_some(parent)
+        (has_stopped && key != entry.owner()).then_some(parent)
     }
 
     /// Of those that it waits for, the one that most needs attention.
-    async fn awaited_by(&mut self, entry: &Entry) -> Option<NamespacedName> {
+    async fn awaited_by(&mut self, entry: &Entry) -> Option<Owner> {
         let mut awaited = Vec::new();
         for key in entry.awaited() {
             let found = self.get(&key).await.ok().flatten();
@@ -127,12 +127,15 @@ impl<'a> Known<'a> {
     /// `None` if it waits for no other.
     pub async fn root_cause(&mut self, start: &Arc<Entry>) -> Option<RootCause> {
         let (mut at, mut chain) = (start.clone(), Vec::new());
-        let (mut key, mut seen) =
-            (self.awaited_by(start).await?, HashSet::from([start.readiness.key()]));
+        let (mut key, mut seen) = (self.awaited_by(start).await?, HashSet::from([start.owner()]));
         let end =
             |why: String, chain| Some(RootCause { chain, why, is_progressing: false, entry: None });
         loop {
-            chain.push(key.to_string());
+            chain.push(if key.is_helm_release() {
+                key.id().to_string()
+            } else {
+                key.key.to_string()
+            });
             if !seen.insert(key.clone()) {
                 return end(
                     "they wait for each other, through dependsOn and health checks".into(),
@@ -145,7 +148,7 @@ impl<'a> Known<'a> {
                 }
                 Err(error) => return end(error.to_string(), chain),
                 // Whoever applies the one that waits is likely to have it too.
-                Ok(None) => match self.stopped_parent(&at).await.map(|it| it.readiness.key()) {
+                Ok(None) => match self.stopped_parent(&at).await.map(|it| it.owner()) {
                     Some(parent) if !seen.contains(&parent) => parent,
                     _ => return end("it does not exist".into(), chain),
                 },

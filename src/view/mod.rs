@@ -4,9 +4,9 @@
 pub mod approvals;
 pub mod causes;
 mod chain;
-pub mod kustomizations;
 mod migrations;
 mod objects;
+pub mod owners;
 pub mod plans;
 pub mod readiness;
 pub mod sets;

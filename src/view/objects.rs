@@ -1,4 +1,4 @@
-//! The live objects of a Kustomization, in whichever cluster they are.
+//! The live objects of an owner, in whichever cluster they are.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::manifest::{LabelSelector, NamespacedName, ObjectId, text};
 use crate::sync::concurrently;
 use crate::sync::record::{Note, NoteState};
 
-/// Where a Kustomization's objects are, and how they are judged.
+/// Where an owner's objects are, and how they are judged.
 pub struct Target {
     pub client: Client,
     /// The inventory, the health checks, and the hooks that run or have failed.
@@ -34,7 +34,7 @@ pub struct Found {
 impl View<'_> {
     /// Another cluster is reached with its kubeconfig, if the viewer may read that.
     pub(super) async fn target(&self, entry: &Entry, notes: &[Note]) -> Result<Target, String> {
-        let (object, hidden) = (entry.owner_object(), |why: &dyn ToString| {
+        let (object, hidden) = (&entry.object, |why: &dyn ToString| {
             format!("its objects are not shown: {}", why.to_string())
         });
         let delivery =

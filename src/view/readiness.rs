@@ -56,7 +56,7 @@ impl Readiness {
         let mut pause = Pause::or_suspension(&meta, object["spec"]["suspend"] == true, Utc::now());
         let manager = || {
             managers::entries(object).find(|entry| entry.holds_pause()).map(|entry| {
-                match entry.is_ours() {
+                match entry.is_of_an_owner() {
                     true => "Git".into(),
                     false => entry.manager().into(),
                 }

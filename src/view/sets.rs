@@ -1,7 +1,7 @@
 //! The rows of a KustomizationSet: one per cluster, whether or not it has a Kustomization yet.
 
 use super::View;
-use super::kustomizations::Summary;
+use super::owners::Summary;
 use super::readiness::{Attention, Readiness};
 use crate::api::kustomization_set::UnreadyTarget;
 use crate::api::{Conditions, KustomizationSet, Object};

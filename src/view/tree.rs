@@ -1,4 +1,4 @@
-//! The objects of a Kustomization, through its children, down to Pods, each with its health.
+//! The objects of an owner, through its children, down to Pods, each with its health.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -12,9 +12,9 @@ use super::View;
 use super::chain::Entry;
 use super::objects::Found;
 use super::readiness::{Attention, Readiness};
-use crate::api::Kustomization;
 use crate::api::kustomization_set::set_of;
-use crate::changeset::Markers;
+use crate::api::{Kustomization, Object};
+use crate::changeset::{Markers, OwnerKind};
 use crate::cluster::{Client, Filter, Resource};
 use crate::diagnosis::{self, Diagnosis, unread};
 use crate::health::{Health, Rules, cause};
@@ -78,7 +78,7 @@ impl Node {
 }
 
 impl View<'_> {
-    /// `object` is a Kustomization or a set.
+    /// `object` is an owner or a set.
     pub async fn tree(&self, id: &ObjectId, object: &Value) -> Node {
         let mut walk = Walk::default();
         let tree = self.descend(id, object, &mut walk).await;
@@ -97,7 +97,7 @@ impl View<'_> {
             if walk.seen.insert((self.client.server().into(), id.clone())) {
                 let children = match id.is_kustomization_set() {
                     true => self.members(id, walk).await,
-                    false => self.objects(object, walk).await,
+                    false => self.objects(id, object, walk).await,
                 };
                 node.children = children
                     .map_err(|why| walk.unread.insert(format!("{id}: {why}")))
@@ -115,7 +115,8 @@ impl View<'_> {
             .await;
         let mut nodes = Vec::new();
         for object in all.map_err(|error| unread("Kustomizations", &set.namespace, &error))? {
-            let member = Entry::decode(&object).map_err(|error| error.to_string())?.object.clone();
+            let member =
+                Object::<Kustomization>::decode(&object).map_err(|error| error.to_string())?;
             if set_of(&member.meta) == Some(set.namespaced_name()) {
                 nodes.push(self.descend(&member.id(), &object, walk).await);
             }
@@ -123,9 +124,15 @@ impl View<'_> {
         Ok(nodes)
     }
 
-    async fn objects(&self, kustomization: &Value, walk: &mut Walk) -> Result<Vec<Node>, String> {
-        let entry = Entry::decode(kustomization).map_err(|error| error.to_string())?;
-        let record = self.record(&entry.owner_object().owner()).await;
+    async fn objects(
+        &self,
+        id: &ObjectId,
+        owner: &Value,
+        walk: &mut Walk,
+    ) -> Result<Vec<Node>, String> {
+        let kind = OwnerKind::of(id).ok_or("it owns no objects")?;
+        let entry = Entry::decode(kind, owner).map_err(|error| error.to_string())?;
+        let record = self.record(&entry.owner()).await;
         let target = self.target(&entry, &record.notes).await?;
         let found = target.read(|_| true).await;
         let branches = found
@@ -134,13 +141,15 @@ impl View<'_> {
             .map(async |(index, it)| (index, branch(&target.client, it).await));
         let mut branches = concurrently(branches.collect::<Vec<_>>()).await;
         branches.sort_by_key(|(index, _)| *index);
-        // The Kustomizations of another cluster are that cluster's own.
+        // The owners of another cluster are that cluster's own.
         let there = View { client: &target.client, warn: self.warn };
         let mut nodes = Vec::new();
         for (Found { id, object }, (_, (node, unread))) in found.iter().zip(branches) {
             walk.unread.extend(unread);
             nodes.push(match object {
-                Ok(Some((object, _))) if id.is_kustomization() || id.is_kustomization_set() => {
+                Ok(Some((object, _)))
+                    if OwnerKind::of(id).is_some() || id.is_kustomization_set() =>
+                {
                     there.descend(id, object, walk).await
                 }
                 _ => node,

@@ -19,6 +19,7 @@ mod fleets;
 mod flux;
 mod force;
 mod get;
+mod helm_release;
 mod hooks;
 mod install;
 mod keep;

@@ -8,11 +8,17 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
-use super::{CRD_SIGNATURE, Kind, Kustomization, KustomizationSet, Plan, SourceKind, SyncPolicy};
+use super::{
+    CRD_SIGNATURE, HelmRelease, Kind, Kustomization, KustomizationSet, Plan, SourceKind, SyncPolicy,
+};
 use crate::manifest::yaml;
 
 fn all() -> Vec<Value> {
-    [sources::all(), vec![kustomization(), kustomization_set(), sync_policy(), plan()]].concat()
+    [
+        sources::all(),
+        vec![kustomization(), helm_release(), kustomization_set(), sync_policy(), plan()],
+    ]
+    .concat()
 }
 
 /// What a CRD says beyond its Rust types.
@@ -25,19 +31,60 @@ struct Details {
     keywords: Vec<(&'static str, Value)>,
 }
 
-fn kustomization() -> Value {
-    let one_kubeconfig = rule(
+fn one_kubeconfig() -> Value {
+    rule(
         "has(self.configMapRef) != has(self.secretRef)",
         "set either configMapRef or secretRef, and not both",
-    );
+    )
+}
+
+fn kustomization() -> Value {
     define::<Kustomization>(Details {
         categories: &["all", "fluxcd", "fluxcd-appliers"],
         keywords: vec![
             ("spec.force", json!({"default": false})),
-            ("spec.kubeConfig", one_kubeconfig),
+            ("spec.kubeConfig", one_kubeconfig()),
             ("spec.sourceRef.kind", json!({"enum": SourceKind::OF_MANIFESTS})),
             ("spec.postBuild.substituteFrom.optional", json!({"default": false})),
         ],
+        ..Details::default()
+    })
+}
+
+fn helm_release() -> Value {
+    let one_chart =
+        rule("has(self.chart) != has(self.chartRef)", "set either chart or chartRef, and not both");
+    let strategy = rule(
+        "!has(self.retryInterval) || self.name == 'RetryOnFailure'",
+        "retryInterval is only for RetryOnFailure",
+    );
+    let mut keywords = vec![
+        ("spec", one_chart),
+        ("spec.chart.spec.reconcileStrategy", json!({"default": "ChartVersion"})),
+        (
+            "spec.chart.spec.sourceRef.kind",
+            json!({"enum": ["HelmRepository", "GitRepository", "Bucket"]}),
+        ),
+        ("spec.chart.spec.verify.provider", json!({"default": "cosign"})),
+        ("spec.chart.spec.version", json!({"default": "*"})),
+        ("spec.chartRef.kind", json!({"enum": SourceKind::OF_CHARTS})),
+        ("spec.install.strategy", strategy.clone()),
+        ("spec.kubeConfig", one_kubeconfig()),
+        ("spec.uninstall.deletionPropagation", json!({"default": "background"})),
+        ("spec.upgrade.strategy", strategy),
+        ("spec.values", json!({"x-kubernetes-preserve-unknown-fields": true})),
+    ];
+    let counts = [
+        "spec.install.remediation.retries",
+        "spec.maxHistory",
+        "spec.upgrade.remediation.retries",
+        "status.history.version",
+        "status.lastReleaseRevision",
+    ];
+    keywords.extend(counts.map(|path| (path, json!({"format": null, "minimum": null}))));
+    define::<HelmRelease>(Details {
+        categories: &["all", "fluxcd", "fluxcd-appliers"],
+        keywords,
         ..Details::default()
     })
 }

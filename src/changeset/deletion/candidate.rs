@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Contents;
 use crate::changeset::volume::deletes_its_claims;
-use crate::changeset::{Live, Owner, Policy, Protection, hooks};
+use crate::changeset::{Live, Owner, OwnerKind, Policy, Protection, hooks};
 use crate::manifest::{NamespacedName, ObjectId};
 
 #[derive(Clone, Debug)]
@@ -33,6 +33,11 @@ pub struct Candidate {
 impl Candidate {
     /// `object` is the whole live object, if there is one.
     pub fn new(id: ObjectId, object: Option<&Value>) -> Self {
+        Self::of(OwnerKind::Kustomization, id, object)
+    }
+
+    /// The same for an owner of any kind. Helm knows no waves.
+    pub fn of(us: OwnerKind, id: ObjectId, object: Option<&Value>) -> Self {
         let whole = object.unwrap_or(&Value::Null);
         let dependency = |named: &Value| {
             let namespace = named["namespace"].as_str().filter(|name| !name.is_empty());
@@ -41,14 +46,17 @@ impl Candidate {
         };
         let dependencies = whole["spec"]["dependsOn"].as_array().filter(|_| is_owner(&id));
         Self {
-            live: object.map(Live::parse),
+            live: object.map(|it| Live::parse_for(us, it)),
             is_unserved: false,
             remembered: Protection::default(),
             unaware_owner: None,
             helm_release: None,
             deletes_claims: deletes_its_claims(&id, whole),
             contents: Contents::default(),
-            wave: hooks::wave(&whole["metadata"]).ok().flatten(),
+            wave: hooks::wave(&whole["metadata"])
+                .ok()
+                .flatten()
+                .filter(|_| us == OwnerKind::Kustomization),
             depends_on: dependencies.into_iter().flatten().filter_map(dependency).collect(),
             deleted_at: whole["metadata"]["deletionTimestamp"]
                 .as_str()
@@ -84,5 +92,5 @@ impl Candidate {
 }
 
 fn is_owner(id: &ObjectId) -> bool {
-    id.is_kustomization() || id.is("helm.toolkit.fluxcd.io", "HelmRelease")
+    OwnerKind::of(id).is_some()
 }

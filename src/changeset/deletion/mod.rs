@@ -121,11 +121,13 @@ pub fn guard(
             return Verdict::Hold(Hold::ListedBy(owner.clone()));
         }
         _ if !is_ours => Unmanaged::NotOurs,
+        // Flux lists and labels the CRDs of a chart's `crds` folder, which are in no release.
+        _ if policy.owner.is_helm_release() && live.helm_release.is_none() => Unmanaged::NotOurs,
         _ if wanted_uids.contains(&live.uid) => Unmanaged::Alias,
         Err(Protected::Paused(pause)) => return Verdict::Hold(Hold::Paused(pause)),
         Err(Protected::Ignored) => Unmanaged::Ignored,
         Err(_) => Unmanaged::Kept,
-        Ok(_) if live.markers.hook => Unmanaged::Hook,
+        Ok(_) if live.markers.hook && !policy.owner.is_helm_release() => Unmanaged::Hook,
         Ok(_) if let Some(release) = &candidate.helm_release => Unmanaged::InHelm(release.clone()),
         Ok(_) if !policy.prune => Unmanaged::PruneOff,
         Ok(_) if policy.is_own_installation(&candidate.id) => Unmanaged::OwnInstallation,

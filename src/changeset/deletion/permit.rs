@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use compact_str::CompactString;
 
-use crate::changeset::{Live, Pause, Protection};
+use crate::changeset::{Live, Pause, Propagation, Protection};
 use crate::manifest::ObjectId;
 
 /// A DELETE carries both values, so it fails if the object has changed since the decision.
@@ -11,6 +11,7 @@ use crate::manifest::ObjectId;
 pub struct Permit {
     uid: CompactString,
     resource_version: CompactString,
+    pub propagation: Propagation,
 }
 
 /// The marker that refuses a permit.
@@ -52,9 +53,11 @@ impl Permit {
             Some(pause) => Err(Protected::Paused(pause.clone())),
             None if protection.keep => Err(Protected::Kept),
             None if protection.ignore => Err(Protected::Ignored),
-            None => {
-                Ok(Self { uid: live.uid.clone(), resource_version: live.resource_version.clone() })
-            }
+            None => Ok(Self {
+                uid: live.uid.clone(),
+                resource_version: live.resource_version.clone(),
+                propagation: Propagation::default(),
+            }),
         }
     }
 

@@ -21,10 +21,10 @@ const HELM_EVENTS: &[(&str, Option<Event>)] = &[
     ("post-upgrade", Some(Event::PostUpgrade)),
     ("pre-delete", Some(Event::PreDelete)),
     ("post-delete", Some(Event::PostDelete)),
-    ("pre-rollback", None),
-    ("post-rollback", None),
-    ("test", None),
-    ("test-success", None),
+    ("pre-rollback", Some(Event::PreRollback)),
+    ("post-rollback", Some(Event::PostRollback)),
+    ("test", Some(Event::Test)),
+    ("test-success", Some(Event::Test)),
     ("test-failure", None),
 ];
 const ARGO_EVENTS: &[(&str, Option<Event>)] = &[
@@ -72,6 +72,9 @@ pub enum Event {
     PostUpgrade,
     PreDelete,
     PostDelete,
+    PreRollback,
+    PostRollback,
+    Test,
     #[serde(rename = "PreSync")]
     PreSync,
     #[serde(rename = "Sync")]
@@ -111,6 +114,21 @@ impl Hook {
         })
     }
 
+    /// The same as Helm itself reads it: with no regard for Argo CD, and past all that is unknown.
+    pub fn parse_as_helm(metadata: &Value) -> Self {
+        Self {
+            events: known_words(metadata, HELM_HOOK, HELM_EVENTS).flat_map(|it| it.1).collect(),
+            weight: number(metadata, HELM_WEIGHT).ok().flatten().unwrap_or(0),
+            goes_by_kind: false,
+            deletions: known_words(metadata, HELM_POLICY, HELM_POLICIES).map(|it| it.1).collect(),
+        }
+    }
+
+    /// Its delete policies, in Helm's words.
+    pub fn helm_policies(&self) -> impl Iterator<Item = &'static str> {
+        HELM_POLICIES.iter().filter(|(_, it)| self.deletions.contains(it)).map(|(word, _)| *word)
+    }
+
     pub fn is_deleted_on_success(&self) -> bool {
         self.deletions.contains(&Deletion::OnSuccess)
     }
@@ -127,9 +145,17 @@ impl Hook {
 impl Event {
     pub fn moment(self) -> Moment {
         match self {
-            Self::PreInstall | Self::PreUpgrade | Self::PreDelete | Self::PreSync => Moment::Before,
+            Self::PreInstall
+            | Self::PreUpgrade
+            | Self::PreDelete
+            | Self::PreRollback
+            | Self::PreSync => Moment::Before,
             Self::Sync => Moment::During,
-            Self::PostInstall | Self::PostUpgrade | Self::PostDelete => Moment::After,
+            Self::PostInstall
+            | Self::PostUpgrade
+            | Self::PostDelete
+            | Self::PostRollback
+            | Self::Test => Moment::After,
             Self::PostSync => Moment::WhenHealthy,
             Self::SyncFail => Moment::OnFailure,
         }
@@ -140,6 +166,8 @@ impl Event {
             Self::PreInstall | Self::PostInstall => kind == Kind::Install,
             Self::PreUpgrade | Self::PostUpgrade => kind == Kind::Upgrade,
             Self::PreDelete | Self::PostDelete => kind == Kind::Delete,
+            Self::PreRollback | Self::PostRollback => kind == Kind::Rollback,
+            Self::Test => kind == Kind::Test,
             _ => matches!(kind, Kind::Install | Kind::Upgrade),
         }
     }
@@ -160,10 +188,13 @@ impl fmt::Display for Event {
     }
 }
 
-/// Helm 2's `crd-install` marks an ordinary CRD.
 pub fn is_hook(metadata: &Value) -> bool {
-    text(metadata, ARGO_HOOK).is_some()
-        || text(metadata, HELM_HOOK).is_some_and(|events| events != "crd-install")
+    text(metadata, ARGO_HOOK).is_some() || is_helm_hook(metadata)
+}
+
+/// Helm 2's `crd-install` marks an ordinary CRD.
+pub fn is_helm_hook(metadata: &Value) -> bool {
+    text(metadata, HELM_HOOK).is_some_and(|events| events != "crd-install")
 }
 
 /// The sync wave of an object that is no hook.
@@ -184,6 +215,17 @@ fn number(metadata: &Value, key: &str) -> Result<Option<i64>, String> {
     let parse =
         |text: String| text.parse().map_err(|_| format!("{key}: {text:?} is not a whole number"));
     text(metadata, key).map(parse).transpose()
+}
+
+fn known_words<'a, T: Copy>(
+    metadata: &Value,
+    key: &str,
+    known: &'a [(&'a str, T)],
+) -> impl Iterator<Item = (&'a str, T)> {
+    let list = text(metadata, key).unwrap_or_default();
+    let is_listed =
+        move |name: &str| list.split(',').any(|it| it.trim().eq_ignore_ascii_case(name));
+    known.iter().copied().filter(move |(name, _)| is_listed(name))
 }
 
 fn words<T: Copy>(metadata: &Value, key: &str, known: &[(&str, T)]) -> Result<Vec<T>, String> {

@@ -9,9 +9,9 @@ mod pass;
 mod tests;
 mod timeline;
 
-pub use annotations::{Event, Hook, Moment, is_hook, wave};
+pub use annotations::{Event, Hook, Moment, is_helm_hook, is_hook, wave};
 pub use outcome::{Existing, Verdict, existing, runs_to_an_end, verdict};
-pub use pass::{Attempt, Beginning, FinishedHook, HookFailure, Kind, Pass, Relevance};
+pub use pass::{Attempt, Beginning, FinishedHook, HookFailure, Kind, Occasion, Pass, Relevance};
 pub use timeline::{Due, Step, due, steps};
 
 /// Keeps a Job until its result is in the record, whatever its `ttlSecondsAfterFinished`.

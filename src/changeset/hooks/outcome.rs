@@ -69,7 +69,7 @@ fn exit_code(status: &Value) -> Option<String> {
 
 /// A hook deletes only what a hook or this Kustomization made, and nothing that a prune would spare.
 pub fn existing(id: &ObjectId, object: &Value, policy: &Policy) -> Existing {
-    let live = Live::parse(object);
+    let live = Live::parse_for(policy.owner.kind, object);
     let protection = &live.markers.protection;
     let is_paused = protection.ignore || protection.pause_at(policy.now).is_some();
     let is_precious = protection.keep

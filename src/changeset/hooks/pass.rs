@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Event, Moment};
-use crate::changeset::{Desired, Rendered};
+use crate::changeset::{Desired, OwnerKind, Rendered};
 use crate::manifest::{Digest, Manifest, ObjectId};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +42,21 @@ pub enum Kind {
     #[default]
     Takeover,
     Delete,
+    /// Only a HelmRelease has these two.
+    Rollback,
+    Test,
+}
+
+/// Which hooks a release is due. Its records say so, where a Kustomization's builds do.
+#[derive(Clone, Debug)]
+pub struct Occasion {
+    pub kind: Kind,
+    /// Differs for each action on each revision.
+    pub id: Digest,
+    /// The objects are healthy, so the hooks that follow the apply may run.
+    pub is_healthy: bool,
+    /// The hooks that a filter leaves out.
+    pub skipped: Vec<ObjectId>,
 }
 
 /// One run of one hook. It is recorded before its object is created.
@@ -158,7 +173,46 @@ impl Pass {
         Self { done, running, ended: self.ended, to_delete: self.to_delete, ..next }
     }
 
-    /// The pass of the Kustomization's deletion.
+    /// The pass of a release's next action, which stops the hook of any `earlier` one.
+    pub fn on(occasion: &Occasion, earlier: Option<Self>, hooks: &[Arc<Rendered>]) -> Self {
+        let earlier = earlier.unwrap_or_default();
+        if earlier.is_for(occasion.id) {
+            return earlier;
+        }
+        let Self { running, ended, to_delete, .. } = earlier;
+        let mut next = Self::new(occasion.kind, occasion.id, hooks);
+        // The release's records have them.
+        next.delete_hooks.retain(|_| occasion.kind == Kind::Delete);
+        // A deletion begins only once it is known that no other owner takes the objects.
+        if occasion.kind == Kind::Delete {
+            (next.kind, next.finished) = (Kind::Takeover, true);
+        }
+        Self {
+            running: running.map(|one| Attempt { relevance: Relevance::Superseded, ..one }),
+            done: occasion.skipped.iter().map(|id| (Moment::After, id.clone())).collect(),
+            ended,
+            to_delete,
+            ..next
+        }
+    }
+
+    /// Whether it has nothing to run, to wait for or to clear away.
+    pub fn is_idle(&self, hooks: &[Arc<Rendered>]) -> bool {
+        !hooks.iter().any(|one| runs_in(one, self.kind))
+            && (&self.running, &self.ended) == (&None, &None)
+            && self.to_delete.is_empty()
+    }
+
+    /// Whether the hooks that follow the apply have begun.
+    pub fn is_past_the_apply(&self) -> bool {
+        let attempts = self.running.iter().chain(self.failure.iter().map(|it| &it.attempt));
+        let current = attempts.filter(|it| it.relevance == Relevance::Current);
+        let mut moments =
+            current.map(|it| it.event.moment()).chain(self.done.iter().map(|it| it.0));
+        self.finished || moments.any(|moment| moment == Moment::After)
+    }
+
+    /// The pass of the owner's deletion.
     pub fn for_deletion(self) -> Self {
         let running = self.running.map(|one| Attempt { relevance: Relevance::Superseded, ..one });
         Self {
@@ -172,15 +226,19 @@ impl Pass {
     }
 
     /// None for a takeover that never happened: the objects are still someone else's.
-    pub fn delete_hooks(&self) -> Vec<Arc<Rendered>> {
+    pub fn delete_hooks(&self, of: OwnerKind) -> Vec<Arc<Rendered>> {
         let stored =
             self.delete_hooks.iter().filter(|_| self.kind != Kind::Takeover || self.finished);
         let manifests = stored.filter_map(|value| Manifest::new(value.clone()).ok());
-        manifests.map(|manifest| Arc::new(Rendered::new(manifest))).collect()
+        manifests.map(|manifest| Arc::new(Rendered::read(manifest, of))).collect()
     }
 
     pub fn is_done(&self, moment: Moment, hook: &ObjectId) -> bool {
-        self.done.iter().any(|done| (done.0, &done.1) == (moment, hook))
+        self.done_at(moment).any(|done| done == hook)
+    }
+
+    pub fn done_at(&self, moment: Moment) -> impl Iterator<Item = &ObjectId> {
+        self.done.iter().filter(move |done| done.0 == moment).map(|done| &done.1)
     }
 
     pub fn count_as_run(&mut self, moment: Moment, hook: &ObjectId) {

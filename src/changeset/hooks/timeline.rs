@@ -27,6 +27,16 @@ pub enum Step<'a> {
     AwaitHealth(i64),
 }
 
+impl Step<'_> {
+    pub fn follows_the_apply(self) -> bool {
+        match self {
+            Self::Run(due) => due.event.moment() >= Moment::After,
+            Self::Clear(moment) => moment >= Moment::After,
+            Self::Prepare | Self::Apply(_) | Self::AwaitHealth(_) => false,
+        }
+    }
+}
+
 /// By moment and weight. Then Argo CD's go by kind and name, and Helm's by name and kind.
 pub fn due<'a>(pass: &Pass, hooks: &'a [Arc<Rendered>]) -> impl Iterator<Item = Due<'a>> + use<'a> {
     let mut due = Vec::new();

@@ -11,7 +11,9 @@ use super::{DueHook, Entry, Findings};
 use crate::changeset::deletion::{self, Candidate, Contained, Facts, Trigger, Verdict};
 use crate::changeset::hooks::{self, Event, Kind, Pass};
 use crate::changeset::peers::PeerSet;
-use crate::changeset::{Action, Build, Cause, Change, Desired, Rendered, Unmanaged, body};
+use crate::changeset::{
+    Action, Build, Cause, Change, Desired, OwnerKind, Rendered, Unmanaged, body,
+};
 use crate::cli::build::Folder;
 use crate::cli::{git, local};
 use crate::manifest::{Manifest, NamespacedName, ObjectId, Redactor};
@@ -62,7 +64,8 @@ fn build(source: &Folder) -> anyhow::Result<Build> {
     };
     let mut secrets = Redactor::default();
     let packed = source.build(source.recipe(&spec)?, |manifest, _| {
-        Ok(unmark(manifest).map(|manifest| Build::pack(manifest, &mut secrets)))
+        Ok(unmark(manifest)
+            .map(|manifest| Build::pack(manifest, OwnerKind::Kustomization, &mut secrets)))
     })?;
     Ok(Build::new(packed.into_iter().collect::<Result<_, _>>()?, secrets))
 }

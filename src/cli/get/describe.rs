@@ -4,18 +4,33 @@ use crate::api::Commit;
 use crate::cli::page::{Page, Tone, age};
 use crate::sync::approve_command;
 use crate::view::causes::{Cause, Causes};
-use crate::view::kustomizations::{Remark, Summary};
+use crate::view::owners::{Release, Remark, Summary};
 use crate::view::readiness::{Attention, Readiness};
 use crate::view::sources::Source;
 
-pub fn kustomization(page: &mut Page, summary: &Summary) {
+pub fn owner(page: &mut Page, summary: &Summary) {
     heading(page, &summary.readiness, summary.attention());
     let applied = summary.revision.as_deref().unwrap_or("none applied in full yet");
     revision(page, "Revision", applied, &summary.commit);
     if let Some(attempted) = summary.attempted_revision.as_ref().filter(|it| *it != applied) {
         revision(page, "Attempted", attempted, &summary.attempted_commit);
     }
+    if let Some(Release { name, storage_namespace, revision, status, chart, .. }) = &summary.release
+    {
+        page.field(
+            "Release",
+            &format!("{storage_namespace}/{name}, revision {revision} of {chart}: {status}"),
+            Tone::Plain,
+        );
+    }
     state(page, &summary.readiness);
+    if summary.release.as_ref().is_some_and(|it| it.retries_exceeded) {
+        let Readiness { name, namespace, .. } = &summary.readiness;
+        let advice = format!(
+            "none is left: change the chart or the values, or run flux reconcile helmrelease {name} -n {namespace} --reset"
+        );
+        page.field("Retries", &advice, Tone::Doubtful);
+    }
     summary.waiting.iter().for_each(|waiting| page.field("Waiting", waiting, Tone::Plain));
     if let Some(source) = &summary.source {
         let obstacle = source.readiness.obstacle().map(|why| format!(": {why}"));
@@ -78,9 +93,8 @@ fn state(page: &mut Page, readiness: &Readiness) {
 
 /// For each that holds deletions, the command that approves exactly those.
 pub(super) fn approvals<'a>(page: &mut Page, summaries: impl IntoIterator<Item = &'a Summary>) {
-    let command = |it: &Summary| {
-        Some(format!("\n  {}", approve_command(&it.readiness.key(), it.approval.as_ref()?)))
-    };
+    let command =
+        |it: &Summary| Some(format!("\n  {}", approve_command(&it.owner(), it.approval.as_ref()?)));
     let commands: String = summaries.into_iter().filter_map(command).collect();
     if !commands.is_empty() {
         page.say(&format!("\nTo let the held deletions go ahead:{commands}"));

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::page::Page;
 use super::{KubeFlags, block_on, name, terminal};
 use crate::api::{Kind, Plan, SourceKind};
-use crate::changeset::OwnerKind;
+use crate::changeset::{Live, Owner, OwnerKind};
 use crate::manifest::{LabelSelector, NamespacedName};
 use crate::view::View;
 use crate::view::readiness::Attention;
@@ -24,7 +24,7 @@ use crate::view::sources::Source;
   holdfast get -A --failing
   holdfast get vsphere-releases -n platform")]
 pub struct Args {
-    /// The Kustomization, set, source or Plan to show in full [default: a row for each]
+    /// The Kustomization, HelmRelease, set, source or Plan to show in full [default: a row for each]
     #[arg(value_name = "[KIND/]NAME")]
     name: Option<String>,
     /// List those of every namespace
@@ -33,6 +33,9 @@ pub struct Args {
     /// List only those with these labels
     #[arg(short = 'l', long, conflicts_with = "name")]
     selector: Option<LabelSelector>,
+    /// List only this kind: kustomization or helmrelease. Without it, JSON has only Kustomizations
+    #[arg(long, conflicts_with = "name", value_parser = name::owner_kind)]
+    kind: Option<OwnerKind>,
     /// List only those that fail, are blocked, are held or are not ready yet
     #[arg(long, conflicts_with = "name")]
     failing: bool,
@@ -91,35 +94,42 @@ impl Args {
         let mut overview = view.overview(namespace).await?;
         let least = if self.failing { Attention::Progressing } else { Attention::Ready };
         overview.narrow(&self.selector.clone().unwrap_or_default(), least);
-        let mut shown = self.print(&overview.kustomizations, |page| {
+        if let Some(kind) = self.kind {
+            overview.narrow_to(kind);
+        }
+        let listed = if self.kind == Some(OwnerKind::HelmRelease) {
+            &overview.releases
+        } else {
+            &overview.kustomizations
+        };
+        let kind = self.kind.unwrap_or_default().name();
+        let mut shown = self.print(listed, |page| {
             if !table::of_all(page, &overview, namespace) {
                 page.say(&match namespace {
                     _ if self.failing => "Nothing is failing.".into(),
                     _ if self.selector.is_some() => "Nothing has those labels.".into(),
-                    "" => "No Kustomizations.".into(),
-                    _ => format!(
-                        "No Kustomizations in namespace {namespace}; -A lists those of all."
-                    ),
+                    "" => format!("No {kind}s."),
+                    _ => format!("No {kind}s in namespace {namespace}; -A lists those of all."),
                 });
             }
         })?;
         if self.output.is_none() {
             let sets: Vec<_> = overview.sets.iter().map(|set| &set.readiness).collect();
-            shown.content += &terminal::json(&(&overview.sources, sets))?;
+            shown.content += &terminal::json(&(&overview.sources, &overview.releases, sets))?;
         }
         Ok(shown)
     }
 
     async fn one(&self, view: &View<'_>, namespace: &str, text: &str) -> anyhow::Result<Shown> {
         let found = name::look_up(view.client, namespace, text).await?;
-        let key = match found.as_ref().map(|(address, object)| (address.id(), object)) {
-            None => NamespacedName::new(
+        let owner = match found.as_ref().map(|(address, object)| (address.id(), object)) {
+            None => Owner::kustomization(NamespacedName::new(
                 namespace,
                 &name::of_kustomization(text)
                     .ok()
                     .with_context(|| name::missing(namespace, text))?,
-            ),
-            Some((id, _)) if id.is_kustomization() => id.namespaced_name(),
+            )),
+            Some((id, _)) if let Some(owner) = Owner::of(&id) => owner,
             Some((id, _)) if id.is(Plan::GROUP, Plan::KIND) => {
                 return self.plans(view, namespace, Some(&id.name)).await;
             }
@@ -132,20 +142,19 @@ impl Args {
                 let source = Source::of(kind, object);
                 return self.print(&source, |page| describe::source(page, &source));
             }
-            Some((id, object)) => match OwnerKind::Kustomization
-                .in_labels(&object["metadata"]["labels"])
-            {
+            Some((id, object)) => match Live::parse(object).owners().next() {
                 Some(owner) => bail!(
                     "{id} is one of the objects of {owner}: run holdfast get {} -n {}",
-                    owner.key.name,
+                    owner.argument(),
                     owner.key.namespace
                 ),
-                None => bail!("{id} is no Kustomization, set, source or Plan, and none manages it"),
+                None => bail!(
+                    "{id} is no Kustomization, HelmRelease, set, source or Plan, and none manages it"
+                ),
             },
         };
-        let summary =
-            view.kustomization(&key).await?.with_context(|| name::missing(namespace, text))?;
-        self.print(&summary, |page| describe::kustomization(page, &summary))
+        let summary = view.owner(owner).await?.with_context(|| name::missing(namespace, text))?;
+        self.print(&summary, |page| describe::owner(page, &summary))
     }
 
     async fn plans(

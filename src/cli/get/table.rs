@@ -8,7 +8,7 @@ use crate::cli::name;
 use crate::cli::page::{Page, Row, age};
 use crate::cluster::Resource;
 
-use crate::view::kustomizations::{Overview, Summary};
+use crate::view::owners::{Overview, Summary};
 use crate::view::readiness::{Attention, Readiness};
 use crate::view::sets::Set;
 use crate::view::sources::Source;
@@ -28,19 +28,16 @@ struct Entry<'a> {
 /// `namespace` is `""` for all. Tells whether there was anything to show.
 pub fn of_all(
     page: &mut Page,
-    Overview { kustomizations, sources, sets }: &Overview,
+    Overview { kustomizations, releases, sources, sets }: &Overview,
     namespace: &str,
 ) -> bool {
-    let groups: [(_, Vec<_>); 3] = [
+    let groups: [(_, Vec<_>); 4] = [
         ("source", sources.iter().map(Entry::of_source).collect()),
         ("set", sets.iter().map(Entry::of_set).collect()),
+        ("HelmRelease", releases.iter().map(Entry::of_owner).collect()),
         (
             "Kustomization",
-            kustomizations
-                .iter()
-                .filter(|it| !it.is_only_a_fault())
-                .map(Entry::of_kustomization)
-                .collect(),
+            kustomizations.iter().filter(|it| !it.is_only_a_fault()).map(Entry::of_owner).collect(),
         ),
     ];
     let totals: Vec<_> =
@@ -60,7 +57,7 @@ pub fn of_all(
         &header[usize::from(!is_mixed)..],
         &entries.into_iter().map(row).collect::<Vec<_>>(),
     );
-    approvals(page, kustomizations);
+    approvals(page, kustomizations.iter().chain(releases));
     page.say(&format!("\n{}", totals.join("\n")));
     true
 }
@@ -69,7 +66,7 @@ pub fn of_set(page: &mut Page, members: &[Summary]) {
     let mut members: Vec<_> = members.iter().collect();
     members.sort_by_key(|member| member.attention());
     let row = |member: &&Summary| {
-        let entry = Entry::of_kustomization(member);
+        let entry = Entry::of_owner(member);
         let name = if member.is_only_a_fault() { "-".into() } else { entry.name.clone() };
         Entry { name, ..entry }.row(Some(member.target.clone().unwrap_or("-".into())))
     };
@@ -114,8 +111,8 @@ impl<'a> Entry<'a> {
         }
     }
 
-    fn of_kustomization(summary: &'a Summary) -> Self {
-        let mut entry = Self::new(&summary.readiness, summary.readiness.name.clone());
+    fn of_owner(summary: &'a Summary) -> Self {
+        let mut entry = Self::new(&summary.readiness, summary.owner().argument());
         entry.attention = summary.attention();
         entry.revision = summary.revision.as_deref().map_or("-".into(), short);
         entry.commit = summary.commit.iter().map(ToString::to_string).collect();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use super::Args;
-use crate::api::{Kustomization, KustomizationSet, SourceKind};
+use crate::api::{HelmRelease, Kustomization, KustomizationSet, SourceKind};
 use crate::cli::terminal;
 use crate::cluster::{Filter, Resource, watch};
 use crate::view::View;
@@ -22,7 +22,11 @@ const CLEAR_SCREEN: &[u8] = b"\x1b[H\x1b[2J";
 /// A terminal shows the latest state, and a pipe gets each that differs. Only the first look may fail.
 pub(super) async fn run(args: &Args, view: &View<'_>, namespace: &str) -> anyhow::Result<()> {
     let changed = Arc::new(Notify::new());
-    let owners = [Resource::of::<Kustomization>(), Resource::of::<KustomizationSet>()];
+    let owners = [
+        Resource::of::<Kustomization>(),
+        Resource::of::<HelmRelease>(),
+        Resource::of::<KustomizationSet>(),
+    ];
     let kinds = owners.into_iter().chain(SourceKind::ALL.map(Resource::from));
     let watches = kinds.map(|kind| {
         let changed = changed.clone();

@@ -8,7 +8,7 @@ use prometheus_client::metrics::MetricType::Gauge;
 
 use super::Subject;
 use crate::api::{ConditionStatus, Conditions};
-use crate::cluster::CustomResource;
+use crate::cluster::events::Involved;
 
 #[derive(Debug)]
 pub struct Sample {
@@ -18,7 +18,7 @@ pub struct Sample {
     counts: Option<ObjectCounts>,
 }
 
-/// How many objects a Kustomization has in each state.
+/// How many objects an owner has in each state.
 #[derive(Debug)]
 pub struct ObjectCounts {
     pub managed: usize,
@@ -27,19 +27,15 @@ pub struct ObjectCounts {
 }
 
 impl Sample {
-    pub fn new(object: &impl CustomResource, conditions: &Conditions, paused: bool) -> Self {
+    pub fn new(object: &impl Involved, conditions: &Conditions, paused: bool) -> Self {
         let ready = conditions.get(Conditions::READY);
         Self::judged(object, ready.map_or(ConditionStatus::Unknown, |ready| ready.status), paused)
     }
 
     /// For a kind that has no Ready condition.
-    pub fn judged(object: &impl CustomResource, ready: ConditionStatus, paused: bool) -> Self {
-        Self {
-            subject: Subject::new(&object.resource().kind, &object.meta().key()),
-            ready,
-            paused,
-            counts: None,
-        }
+    pub fn judged(object: &impl Involved, ready: ConditionStatus, paused: bool) -> Self {
+        let (meta, resource) = object.parts();
+        Self { subject: Subject::new(&resource.kind, &meta.key()), ready, paused, counts: None }
     }
 
     pub fn with(self, counts: ObjectCounts) -> Self {

@@ -36,7 +36,7 @@ use super::runtime::{self, Next, Priority, Queue, Reconciler};
 use crate::api::{ArtifactStatus, Conditions, Source, SourceKind};
 use crate::changeset::Pause;
 use crate::cluster::lease::{OtherController, SOURCE_CONTROLLER, SOURCE_WATCHER};
-use crate::cluster::store::was_edited;
+use crate::cluster::store::{Objects, was_edited};
 use crate::cluster::{Backoff, Error, Resource};
 use crate::source::{self, Artifact, Shared, SourceCache, SourceRef, Unavailable};
 
@@ -111,6 +111,25 @@ impl Sources {
     /// Calls `listener`, which must not block, whenever [`Sources::artifact`] has a new answer.
     pub fn on_change(&self, listener: impl Fn(&SourceRef) + Send + Sync + 'static) {
         self.answers.on_change(listener);
+    }
+
+    /// The same for any change to the object of a source of those kinds.
+    pub fn on_edit_or_status(
+        &self,
+        kinds: &[SourceKind],
+        listener: impl Fn(&SourceRef) + Clone + Send + Sync + 'static,
+    ) {
+        for &kind in kinds {
+            let listener = listener.clone();
+            self.stores
+                .of(kind)
+                .on_change(move |name, _, _| listener(&SourceRef { kind, name: name.clone() }));
+        }
+    }
+
+    /// The watched objects of one kind.
+    pub fn store(&self, kind: SourceKind) -> &Objects<Source> {
+        self.stores.of(kind)
     }
 
     /// Runs the source controllers until dropped.

@@ -3,27 +3,28 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use ::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use ::http::{StatusCode, Uri};
 use anyhow::Context as _;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::{StatusCode, Uri};
 
-use crate::cluster::Task;
-use crate::controller::{Options, http};
+use crate::controller::Options;
+use crate::net::server::{self, Serving};
 use crate::source::ArtifactStorage;
 
 pub async fn serve(
     storage: &Arc<ArtifactStorage>,
     options: &Options,
-) -> anyhow::Result<Option<Task>> {
+) -> anyhow::Result<Option<Serving>> {
     let Some(listen) = options.artifact_listen else { return Ok(None) };
     let router = Router::new().fallback_service(get(download).with_state(storage.clone()));
-    let (address, task) =
-        http::serve(listen, router).await.with_context(|| format!("--artifact-listen {listen}"))?;
+    let (address, task) = server::serve(listen, router)
+        .await
+        .with_context(|| format!("--artifact-listen {listen}"))?;
     let url = storage.open(|| match &options.artifact_url {
         Some(url) => url.as_str().trim_end_matches('/').into(),
         None if address.ip().is_unspecified() => {

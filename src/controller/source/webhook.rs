@@ -4,22 +4,21 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ::http::{HeaderMap, StatusCode};
 use anyhow::Context as _;
 use aws_lc_rs::{constant_time, hmac};
 use axum::Router;
 use axum::extract::Request;
 use axum::routing::post;
+use http::{HeaderMap, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::Deserialize;
 
 use super::Sources;
 use crate::api::SourceKind;
 use crate::api::source::Spec;
-use crate::cluster::Task;
-use crate::controller::http;
 use crate::controller::runtime::Priority;
 use crate::manifest::{NamespacedName, ObjectId};
+use crate::net::server::{self, Serving};
 use crate::net::{Access, Remote};
 use crate::source::{Secret, SourceRef};
 
@@ -48,12 +47,12 @@ struct Names {
 }
 
 impl Sources {
-    pub(super) async fn take_webhooks(self: &Arc<Self>) -> anyhow::Result<Option<Task>> {
+    pub(super) async fn take_webhooks(self: &Arc<Self>) -> anyhow::Result<Option<Serving>> {
         let Some(listen) = self.context.options.webhook_listen else { return Ok(None) };
         let sources = self.clone();
         // A forge may be given any path.
         let router = Router::new().fallback_service(post(move |request| sources.receive(request)));
-        let (address, task) = http::serve(listen, router)
+        let (address, task) = server::serve(listen, router)
             .await
             .with_context(|| format!("--webhook-listen {listen}"))?;
         tracing::info!(%address, "taking webhooks");

@@ -150,14 +150,15 @@ async fn dependency_graph(
     Ok(graph)
 }
 
-/// A dependency must be Ready, and at our revision if it has our source.
+/// A dependency must be Ready, and a Kustomization at our revision if it has our source.
 fn lags(other: &OwnerObject, ours: &Delivery, revision: &str) -> Option<&'static str> {
     let status = other.status();
     if !status.is_observed || !status.conditions.is_true(Conditions::READY) {
         return Some("is not ready");
     }
-    let is_behind =
-        other.source().as_ref() == Some(&ours.source) && status.applied_revision != Some(revision);
+    let is_behind = ours.release.is_none()
+        && other.source().as_ref() == Some(&ours.source)
+        && status.applied_revision != Some(revision);
     is_behind.then_some("revision is not up to date")
 }
 

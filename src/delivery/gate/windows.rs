@@ -36,12 +36,10 @@ impl Gate {
         delivery: &Delivery,
         object: Option<&OwnerObject>,
     ) -> Result<Revision, Problem> {
-        let (rules, now) = (&delivery.sync_policy, Utc::now());
         if self.lets_in(&offered.1, delivery, object) {
             return Ok(self.admitted.insert(offered).clone());
         }
-        let until = next_opening(&rules.windows, now);
-        let wait = Wait { revision: offered.0.revision.clone(), policy: rules.name.clone(), until };
+        let wait = Wait::new(&offered.0.revision, &delivery.sync_policy);
         self.admitted = self.admitted.clone().filter(|(_, build)| self.is_in_force(build, object));
         let message = self.wait.insert(wait).to_string();
         self.admitted.clone().ok_or_else(|| Problem::outside_window(message))
@@ -55,15 +53,16 @@ impl Gate {
         delivery: &Delivery,
         object: Option<&OwnerObject>,
     ) {
-        let latest =
-            object.and_then(|it| it.status().history.first()?.metadata.as_ref()?.get("revision"));
+        let latest = object.and_then(|it| {
+            it.status().history.first()?.metadata.as_ref()?.get("revision").cloned()
+        });
         let is_lost = self.admitted.is_none()
             && !self.has_recovered
             && !self.lets_in(&offered.1, delivery, object);
-        let Some(revision) = latest.filter(|it| is_lost && **it != offered.0.revision) else {
+        let Some(revision) = latest.filter(|it| is_lost && *it != offered.0.revision) else {
             return;
         };
-        let Some(artifact) = env.earlier(&delivery.source, revision).await else { return };
+        let Some(artifact) = env.earlier(&delivery.source, &revision).await else { return };
         let build = render(env, delivery, &artifact).await;
         self.has_recovered = !build.as_ref().is_err_and(Problem::is_transient);
         // The spec, a variable or an included source may have changed since.
@@ -93,7 +92,7 @@ impl Gate {
             Some(earlier) if resync => Resyncs { last: Instant::now(), done: earlier.done + 1 },
             Some(earlier) => earlier,
         });
-        DriftPolicy { drift: rules.drift, resync }
+        DriftPolicy { drift: rules.drift.unwrap_or_default(), resync }
     }
 
     fn next_resync(&self, rules: &Rules) -> Option<Duration> {
@@ -109,7 +108,12 @@ impl Gate {
     ) -> Outcome {
         let wait = self.wait.take();
         let in_force = self.admitted.as_ref().map(|(artifact, _)| artifact.clone());
-        Outcome { artifact: if wait.is_some() { in_force } else { offered }, result, wait }
+        Outcome {
+            artifact: if wait.is_some() { in_force } else { offered },
+            result,
+            wait,
+            release: None,
+        }
     }
 
     /// How soon a window opens for a waiting revision, or a resync is due.
@@ -121,6 +125,13 @@ impl Gate {
             .map(|time| (time - Utc::now()).to_std().unwrap_or_default());
         let resync = outcome.report().and_then(|_| self.next_resync(rules));
         opening.into_iter().chain(resync).min()
+    }
+}
+
+impl Wait {
+    pub(in crate::delivery) fn new(revision: &str, rules: &Rules) -> Self {
+        let until = next_opening(&rules.windows, Utc::now());
+        Self { revision: revision.into(), policy: rules.name.clone(), until }
     }
 }
 

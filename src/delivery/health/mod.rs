@@ -60,13 +60,24 @@ pub struct Applied<'a> {
     pub delivery: &'a Delivery,
     pub connection: &'a Connection,
     pub build: &'a Build,
-    pub revision: &'a str,
+    pub wait: Awaited<'a>,
     pub report: &'a Report,
     /// As it is stored now.
     pub object: &'a OwnerObject,
 }
 
+#[derive(Clone, Copy)]
+pub struct Awaited<'a> {
+    pub revision: &'a str,
+    pub timeout: Duration,
+    /// Whether Jobs are waited for.
+    pub has_jobs: bool,
+}
+
 impl HealthSpec {
+    pub fn of_all_objects(rules: Arc<Rules>) -> Self {
+        Self { rules, wait: true, named: Vec::new() }
+    }
     pub fn new(spec: &Spec, home: &str, rules: Arc<Rules>) -> Self {
         let named = |check: &HealthCheck| {
             let api_version = check.api_version.as_deref().filter(|text| !text.is_empty());
@@ -86,7 +97,7 @@ impl Checks {
         let running = self.wait.filter(|(awaited, _)| *awaited == digest).map(|(_, end)| end);
         let end = running.or(applied.has_failed_before().then_some(now));
         let end = end.filter(|_| !applied.is_asked_for());
-        let end = end.or(now.checked_add(applied.delivery.timeout)).unwrap_or(now);
+        let end = end.or(now.checked_add(applied.wait.timeout)).unwrap_or(now);
         self.wait = Some((digest, end));
         end.saturating_duration_since(now)
     }
@@ -143,6 +154,7 @@ impl Applied<'_> {
         // One that applies itself would wait for ever.
         let us = owner.id();
         ids.retain(|id| self.connection.is_remote || *id != us);
+        ids.retain(|id| self.wait.has_jobs || !id.is("batch", "Job"));
         ids.sort();
         ids.dedup();
         let subject = |id: ObjectId| {
@@ -170,7 +182,7 @@ impl Applied<'_> {
     fn judge(&self, unhealthy: &[(ObjectId, Health)], time_left: Duration) -> (Verdict, String) {
         let has_failed = |health: &Health| matches!(health, Health::Failed(_));
         let gave_up = unhealthy.iter().any(|(_, health)| has_failed(health));
-        let timeout = Interval::from(self.delivery.timeout).0;
+        let timeout = Interval::from(self.wait.timeout).0;
         let (verdict, heading) = match (gave_up, time_left.is_zero()) {
             (true, _) => (Verdict::Failed, "health check failed".into()),
             (false, true) => (Verdict::Failed, format!("health check failed after {timeout}")),
@@ -178,7 +190,7 @@ impl Applied<'_> {
                 if self.was_ready() { Verdict::Recovering } else { Verdict::Waiting },
                 format!(
                     "Running health checks for revision {} with a timeout of {timeout}",
-                    self.revision
+                    self.wait.revision
                 ),
             ),
         };
@@ -194,7 +206,7 @@ impl Applied<'_> {
     fn was_ready(&self) -> bool {
         let status = self.object.status();
         self.object.is_ready()
-            && status.applied_revision == Some(self.revision)
+            && status.applied_revision == Some(self.wait.revision)
             && status.was_applied(self.build.digest())
             && !self.is_asked_for()
     }
@@ -206,7 +218,12 @@ impl Applied<'_> {
                 healthy.status == ConditionStatus::False
                     && healthy.observed_generation == self.object.meta().generation
             });
-        let latest = self.object.status().history.first();
-        failed && latest.is_some_and(|latest| latest.digest == self.build.digest().to_string())
+        failed
+            && self
+                .object
+                .status()
+                .history
+                .first()
+                .is_some_and(|latest| latest.digest == self.build.digest().to_string())
     }
 }

@@ -141,7 +141,7 @@ impl HealthWatch {
     async fn look_at(&self, known: &mut Known, subject: &Subject, address: &Address) -> Seen {
         let key = address.id().namespaced_name();
         if let Some(tracker) = self.connection.tracker().filter(|_| subject.is_managed) {
-            let watch = tracker.watch(&address.resource).await;
+            let watch = tracker.watch(&address.resource, self.owner.kind).await;
             if !watch.is_healthy() {
                 return Seen::Unwatched;
             }

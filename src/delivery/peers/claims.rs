@@ -1,11 +1,12 @@
 //! What the owner that an object's labels name has to say about our applying it.
 
+use chrono::Utc;
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 
 use super::{Output, Peers, without_leaving};
 use crate::changeset::apply::Claim;
-use crate::changeset::managers::MANAGER;
+
 use crate::changeset::peers::{Doubt, PeerSet};
 use crate::changeset::{Desired, Inventory, Owner, body};
 use crate::cluster::{Address, Client, Error, Mode};
@@ -36,13 +37,13 @@ impl Peers<'_> {
         let Some(Some(Claimant { output, listed })) = claimants.get(owner) else {
             return Ok(Claim::None);
         };
+        // The release of a HelmRelease would else go on claiming it.
+        let none = if owner.is_helm_release() { Claim::Dropped } else { Claim::None };
         match output {
             Some(Output::Renders(build)) => {
-                return Ok(build.find(id).map_or(Claim::None, |theirs| claim(Some(theirs.digest))));
+                return Ok(build.find(id).map_or(none, |theirs| claim(Some(theirs.digest))));
             }
-            _ if listed.as_ref().is_some_and(|listed| !listed.contains(id)) => {
-                return Ok(Claim::None);
-            }
+            _ if listed.as_ref().is_some_and(|listed| !listed.contains(id)) => return Ok(none),
             None => {
                 return Err(Error::NotReady(format!(
                     "its owner {} has yet to fetch its source",
@@ -84,18 +85,29 @@ impl Peers<'_> {
         env.wake_on_change(owner, self.us());
         let Some(object) = env.owner(owner).await? else {
             // The controller takes over from a name of `holdfast apply`, which proves no identity.
-            if self.run.is_controller() {
+            if self.run.is_controller() || owner.is_helm_release() {
                 return Ok(None);
             }
             let record = env.record(owner).await?;
             let listed = without_leaving(record.own_inventory()?, &record);
             return Ok(Some(Claimant { output: Some(Output::Unbuilt), listed: Some(listed) }));
         };
-        if object.meta().is_terminating() || !self.shares_cluster(&object).await? {
+        if !self.shares_cluster(&object).await? {
             return Ok(None);
+        }
+        // Flux may be the one that runs it, or another shard. Only its inventory can then speak for it.
+        let is_foreign = owner.is_helm_release() && !env.renders(&object).await;
+        if object.meta().is_terminating() {
+            let uninstalls =
+                owner.is_helm_release() && !is_foreign && object.pause(Utc::now()).is_none();
+            return Ok(uninstalls.then(|| Claimant {
+                output: Some(Output::Unbuilt),
+                listed: Some(Inventory::default()),
+            }));
         }
         // Its latest revision counts: at an older one we might take back what has since moved to it.
         let output = match object.delivery(env.options()) {
+            _ if is_foreign => Some(Output::Unbuilt),
             Err(_) => Some(Output::Unbuilt),
             Ok(delivery) => match env.artifact(&delivery.source).await {
                 Ok(artifact) => Some(self.output(&delivery, &artifact, None).await?),
@@ -105,7 +117,9 @@ impl Peers<'_> {
         };
         let record = env.record(owner).await.unwrap_or_default();
         let listed = without_leaving(object.inventory().unwrap_or_default(), &record);
-        Ok(Some(Claimant { output, listed: Some(listed) }))
+        // A release may be installed and not taken over yet.
+        let listed = Some(listed).filter(|_| !owner.is_helm_release() || object.listed().is_some());
+        Ok(Some(Claimant { output, listed }))
     }
 }
 
@@ -120,8 +134,9 @@ pub(super) async fn is_live_as(
         let resource =
             client.resource(&id.group, &id.kind, Some(&desired.rendered.version)).await?;
         let address = resource.at(&id.namespace, &id.name);
-        let after =
-            client.apply(&address, &body::labelled(desired, owner), MANAGER, Mode::DryRun).await?;
+        let after = client
+            .apply(&address, &body::labelled(desired, owner), owner.kind.manager(), Mode::DryRun)
+            .await?;
         Ok::<_, Error>(client.get(&address).await?.map(content) == Some(content(after)))
     };
     compared.await.or_else(|error| if error.is_transient() { Err(error) } else { Ok(false) })

@@ -11,7 +11,7 @@ use super::{Found, Output, Peers};
 use crate::changeset::Owner;
 use crate::changeset::peers::Doubt;
 use crate::delivery::SourceState;
-use crate::delivery::reason::ARTIFACT_FAILED;
+use crate::delivery::reason::{ARTIFACT_FAILED, SOURCE_NOT_READY};
 use crate::delivery::session::Baseline;
 use crate::source::Artifact;
 use crate::tree::compare::same_files;
@@ -28,7 +28,11 @@ impl Peers<'_> {
     ) -> Option<Doubt> {
         let is_unknown = match peer.source_state()? {
             SourceState::Failing(since) => {
-                !self.is_old(since) && !self.has_long_lacked_an_artifact(peer)
+                // A chart that is fetched ahead fails anew each time.
+                let is_stuck = peer.object.owner().is_helm_release()
+                    && !peer.object.is_live()
+                    && self.has_long_been_stopped(peer.driver(found));
+                !self.is_old(since) && !self.has_long_lacked_an_artifact(peer) && !is_stuck
             }
             state => state == SourceState::Awaited,
         };
@@ -66,14 +70,17 @@ impl Peers<'_> {
     fn has_long_lacked_an_artifact(&self, peer: &Found) -> bool {
         let status = peer.object.status();
         artifact(peer).is_none()
-            && status
-                .failure()
-                .is_some_and(|(since, why)| why == ARTIFACT_FAILED && self.is_old(since))
+            && status.failure().is_some_and(|(since, why)| {
+                [ARTIFACT_FAILED, SOURCE_NOT_READY].contains(&why) && self.is_old(since)
+            })
     }
 
     /// `is_new` for a spec that a build may have gained only now.
     fn may_have_gained(&self, peer: &Found, is_new: bool) -> bool {
-        let is_ours = peer.object.source().as_ref() == Some(&self.run.delivery.source);
+        // What a release has does not follow from the revision of its chart.
+        let is_ours = !self.us().is_helm_release()
+            && !peer.object.owner().is_helm_release()
+            && peer.object.source().as_ref() == Some(&self.run.delivery.source);
         if let Some(lately) = self.deleted_by_parent_since() {
             if is_new || is_child_made_since(peer, lately) {
                 return true;

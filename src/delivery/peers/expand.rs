@@ -11,9 +11,9 @@ use crate::api::kustomization_set::CLUSTER_LABEL;
 use crate::api::kustomization_set::clusters::{CAPI_GROUP, CAPI_LABEL, Cluster, clusters};
 use crate::api::kustomization_set::members::members;
 use crate::api::{KustomizationSet, Object};
-use crate::changeset::{Build, Desired};
+use crate::changeset::{Build, Desired, OwnerKind};
 use crate::cluster::{Error, Filter, Resource};
-use crate::delivery::render::render_context;
+use crate::delivery::render::TargetOf;
 use crate::delivery::{Age, Delivery, Newest, OwnerObject, Owners, Problem};
 use crate::manifest::{Digest, Meta, ObjectId};
 use crate::render::{Context, Variables};
@@ -81,10 +81,22 @@ impl Peers<'_> {
                 && (source.as_ref() == Some(ours)
                     || !object.is_live()
                     || env.renders(&object).await);
-            (object, source.filter(|_| is_built))
+            // A chart is rendered against its cluster, which may be slow to answer.
+            let is_elsewhere = object.owner().is_helm_release()
+                && object.is_remote()
+                && self.shares_cluster(&object).await.is_ok_and(|it| !it);
+            let source = source.filter(|_| is_built && !is_elsewhere);
+            let ahead = match object
+                .helm_chart()
+                .filter(|_| source.is_some() && object.delivery(env.options()).is_ok())
+            {
+                Some(manifest) => env.unapplied(&manifest).await,
+                None => None,
+            };
+            (object, source.filter(|_| ahead.is_none()), ahead)
         };
         let mut chosen = concurrently(objects.into_iter().map(choose).collect::<Vec<_>>()).await;
-        chosen.sort_by_cached_key(|(object, _)| object.owner());
+        chosen.sort_by_cached_key(|(object, ..)| object.owner());
         let unknown: HashSet<_> = chosen
             .iter()
             .filter_map(|it| it.1.as_ref())
@@ -101,7 +113,7 @@ impl Peers<'_> {
         }
         chosen
             .into_iter()
-            .map(|(object, source)| (object, source.and_then(|it| known.get(&it).cloned())))
+            .map(|(object, source, ahead)| (object, ahead.or_else(|| known.get(&source?).cloned())))
             .collect()
     }
 
@@ -128,19 +140,24 @@ impl Peers<'_> {
         age: Option<Age>,
     ) -> Result<Output, Error> {
         let reader = self.env().reader(&delivery.owner, age.map(|age| age.spec));
-        let context = render_context(self.env(), delivery, &*reader);
+        let target = TargetOf(self.env(), delivery);
+        let context = target.context(&*reader);
         let render = |context| async move {
-            delivery.renderer.render(&artifact.tree, context).await.map_err(Problem::from)
+            delivery.renderer.render(artifact, context).await.map_err(Problem::from)
         };
         // Its variables may be among the things that have yet to be applied; names rarely need them.
         let rendering = match render(context).await {
-            Err(problem) if !problem.is_transient() => {
+            Err(problem) if !problem.is_transient() && delivery.release.is_none() => {
                 render(Context { variables: Variables::Unread, ..context }).await
             }
             rendering => rendering,
         };
         let built = match rendering {
             Ok(rendering) => rendering.built,
+            // Another cluster that is away must not fail the deletions in ours.
+            Err(_) if delivery.release.is_some() && delivery.cluster.kubeconfig.is_some() => {
+                return Ok(Output::Unbuilt);
+            }
             Err(problem) if problem.is_transient() => return Err(Error::NotReady(problem.message)),
             Err(_) => return Ok(Output::Unbuilt),
         };
@@ -162,7 +179,7 @@ impl Peers<'_> {
         for one in build
             .objects()
             .iter()
-            .filter(|it| it.id.is_kustomization() || it.id.is_kustomization_set())
+            .filter(|it| OwnerKind::of(&it.id).is_some() || it.id.is_kustomization_set())
         {
             if met.len() >= MOST_RENDERED || !met.insert((one.id.clone(), one.digest)) {
                 continue;

@@ -169,7 +169,7 @@ impl Peers<'_> {
                 continue;
             };
             let Some((owner, rendered)) =
-                rendering.into_iter().find(|(owner, _)| live.is_owned_by(owner))
+                rendering.into_iter().find(|(owner, _)| live.owners().any(|it| it == *owner))
             else {
                 continue;
             };
@@ -277,7 +277,11 @@ impl Peers<'_> {
         let (age, mut again) = (Age { spec: Instant::now(), revision: None }, Vec::new());
         for peer in chosen.iter().filter_map(|index| found.get(*index)) {
             let Some(delivery) = &peer.delivery else { continue };
-            let source = Some(self.env().newest(&delivery.source, age).await);
+            // The HelmChart of that name may be another than the one that its spec asks for.
+            let source = match peer.object.helm_chart() {
+                Some(_) => peer.source.clone(),
+                None => Some(self.env().newest(&delivery.source, age).await),
+            };
             let now =
                 self.render_peer(peer.object.clone(), peer.record.clone(), source, age).await?;
             let digest = |it: &Found| it.output.build().map(|build| build.digest());
@@ -295,7 +299,9 @@ impl Peers<'_> {
         pending: &Pending,
     ) -> Result<Option<Evidence>, Error> {
         let (delivery, us) = (self.run.delivery, self.us().clone());
-        if self.deleted_at().is_some() {
+        if self.deleted_at().is_some()
+            || self.prepared.release.as_ref().is_some_and(|it| !it.is_wanted)
+        {
             return Ok(None);
         }
         let now = Age { spec: Instant::now(), revision: None };

@@ -16,7 +16,7 @@ use serde_json::Value;
 pub use encoding::decode;
 pub use load::{Dialect, MAX_DEPTH, load, load_within};
 pub use node::{List, Map, Node, Scalar, Style, Tag};
-pub use print::{print, prints_plain};
+pub use print::{print, print_with_keys_as_bytes, prints_plain};
 pub use restyle::{go_json, print_as_sops_does, print_as_written, rewrite_as_go_does};
 
 pub use size::Size;

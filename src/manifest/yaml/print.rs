@@ -10,6 +10,21 @@ const LONGEST_SIMPLE_KEY: usize = 128;
 
 /// One document for each value, with `---` between them.
 pub fn print<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
+    print_in(values, Keys::Natural)
+}
+
+/// The same, with the keys in the order of their bytes.
+pub fn print_with_keys_as_bytes(value: &Value) -> String {
+    print_in([value], Keys::Bytes)
+}
+
+#[derive(Clone, Copy)]
+enum Keys {
+    Natural,
+    Bytes,
+}
+
+fn print_in<'a>(values: impl IntoIterator<Item = &'a Value>, keys: Keys) -> String {
     let mut writer = Writer::new(WIDTH);
     for (index, document) in values.into_iter().enumerate() {
         if index > 0 {
@@ -17,7 +32,7 @@ pub fn print<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
             writer.line(0);
         }
         let nested = document.is_object() || document.is_array();
-        value(&mut writer, document, if nested { 0 } else { 2 });
+        value(&mut writer, keys, document, if nested { 0 } else { 2 });
         writer.line(0);
     }
     writer.out
@@ -29,7 +44,7 @@ pub fn prints_plain(text: &str) -> bool {
 }
 
 /// Writes from where the line has got to; later lines start at `indent`.
-fn value(writer: &mut Writer, node: &Value, indent: usize) {
+fn value(writer: &mut Writer, keys: Keys, node: &Value, indent: usize) {
     match node {
         Value::Null => writer.out.push_str("null"),
         Value::Bool(flag) => writer.out.push_str(if *flag { "true" } else { "false" }),
@@ -43,28 +58,28 @@ fn value(writer: &mut Writer, node: &Value, indent: usize) {
                     writer.line(indent);
                 }
                 writer.out.push_str("- ");
-                value(writer, item, indent + 2);
+                value(writer, keys, item, indent + 2);
             }
         }
         Value::Object(object) => {
-            for (index, (key, child)) in sorted(object).into_iter().enumerate() {
+            for (index, (key, child)) in sorted(object, keys).into_iter().enumerate() {
                 if index > 0 {
                     writer.line(indent);
                 }
-                entry(writer, key, child, indent);
+                entry(writer, keys, key, child, indent);
             }
         }
     }
 }
 
-fn entry(writer: &mut Writer, key: &str, child: &Value, indent: usize) {
+fn entry(writer: &mut Writer, keys: Keys, key: &str, child: &Value, indent: usize) {
     let style = if key == "<<" { Style::Double } else { style_for(key) };
     if key.len() > LONGEST_SIMPLE_KEY || (style != Style::Plain && key.contains('\n')) {
         writer.out.push_str("? ");
         writer.scalar(key, style, indent + 2);
         writer.line(indent);
         writer.out.push_str(": ");
-        return value(writer, child, indent + 2);
+        return value(writer, keys, child, indent + 2);
     }
     writer.key(key, style);
     writer.out.push(':');
@@ -77,7 +92,7 @@ fn entry(writer: &mut Writer, key: &str, child: &Value, indent: usize) {
         Some(indent) => writer.line(indent),
         None => writer.out.push(' '),
     }
-    value(writer, child, own_lines.unwrap_or(indent + 2));
+    value(writer, keys, child, own_lines.unwrap_or(indent + 2));
 }
 
 /// Go's shortest form, which takes an exponent below 1e-4 and from 1e6 up.
@@ -94,9 +109,12 @@ pub fn number(number: &Number) -> String {
     }
 }
 
-fn sorted(object: &Map<String, Value>) -> Vec<(&String, &Value)> {
+fn sorted(object: &Map<String, Value>, keys: Keys) -> Vec<(&String, &Value)> {
     let mut entries: Vec<_> = object.iter().collect();
-    merge_sort(&mut entries);
+    match keys {
+        Keys::Natural => merge_sort(&mut entries),
+        Keys::Bytes => entries.sort_by_key(|(key, _)| *key),
+    }
     entries
 }
 

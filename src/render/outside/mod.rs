@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 
 use crate::git::{self, SshLogin, Submodules};
-use crate::helm::render::Helm;
+use crate::helm::program::Helm;
 use crate::kustomize::{DEFAULT_MEMORY_MIB, Decryptor, Outside, Remote, Render, Snapshot};
 use crate::manifest::Digest;
 use crate::sops::Keys;
@@ -46,6 +46,11 @@ impl World {
     pub fn new(cache_dir: PathBuf, allowed: Allowed) -> Self {
         let repositories = git::Checkouts::new(cache_dir.clone());
         Self { cache_dir, allowed, repositories, remotes: Mutex::default() }
+    }
+
+    /// Where `helm` works for HelmReleases.
+    pub fn scratch_dir(&self) -> PathBuf {
+        self.cache_dir.join("helm")
     }
 
     pub fn allowed(&self) -> Allowed {

@@ -14,8 +14,8 @@ use crate::sync::{Phase, Run};
 impl Run<'_> {
     pub(in crate::sync) async fn finalize(&mut self, trigger: Trigger) -> Result<(), Error> {
         self.report.phase = Phase::Apply;
-        let hooks =
-            self.report.state.record.hooks.iter().flat_map(Pass::delete_hooks).collect::<Vec<_>>();
+        let (pass, us) = (&self.report.state.record.hooks, self.engine.policy.owner.kind);
+        let hooks = Vec::from_iter(pass.iter().flat_map(|pass| pass.delete_hooks(us)));
         if hooks.is_empty() || !self.begin_delete_hooks(trigger).await? {
             // Holds that the look ahead has left say that it is too early to tell.
             return if self.is_delayed() { Ok(()) } else { self.prune(trigger).await };

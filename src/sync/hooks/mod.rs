@@ -19,7 +19,7 @@ pub use waiting::{HealthWait, Poller, Waiting};
 use super::item::{Item, Progress};
 use super::{Failure, Phase, Run};
 use crate::changeset::Build;
-use crate::changeset::hooks::{self, Beginning, Due, Kind, Moment, Pass, Step};
+use crate::changeset::hooks::{self, Beginning, Due, Kind, Moment, Occasion, Pass, Step};
 use crate::changeset::{Action, OtherOwner, Rendered, Skip};
 use crate::cluster::Error;
 use crate::health::Rules;
@@ -35,6 +35,8 @@ pub struct HookSettings<'a> {
     pub health: &'a Rules,
     /// Some build was applied in full before.
     pub has_history: bool,
+    /// For a HelmRelease, in place of all that tells an install from an upgrade.
+    pub occasion: Option<&'a Occasion>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,6 +63,11 @@ impl Run<'_> {
             applied_by_flux.extend(hook);
             hook.is_none()
         });
+        if let Some(occasion) = self.engine.hook_settings.occasion {
+            let pass = &mut self.report.state.record.hooks;
+            *pass = Some(Pass::on(occasion, pass.take(), hooks)).filter(|it| !it.is_idle(hooks));
+            return Flow::Onward;
+        }
         self.report.state.record.hooks = match self.report.state.record.hooks.clone() {
             Some(pass) if pass.is_for(build.digest()) => Some(pass),
             Some(pass) => {
@@ -138,8 +145,11 @@ impl Run<'_> {
         let due = self.due(hooks);
         let changed =
             self.items.iter().filter(|item| item.awaits_write() && item.action.is_untried());
-        let steps =
+        let mut steps =
             hooks::steps(&due, self.items.iter().map(wave).collect(), changed.map(wave).max());
+        let occasion = self.engine.hook_settings.occasion;
+        let is_whole = occasion.is_none_or(|it| it.is_healthy);
+        steps.retain(|step| is_whole || !step.follows_the_apply());
         for step in steps {
             if self.take(step, hooks, first_apply).await? == Flow::Halt {
                 self.after_halt(hooks, &due).await?;
@@ -151,8 +161,8 @@ impl Run<'_> {
             return Ok(Flow::Halt);
         }
         let pass = &mut self.report.state.record.hooks;
-        pass.take_if(|_| !hooks.iter().any(|one| ever_runs(one)));
-        pass.iter_mut().for_each(Pass::finish);
+        pass.take_if(|_| occasion.is_none() && !hooks.iter().any(|one| ever_runs(one)));
+        pass.iter_mut().filter(|_| is_whole).for_each(Pass::finish);
         Ok(Flow::Onward)
     }
 
@@ -249,8 +259,10 @@ fn wave(item: &Item) -> i64 {
     item.desired.rendered.wave.unwrap_or(0)
 }
 
+/// For a Kustomization, which neither tests nor rolls back.
 fn ever_runs(rendered: &Rendered) -> bool {
-    rendered.hook.as_ref().is_some_and(|hook| !hook.events.is_empty())
+    let kinds = [Kind::Install, Kind::Upgrade, Kind::Delete];
+    rendered.hook.as_ref().is_some_and(|hook| kinds.iter().any(|kind| hook.runs_in(*kind)))
 }
 
 fn is_new_definition(item: &Item) -> bool {

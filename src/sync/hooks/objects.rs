@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::changeset::hooks::{self, Attempt, Existing, FINALIZER, FinishedHook};
-use crate::changeset::{Desired, Live, Rendered, body};
+use crate::changeset::{Desired, Rendered, body};
 use crate::cluster::{Address, Client, Error, Mode};
 use crate::manifest::{Manifest, ObjectId};
 use crate::sync::item::{Item, Served};
@@ -31,7 +31,8 @@ impl Engine<'_> {
         let resource =
             self.connection.client.resource(&id.group, &id.kind, Some(&hook.version)).await?;
         let served = Arc::new(Served { resource, watch: None, read_first: true });
-        let item = self.item(&Arc::new(Rendered::new(manifest)), Ok(served));
+        let item =
+            self.item(&Arc::new(Rendered::read(manifest, self.policy.owner.kind)), Ok(served));
         item.error().cloned().map_or(Ok(item), Err)
     }
 
@@ -39,7 +40,7 @@ impl Engine<'_> {
     pub(super) async fn launch(&self, item: &mut Item) -> Result<Value, Error> {
         let (client, address) = (&self.connection.client, item.address()?);
         if let Some(object) = client.get(&address).await? {
-            let live = Live::parse(&object);
+            let live = self.live(&object);
             match hooks::existing(&item.desired.id, &object, &self.policy) {
                 Existing::Obstacle(why) => return Err(Error::Invalid(why)),
                 Existing::Leave => return Ok(object),

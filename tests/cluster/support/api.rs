@@ -19,6 +19,7 @@ const WELL_KNOWN: &[(&str, &[&str])] = &[
     ("apps/v1", &["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"]),
     ("batch/v1", &["CronJob", "Job"]),
     ("coordination.k8s.io/v1", &["Lease"]),
+    ("helm.toolkit.fluxcd.io/v2", &["HelmRelease"]),
     ("kustomize.toolkit.fluxcd.io/v1", &["Kustomization"]),
     ("rbac.authorization.k8s.io/v1", &["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"]),
     ("source.extensions.fluxcd.io/v1beta1", &["ArtifactGenerator"]),

@@ -20,6 +20,7 @@
 //! outlives the test process, even a killed one.
 
 mod api;
+mod chart;
 mod cluster;
 mod fixtures;
 mod front;
@@ -38,6 +39,7 @@ mod wait;
 mod workload;
 
 pub use api::{Api, Refusal};
+pub use chart::{objects, values};
 pub use cluster::Cluster;
 pub use fixtures::{KEEP, PAUSED, Veto, annotated, labelled, lingering, namespace, providers};
 pub use front::Front;

@@ -214,7 +214,7 @@ impl Scenario {
 
     /// Suspends what the shared holdfast would otherwise retry for as long as the tests run.
     fn retire(&self) {
-        for kind in ["Kustomization", "GitRepository"] {
+        for kind in ["Kustomization", "HelmRelease", "GitRepository"] {
             for found in self.api.list(kind, &self.ns) {
                 let path = self.object(kind, text(&found["metadata"]["name"])).path;
                 let patch = json!({"spec": {"suspend": true}});

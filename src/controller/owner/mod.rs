@@ -1,30 +1,36 @@
-//! The Kustomization controller: what wakes a Kustomization, and what is kept between its runs.
+//! The controller of Kustomizations and HelmReleases: what wakes an owner, and what is kept between its runs.
 
 mod clusters;
 mod environment;
 mod events;
 mod finalize;
+mod helm_chart;
 mod metrics;
 mod migration;
 mod migration_watch;
+mod queues;
 mod reconcile;
+mod release_status;
 mod standby;
 mod status;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use clusters::Clusters;
 use migration_watch::MigrationWatch;
 use parking_lot::Mutex;
+use queues::{Queues, Waiters};
 use standby::Standby;
 use tokio::sync::OnceCell;
 
 use super::Context;
-use super::runtime::{self, Priority, Queue};
+use super::runtime::{self, Priority};
 use super::source::Sources;
-use crate::cluster::store::was_edited;
+use crate::api::{Kind, Object, SourceKind};
+use crate::changeset::{Owner, OwnerKind};
+use crate::cluster::store::{Store, was_edited};
 use crate::delivery::{Actor, Caches, Options, OwnerObject, Session};
 use crate::manifest::NamespacedName;
 use crate::render::{self, BuildCache, World};
@@ -35,17 +41,20 @@ pub struct Controller {
     options: Options,
     sources: Arc<Sources>,
     caches: Arc<Caches>,
-    queue: Arc<Queue<NamespacedName>>,
+    queues: Arc<Queues>,
     builds: BuildCache,
     clusters: Clusters,
-    standby: OnceCell<Standby>,
-    /// One is taken out for as long as its Kustomization runs.
-    states: Mutex<HashMap<NamespacedName, State>>,
-    /// Who is to be woken, once, when a Kustomization or its record changes in any way.
-    waiting_on: Arc<Mutex<HashMap<NamespacedName, HashSet<NamespacedName>>>>,
+    kustomize_controller: OnceCell<Standby>,
+    helm_controller: OnceCell<Standby>,
+    /// One is taken out for as long as its owner runs.
+    states: Mutex<HashMap<Owner, State>>,
+    /// For any change of an owner or of its record.
+    waiting_on: Arc<Waiters<Owner>>,
+    /// For any change of the source that is a release's chart.
+    waiting_on_chart: Arc<Waiters<SourceRef>>,
 }
 
-/// What is kept of one Kustomization between its runs.
+/// What is kept of one owner between its runs.
 #[derive(Default)]
 struct State {
     uid: String,
@@ -63,7 +72,7 @@ struct State {
 
 impl Controller {
     pub fn new(context: Arc<Context>, caches: Arc<Caches>, sources: Arc<Sources>) -> Arc<Self> {
-        let (flags, queue) = (&context.options, Arc::<Queue<_>>::default());
+        let (flags, queues) = (&context.options, Arc::<Queues>::default());
         let world = World::new(
             context.cache_dir.join("remote"),
             render::Allowed {
@@ -72,6 +81,8 @@ impl Controller {
                 memory_mib: flags.build_memory,
             },
         );
+        // A process that was killed has left values there.
+        let _ = std::fs::remove_dir_all(world.scratch_dir());
         Arc::new(Self {
             options: Options {
                 actor: Actor::Controller,
@@ -83,13 +94,15 @@ impl Controller {
             builds: BuildCache::new(world),
             clusters: Clusters::new(
                 &context.client,
-                queue.clone(),
+                queues.clone(),
                 flags.kubeconfig_verification(),
             ),
-            standby: OnceCell::new(),
+            kustomize_controller: OnceCell::new(),
+            helm_controller: OnceCell::new(),
             states: Mutex::default(),
-            waiting_on: Arc::default(),
-            queue,
+            waiting_on: Waiters::new(&queues),
+            waiting_on_chart: Waiters::new(&queues),
+            queues,
             caches,
             sources,
             context,
@@ -103,49 +116,85 @@ impl Controller {
             tracing::warn!(%error, "waiting until Kustomizations can be listed; is holdfast installed?");
             self.caches.kustomizations.synced().await;
         }
-        self.follow_kustomizations();
+        // The same for HelmReleases, where the cluster has them.
+        while self.caches.releases.health().await.is_err_and(|error| error.is_transient()) {
+            tokio::time::timeout(Duration::from_secs(1), self.caches.releases.synced()).await.ok();
+        }
+        self.follow(&self.caches.kustomizations, OwnerKind::Kustomization);
+        self.follow(&self.caches.releases, OwnerKind::HelmRelease);
+        self.follow_records();
         self.follow_sources();
         self.follow_policies();
         self.context.metrics.measure(&self);
-        let workers = self.context.options.concurrency.get().into();
-        let standby = self.standby.get_or_init(|| Standby::observe(&self.context)).await;
-        let work =
-            runtime::run(self.clone(), self.queue.clone(), workers, self.context.metrics.clone());
-        tokio::join!(work, standby.run(|| self.wake_all()));
+        // A prune asks who serves its peers, so both must be known before any work.
+        let this = &self;
+        let observe =
+            |kind| this.standby(kind).get_or_init(move || Standby::observe(&this.context, kind));
+        let standbys = futures::future::join_all(OwnerKind::ALL.map(observe)).await;
+        let serve = async |(kind, standby): (OwnerKind, &Standby)| {
+            let workers = self.context.options.concurrency.get().into();
+            let work = runtime::run(
+                self.clone(),
+                self.queues.of(kind).clone(),
+                workers,
+                self.context.metrics.clone(),
+            );
+            tokio::join!(work, standby.run(|| self.wake_all(kind)));
+        };
+        futures::future::join_all(OwnerKind::ALL.into_iter().zip(standbys).map(serve)).await;
         Ok(())
     }
 
-    fn wake_all(&self) {
-        for object in self.caches.kustomizations.all() {
-            self.queue.wake(&object.meta.key(), Priority::Routine);
+    fn standby(&self, kind: OwnerKind) -> &OnceCell<Standby> {
+        match kind {
+            OwnerKind::Kustomization => &self.kustomize_controller,
+            OwnerKind::HelmRelease => &self.helm_controller,
         }
     }
 
-    fn follow_kustomizations(&self) {
-        let (queue, waiting_on) = (self.queue.clone(), self.waiting_on.clone());
-        let wake_waiters = move |key: &NamespacedName| {
-            let waiters = waiting_on.lock().remove(key);
-            waiters.iter().flatten().for_each(|waiter| queue.wake(waiter, Priority::Urgent));
-        };
-        let (queue, wake) = (self.queue.clone(), wake_waiters.clone());
-        self.caches.kustomizations.on_change(move |key, old, new| {
+    /// Whether Flux leaves that kind to us.
+    fn may_work(&self, kind: OwnerKind) -> bool {
+        self.standby(kind).get().is_some_and(Standby::may_work)
+    }
+
+    /// The object, if it is this shard's.
+    fn mine(&self, owner: &Owner) -> Option<OwnerObject> {
+        self.caches.owner(owner).filter(|object| self.context.is_mine(object.meta()))
+    }
+
+    fn wake_all(&self, kind: OwnerKind) {
+        for object in self.caches.all(kind, None) {
+            self.queues.wake(&object.owner(), Priority::Routine);
+        }
+    }
+
+    fn follow<K: Kind>(&self, store: &Store<K>, kind: OwnerKind) {
+        let (queues, waiting_on) = (self.queues.clone(), self.waiting_on.clone());
+        store.on_change(move |key, old: Option<&Object<K>>, new| {
+            let owner = Owner { kind, key: key.clone() };
             if was_edited(old, new) {
-                queue.wake(key, Priority::Urgent);
+                queues.wake(&owner, Priority::Urgent);
             }
-            wake(key);
+            waiting_on.wake(&owner);
         });
+    }
+
+    fn follow_records(&self) {
+        let waiting_on = self.waiting_on.clone();
         self.caches.records.on_change(move |_, old, new| {
             let record = new.or(old).and_then(|stored| stored.as_ref().ok()?.with_owner());
-            record.inspect(|(owner, _)| wake_waiters(&owner.key));
+            record.inspect(|(owner, _)| waiting_on.wake(owner));
         });
     }
 
     fn follow_policies(&self) {
-        let (queue, caches) = (self.queue.clone(), Arc::downgrade(&self.caches));
+        let (queues, caches) = (self.queues.clone(), Arc::downgrade(&self.caches));
         self.caches.policies.on_change(move |key, old, new| {
             let Some(caches) = caches.upgrade().filter(|_| was_edited(old, new)) else { return };
-            for object in caches.kustomizations.within(&key.namespace) {
-                queue.wake(&object.meta.key(), Priority::Urgent);
+            for object in
+                OwnerKind::ALL.into_iter().flat_map(|kind| caches.all(kind, Some(&key.namespace)))
+            {
+                queues.wake(&object.owner(), Priority::Urgent);
             }
         });
     }
@@ -153,11 +202,15 @@ impl Controller {
     fn follow_sources(self: &Arc<Self>) {
         let (controller, runtime) = (Arc::downgrade(self), tokio::runtime::Handle::current());
         self.sources.on_change(move |source| {
-            if let Some(controller) = controller.upgrade() {
+            let Some(controller) = controller.upgrade() else { return };
+            controller.waiting_on_chart.wake(source);
+            if SourceKind::OF_MANIFESTS.contains(&source.kind) {
                 let source = source.clone();
                 runtime.spawn_blocking(move || controller.wake_users_of(&source));
             }
         });
+        let waiters = self.waiting_on_chart.clone();
+        self.sources.on_edit_or_status(&SourceKind::OF_CHARTS, move |source| waiters.wake(source));
     }
 
     /// Those whose files changed go before those that only have a new revision to report.
@@ -172,18 +225,18 @@ impl Controller {
             return;
         }
         let (artifact, mut untouched) = (self.sources.artifact(source).ok(), Vec::new());
-        for key in users.iter().map(|object| object.meta.key()) {
+        for key in users.iter().map(|object| Owner::kustomization(object.meta.key())) {
             if artifact.as_ref().is_some_and(|artifact| self.carry_over(&key, artifact)) {
                 untouched.push(key);
             } else {
-                self.queue.wake(&key, Priority::Urgent);
+                self.queues.wake(&key, Priority::Urgent);
             }
         }
-        untouched.iter().for_each(|key| self.queue.wake(key, Priority::Routine));
+        untouched.iter().for_each(|key| self.queues.wake(key, Priority::Routine));
     }
 
     /// Whether a Kustomization's build is the same at `artifact`.
-    fn carry_over(&self, key: &NamespacedName, artifact: &Arc<Artifact>) -> bool {
+    fn carry_over(&self, key: &Owner, artifact: &Arc<Artifact>) -> bool {
         let slot = self.states.lock().get(key).and_then(|state| state.session.slot.clone());
         let Some(build) = slot.and_then(|slot| self.builds.carry_over(&slot, &artifact.tree))
         else {

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::Controller;
 use super::migration_watch::MigrationWatch;
 use crate::api::{Kustomization, Object};
-use crate::changeset::{Action, Build, OtherOwner, Skip};
+use crate::changeset::{Action, Build, OtherOwner, Owner, Skip};
 use crate::cluster::events::{Event, Severity};
 use crate::delivery::{Delivery, InventoryStore};
 use crate::manifest::{NamespacedName, ObjectId};
@@ -87,7 +87,7 @@ impl Migrations<'_> {
                 Ok(ReleaseState::Unapproved(digest, plan)) => {
                     let advice = format!(
                         "to go on, put the fields that go into Git, run {}, or set {APPROVE_MIGRATION}: \"{digest}\"",
-                        approve_command(&meta.key(), &digest)
+                        approve_command(&Owner::kustomization(meta.key()), &digest)
                     );
                     approvals.push(digest);
                     note(

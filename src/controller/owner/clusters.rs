@@ -1,4 +1,4 @@
-//! The clusters that Kustomizations apply to, each with the watches that they share.
+//! The clusters that owners apply to, each with the watches that they share.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -6,17 +6,18 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::migration_watch::MigrationWatch;
+use super::queues::Queues;
 use crate::cluster::{Client, Verification};
-use crate::controller::runtime::{Priority, Queue};
-use crate::manifest::{Digest, NamespacedName};
+use crate::controller::runtime::Priority;
+use crate::manifest::Digest;
 use crate::sync::{Cluster, Tracker};
 
 pub struct Clusters {
-    queue: Arc<Queue<NamespacedName>>,
+    queue: Arc<Queues>,
     tls: Verification,
     pub home: Arc<Cluster>,
     pub home_migrations: Arc<MigrationWatch>,
-    /// By the digest of their kubeconfig. One lives while a Kustomization uses it.
+    /// By the digest of their kubeconfig. One lives while an owner uses it.
     remote: Mutex<HashMap<Digest, Remote>>,
 }
 
@@ -27,7 +28,7 @@ struct Remote {
 }
 
 impl Clusters {
-    pub fn new(client: &Client, queue: Arc<Queue<NamespacedName>>, tls: Verification) -> Self {
+    pub fn new(client: &Client, queue: Arc<Queues>, tls: Verification) -> Self {
         Self {
             home: Cluster::new(client.clone(), Some(tracker(client, &queue))),
             home_migrations: Arc::new(MigrationWatch::start(client, queue.clone())),
@@ -68,7 +69,7 @@ impl Clusters {
     }
 }
 
-fn tracker(client: &Client, queue: &Arc<Queue<NamespacedName>>) -> Tracker {
+fn tracker(client: &Client, queue: &Arc<Queues>) -> Tracker {
     let queue = queue.clone();
-    Tracker::new(client.clone(), move |owner| queue.wake(&owner.key, Priority::Urgent))
+    Tracker::new(client.clone(), move |owner| queue.wake(owner, Priority::Urgent))
 }

@@ -1,4 +1,4 @@
-//! A small HTTP server, for health, metrics, artifacts and webhooks.
+//! A small HTTP server, for health, metrics, artifacts, webhooks and the lookups of charts.
 
 use std::io;
 use std::net::SocketAddr;
@@ -10,9 +10,11 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
 use tower::ServiceExt;
 
-use crate::cluster::Task;
+/// A server, which stops when this is dropped.
+pub type Serving = AbortOnDropHandle<()>;
 
 const CONNECTION_LIMIT: usize = 256;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -27,9 +29,9 @@ pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 /// Returns the address that was bound, and the task that serves it.
-pub async fn serve(address: SocketAddr, router: Router) -> io::Result<(SocketAddr, Task)> {
+pub async fn serve(address: SocketAddr, router: Router) -> io::Result<(SocketAddr, Serving)> {
     let listener = TcpListener::bind(address).await?;
-    Ok((listener.local_addr()?, Task::spawn(accept(listener, router))))
+    Ok((listener.local_addr()?, AbortOnDropHandle::new(tokio::spawn(accept(listener, router)))))
 }
 
 /// `axum::serve` has no timeout for headers and no limit on connections.

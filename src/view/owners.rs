@@ -1,4 +1,4 @@
-//! Kustomizations: their revision and readiness, and each object that is not simply in step.
+//! Kustomizations and HelmReleases: their revision and readiness, and each object that is not simply in step.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -16,16 +16,19 @@ use super::sources::{Source, Sources};
 use crate::api::SourceKind;
 use crate::api::kustomization_set::{TARGET, set_of};
 use crate::api::sync_policy::WAITING;
-use crate::api::{Commit, Conditions, Kustomization};
-use crate::changeset::{Live, Owner};
+use crate::api::{Commit, Conditions};
+use crate::changeset::{Live, Owner, OwnerKind};
 use crate::cluster::{Client, Error, Filter, Resource};
-use crate::manifest::{LabelSelector, NamespacedName};
+use crate::delivery::OwnerObject;
+use crate::delivery::reason::RETRIES_EXCEEDED;
+use crate::manifest::LabelSelector;
 use crate::sync::record::{self, Note, NoteState, Stored};
 use crate::sync::{Record, concurrently};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
+    pub kind: OwnerKind,
     #[serde(flatten)]
     pub readiness: Readiness,
     /// The KustomizationSet that made it, and for which cluster or target.
@@ -37,6 +40,9 @@ pub struct Summary {
     pub attempted_revision: Option<String>,
     pub attempted_commit: Option<Commit>,
     pub source: Option<Source>,
+    /// Of a HelmRelease that has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<Release>,
     /// Which revision waits for a window, and until when.
     pub waiting: Option<String>,
     /// The digest that approves the deletions which are held.
@@ -50,6 +56,19 @@ pub struct Summary {
     pub causes: Option<Causes>,
 }
 
+/// The latest revision of a Helm release.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Release {
+    pub name: String,
+    pub storage_namespace: String,
+    pub revision: u64,
+    pub status: String,
+    pub chart: String,
+    /// It has failed, and no retry is left.
+    pub retries_exceeded: bool,
+}
+
 #[derive(Serialize)]
 pub struct Remark {
     pub object: String,
@@ -61,11 +80,33 @@ pub struct Remark {
 /// All that a namespace, or the cluster, has.
 pub struct Overview {
     pub kustomizations: Vec<Summary>,
+    pub releases: Vec<Summary>,
     pub sources: Vec<Source>,
     pub sets: Vec<Set>,
 }
 
+impl Release {
+    fn of(object: &OwnerObject) -> Option<Self> {
+        let OwnerObject::HelmRelease(object) = object else { return None };
+        let (status, latest) = (&object.status, object.status.history.as_ref()?.first()?);
+        Some(Self {
+            name: latest.name.clone(),
+            storage_namespace: status.storage_namespace.clone()?,
+            revision: latest.version,
+            status: latest.status.clone(),
+            chart: format!("{}@{}", latest.chart_name, latest.chart_version),
+            retries_exceeded: status
+                .conditions
+                .get(Conditions::STALLED)
+                .is_some_and(|it| it.reason == RETRIES_EXCEEDED),
+        })
+    }
+}
+
 impl Summary {
+    pub fn owner(&self) -> Owner {
+        Owner { kind: self.kind, key: self.readiness.key() }
+    }
     pub fn attention(&self) -> Attention {
         let source = self.source.as_ref().map(|source| source.readiness.attention());
         let needs_a_decision = |it: &Remark| {
@@ -89,23 +130,29 @@ impl Summary {
 }
 
 impl Overview {
+    pub fn narrow_to(&mut self, kind: OwnerKind) {
+        (self.sources, self.sets) = Default::default();
+        self.kustomizations.retain(|it| it.kind == kind);
+        self.releases.retain(|it| it.kind == kind);
+    }
     /// Keeps what has those labels, and is not ready or needs at least that much attention.
     pub fn narrow(&mut self, selector: &LabelSelector, least: Attention) {
         let stays = |it: &Readiness, attention| {
             it.matches(selector) && (attention <= least || it.trouble().is_some())
         };
         self.kustomizations.retain(|it| stays(&it.readiness, it.attention()));
+        self.releases.retain(|it| stays(&it.readiness, it.attention()));
         self.sources.retain(|it| stays(&it.readiness, it.readiness.attention()));
         self.sets.retain(|it| stays(&it.readiness, it.readiness.attention()));
     }
 }
 
 impl View<'_> {
-    /// A Kustomization with its causes, or else a name that was given to `holdfast apply`.
-    pub async fn kustomization(&self, key: &NamespacedName) -> anyhow::Result<Option<Summary>> {
-        let (owner, mut known) = (Owner::kustomization(key.clone()), Known::new(self.client, &[]));
+    /// An owner with its causes, or else a name that was given to `holdfast apply`.
+    pub async fn owner(&self, owner: Owner) -> anyhow::Result<Option<Summary>> {
+        let (key, mut known) = (&owner.key, Known::new(self.client, &[]));
         let (found, record, migrations) =
-            tokio::join!(known.get(key), self.record(&owner), Migrations::read(self.client));
+            tokio::join!(known.get(&owner), self.record(&owner), Migrations::read(self.client));
         let Some(entry) = found? else {
             let count = record.inventory.len();
             let message = format!("holdfast apply manages {count} objects under this name");
@@ -117,18 +164,16 @@ impl View<'_> {
             return Ok((count > 0).then_some(summary));
         };
         let mut sources = Sources::new();
-        if let Some(source) = entry.owner_object().source() {
+        if let Some(source) = entry.object.source() {
             sources.extend(self.source(&source).await.map(|found| (source, found)));
         }
         let mut summary = self.summarize(&entry, &record, &migrations, &sources).await;
         link(&mut summary, &entry, &mut known).await;
         summary.causes =
             Some(match summary.root_cause.as_ref().and_then(|root| root.entry.as_ref()) {
-                Some(root) => {
-                    self.causes(root, &self.record(&root.owner_object().owner()).await.notes).await
-                }
+                Some(root) => self.causes(root, &self.record(&root.owner()).await.notes).await,
                 None if entry.readiness.ready
-                    && entry.object.status.conditions.is_true(Conditions::HEALTHY) =>
+                    && entry.object.status().conditions.is_true(Conditions::HEALTHY) =>
                 {
                     Causes::default()
                 }
@@ -140,18 +185,22 @@ impl View<'_> {
     /// Of one namespace or, given `""`, of all.
     pub async fn overview(&self, namespace: &str) -> anyhow::Result<Overview> {
         let (client, filter) = (self.client, Filter::default().within(namespace));
-        let kind = Resource::of::<Kustomization>();
-        let (objects, records, migrations, sets) = tokio::join!(
-            client.list_to_show(&kind, &filter),
+        let [kustomization, release] = OwnerKind::ALL.map(Resource::from);
+        let (objects, releases, records, migrations, sets) = tokio::join!(
+            client.list_to_show(&kustomization, &filter),
+            client.list_to_show(&release, &filter),
             self.records(namespace),
             Migrations::read(client),
             self.sets(namespace)
         );
         let objects = objects.context("Kustomizations cannot be listed; is holdfast installed?")?;
         let records = records.inspect_err(|error| self.warn_of_unread(error)).unwrap_or_default();
-        let entries = objects.iter().map(Entry::decode).collect::<Result<Vec<_>, _>>()?;
+        let releases = self.or_warn("HelmReleases", namespace, releases);
+        let all = OwnerKind::ALL.into_iter().zip([&objects, &releases]);
+        let entries = all.flat_map(|(kind, all)| all.iter().map(move |it| Entry::decode(kind, it)));
+        let entries = entries.collect::<Result<Vec<_>, _>>()?;
 
-        let named = entries.iter().filter_map(|entry| entry.owner_object().source());
+        let named = entries.iter().filter_map(|entry| entry.object.source());
         let place = |of: &str| if namespace.is_empty() { String::new() } else { of.to_owned() };
         let mut places: HashSet<_> = named.map(|it| (it.kind, place(&it.name.namespace))).collect();
         places.insert((SourceKind::GitRepository, namespace.into()));
@@ -159,7 +208,7 @@ impl View<'_> {
 
         let none = Arc::default();
         let summarize = async |(index, entry): (usize, &Arc<Entry>)| {
-            let record = records.get(&entry.owner_object().owner()).unwrap_or(&none);
+            let record = records.get(&entry.owner()).unwrap_or(&none);
             (index, self.summarize(entry, record, &migrations, &sources).await)
         };
         let mut summaries =
@@ -170,15 +219,19 @@ impl View<'_> {
             link(&mut summary, entry, &mut known).await;
             kustomizations.push(summary);
         }
+        let releases = kustomizations.split_off(objects.len());
         sets.iter().for_each(|set| set.complete(&mut kustomizations));
-        let is_used: HashSet<_> =
-            kustomizations.iter().filter_map(|it| Some(it.source.as_ref()?.reference())).collect();
+        let is_used: HashSet<_> = kustomizations
+            .iter()
+            .chain(&releases)
+            .filter_map(|it| Some(it.source.as_ref()?.reference()))
+            .collect();
         let is_shown = |it: &Source| {
             place(&it.readiness.namespace) == namespace || is_used.contains(&it.reference())
         };
         let mut sources: Vec<_> = sources.into_values().filter(is_shown).collect();
         sources.sort_by_key(|source| (source.readiness.key(), source.kind));
-        Ok(Overview { kustomizations, sources, sets })
+        Ok(Overview { kustomizations, releases, sources, sets })
     }
 
     pub(super) async fn record(&self, owner: &Owner) -> Arc<Record> {
@@ -211,11 +264,11 @@ impl View<'_> {
         migrations: &Migrations,
         sources: &Sources,
     ) -> Summary {
-        let (object, status) = (&entry.object, &entry.object.status);
-        let source = entry.owner_object().source().and_then(|it| sources.get(&it)).cloned();
-        let commit = |revision: &Option<String>| {
-            let revision = revision.as_ref()?;
-            let mut history = status.history.iter().flatten().filter_map(|it| it.metadata.as_ref());
+        let (object, status) = (&entry.object, entry.object.status());
+        let source = entry.object.source().and_then(|it| sources.get(&it)).cloned();
+        let commit = |revision: Option<&str>| {
+            let revision = &revision?.to_owned();
+            let mut history = status.history.iter().filter_map(|it| it.metadata.as_ref());
             Commit::in_metadata(history.find(|it| it.get("revision") == Some(revision))).or_else(
                 || {
                     source
@@ -226,18 +279,22 @@ impl View<'_> {
                 },
             )
         };
-        let notes = migrations.refresh(object, record.notes.clone());
+        let notes = match object {
+            OwnerObject::Kustomization(object) => migrations.refresh(object, record.notes.clone()),
+            OwnerObject::HelmRelease(_) => record.notes.clone(),
+        };
         Summary {
             readiness: entry.readiness.clone(),
-            set: set_of(&object.meta).map(|set| set.name.into()),
-            target: object.meta.annotation(TARGET).map(String::from),
-            revision: status.last_applied_revision.clone(),
-            commit: commit(&status.last_applied_revision),
-            attempted_revision: status.last_attempted_revision.clone(),
-            attempted_commit: commit(&status.last_attempted_revision),
+            set: set_of(object.meta()).map(|set| set.name.into()),
+            target: object.meta().annotation(TARGET).map(String::from),
+            revision: status.applied_revision.map(String::from),
+            commit: commit(status.applied_revision),
+            attempted_revision: status.attempted_revision.map(String::from),
+            attempted_commit: commit(status.attempted_revision),
+            release: Release::of(object),
             source,
             waiting: status.conditions.get(WAITING).map(|waiting| waiting.message.clone()),
-            ..self.of_record(&Owner::kustomization(object.meta.key()), record, notes).await
+            ..self.of_record(&object.owner(), record, notes).await
         }
     }
 
@@ -252,7 +309,12 @@ impl View<'_> {
                 objects.push(Remark { object: object.to_string(), state, reason, advice });
             }
         }
-        Summary { approval: record.approvals.pending.clone(), objects, ..Summary::default() }
+        Summary {
+            kind: owner.kind,
+            approval: record.approvals.pending.clone(),
+            objects,
+            ..Summary::default()
+        }
     }
 }
 
@@ -272,5 +334,7 @@ async fn is_still_there(client: &Client, note: &Note, owner: &Owner) -> bool {
     let is_as_noted = |live: Live| {
         live.is_owned_by(owner) || (note.is_left_by_migration() && live.owner.is_none())
     };
-    found.map_or(true, |found| found.is_some_and(|object| is_as_noted(Live::parse(&object))))
+    found.map_or(true, |found| {
+        found.is_some_and(|object| is_as_noted(Live::parse_for(owner.kind, &object)))
+    })
 }

@@ -1,6 +1,6 @@
 //! From the outcome of a run to events. Nothing else words them.
 
-use crate::api::kustomization::{PRUNE_HELD, Status};
+use crate::api::kustomization::PRUNE_HELD;
 use crate::api::sync_policy::{DRIFTED, WAITING};
 use crate::api::{Conditions, Interval};
 use crate::changeset::Hold;
@@ -8,7 +8,7 @@ use crate::cluster::events::{Event, Severity};
 use crate::delivery::reason::{
     DEPENDENCY_NOT_READY, OWNED_ELSEWHERE, PROGRESSING, SUCCEEDED, UNMANAGED, WINDOW_CLOSED,
 };
-use crate::delivery::{Outcome, Problem, Retry, lines};
+use crate::delivery::{Outcome, OwnerObject, OwnerStatus, Problem, Retry, lines};
 use crate::sync::record::{Note, NoteState};
 use crate::sync::{Record, Report};
 
@@ -16,8 +16,8 @@ pub const COMMIT_STATUS: (&str, &str) = ("commit_status", "update");
 
 /// An event says what is new, so a run that found nothing new has none.
 pub fn after_run(
-    before: &Status,
-    after: &Status,
+    before: &OwnerStatus,
+    after: &OwnerStatus,
     earlier_record: &Record,
     outcome: &Outcome,
 ) -> Vec<Event> {
@@ -31,7 +31,7 @@ pub fn after_run(
         }));
     };
     let news = |kind: &str| {
-        let message = |status: &Status| {
+        let message = |status: &OwnerStatus| {
             status.conditions.get(kind).map(|condition| condition.message.clone())
         };
         message(after).filter(|now| message(before).as_ref() != Some(now)).unwrap_or_default()
@@ -48,11 +48,25 @@ pub fn after_run(
         Some(problem) => {
             add(Severity::Normal, PROGRESSING, written);
             // Each commit is told that it failed, even where the words are the same.
-            let message = match before.last_attempted_revision == after.last_attempted_revision {
+            let message = match before.attempted_revision == after.attempted_revision {
                 false if is_failure(&problem, outcome) => problem.message.clone(),
                 _ => news(Conditions::READY),
             };
             failure = Some((problem, message));
+        }
+        None if let Some(told) = outcome.release.as_ref().and_then(|it| it.success()) => {
+            let is_new = !news(Conditions::READY).is_empty();
+            let is_drift =
+                outcome.report().is_some_and(|it| it.writes().all(|it| it.action.undoes_drift()));
+            let reason = if is_new {
+                told.reason
+            } else if is_drift {
+                "DriftCorrected"
+            } else {
+                SUCCEEDED
+            };
+            let heading = if is_new { told.message.as_str() } else { "" };
+            add(Severity::Normal, reason, format!("{heading}\n{written}").trim().into());
         }
         None if written.is_empty() && before.conditions.is_true(Conditions::READY) => {}
         None => add(
@@ -112,27 +126,28 @@ pub fn lasting_failure(events: &[Event], outcome: &Outcome) -> Option<Event> {
 /// The event by which a Git provider turns a commit green. It has [`COMMIT_STATUS`], and chat
 /// providers pass it over. The time taken keeps it from being dropped as a repetition.
 pub fn commit_status(
-    before: &Status,
-    after: &Status,
+    before: &OwnerStatus,
+    after: &OwnerStatus,
     events: &[Event],
     outcome: &Outcome,
 ) -> Option<Event> {
-    let applied = |status: &Status| {
+    let applied = |status: &OwnerStatus| {
         status
-            .last_applied_revision
-            .clone()
+            .applied_revision
+            .map(String::from)
             .filter(|_| status.conditions.is_true(Conditions::READY))
     };
     // A warning has turned it red.
     let has_warned = events.iter().any(|event| event.severity == Severity::Warning);
-    let revision =
-        applied(after).filter(|now| has_warned || applied(before).as_ref() != Some(now))?;
+    let revision = applied(after).filter(|now| {
+        outcome.release.is_none() && (has_warned || applied(before).as_ref() != Some(now))
+    })?;
     let took = Interval::from(outcome.result.as_ref().ok()?.took).0;
     let message = format!("Applied in {took}");
     Some(Event { severity: Severity::Normal, reason: SUCCEEDED, message, revision: Some(revision) })
 }
 
-/// What a pass over a deleted Kustomization's inventory did, and, on the last, what it leaves.
+/// What a pass over a deleted owner's inventory did, and, on the last, what it leaves.
 pub fn after_deleting(report: &Report, is_last: bool) -> Option<Event> {
     let abandoned = report.changes.iter().filter_map(|change| {
         let hold = change
@@ -160,11 +175,11 @@ pub fn after_deleting(report: &Report, is_last: bool) -> Option<Event> {
     (!message.is_empty()).then_some(Event { severity, reason, message, revision: None })
 }
 
-/// For a deleted Kustomization that deletes nothing, as it was told to or because it cannot.
-pub fn left_in_place(status: &Status, why: &Problem) -> Event {
-    let count = status.inventory.as_ref().map_or(0, |inventory| inventory.entries.len());
-    let message =
-        format!("the Kustomization is deleted and leaves {count} objects in place: {why}");
+/// For a deleted owner that deletes nothing, as it was told to or because it cannot.
+pub fn left_in_place(object: &OwnerObject, why: &Problem) -> Event {
+    let (kind, count) =
+        (object.kind().name(), object.listed().map_or(0, |inventory| inventory.entries.len()));
+    let message = format!("the {kind} is deleted and leaves {count} objects in place: {why}");
     let severity = if why.reason == UNMANAGED { Severity::Normal } else { Severity::Warning };
     Event { severity, reason: UNMANAGED, message, revision: None }
 }

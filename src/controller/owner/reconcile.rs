@@ -1,4 +1,4 @@
-//! One run of one Kustomization: its delivery, any migration, and the report.
+//! One run of one owner: its delivery, any migration, and the report.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,81 +8,83 @@ use chrono::Utc;
 use super::migration::Migrations;
 use super::{Controller, State, events, status};
 use crate::api::{Kustomization, Object};
-use crate::changeset::Hold;
+use crate::changeset::{Hold, Owner};
 use crate::cluster::events::Event;
 use crate::cluster::{Backoff, Error};
 use crate::controller::metrics::Subject;
 use crate::controller::runtime::{Next, Reconciler, SOON};
-use crate::delivery::{self, Delivery, InventoryStore, Mode, Outcome, OwnerObject, Problem, Retry};
-use crate::manifest::NamespacedName;
+use crate::delivery::{
+    self, Delivery, InventoryStore, Mode, Outcome, OwnerObject, Problem, Retry, StatusMut,
+};
+use crate::sync::Phase;
 
 /// An API server that has just started refuses everyone until it has loaded its roles.
 const AFTER_OUTAGE: Duration = Duration::from_secs(45);
 
-type Current = Arc<Object<Kustomization>>;
-
 impl Reconciler for Controller {
-    type Key = NamespacedName;
+    type Key = Owner;
 
-    fn subject(key: &NamespacedName) -> Subject {
-        Subject::of::<Kustomization>(key)
+    fn subject(owner: &Owner) -> Subject {
+        Subject::new(owner.kind.name(), &owner.key)
     }
 
-    fn is_mine(&self, key: &NamespacedName) -> bool {
-        self.context.mine(&self.caches.kustomizations, key).is_some()
+    fn is_mine(&self, owner: &Owner) -> bool {
+        self.mine(owner).is_some()
     }
 
-    async fn reconcile(self: Arc<Self>, key: NamespacedName) -> Result<Next, Error> {
-        if !self.standby.get().is_some_and(|standby| standby.may_work()) {
+    async fn reconcile(self: Arc<Self>, owner: Owner) -> Result<Next, Error> {
+        if !self.may_work(owner.kind) {
             return Ok(Next::default());
         }
-        let state = self.states.lock().remove(&key);
-        let Some(object) = self.context.mine(&self.caches.kustomizations, &key) else {
-            return Ok(Next::default());
-        };
-        let settling = object.settling_its_pause();
-        if settling.is_some() {
-            self.states.lock().extend(state.map(|state| (key, state)));
+        let state = self.states.lock().remove(&owner);
+        let Some(object) = self.mine(&owner) else { return Ok(Next::default()) };
+        if let Some(patch) = object.settling_its_pause() {
+            self.states.lock().extend(state.map(|state| (owner, state)));
             // That edit starts the next run.
-            return self
-                .caches
-                .kustomizations
-                .amend(object, settling)
-                .await
-                .map(|_| Next::default());
+            return self.caches.amend(object, patch).await.map(|()| Next::default());
         }
-        let mut state = state.filter(|state| state.uid == object.meta.uid).unwrap_or_default();
-        state.uid.clone_from(&object.meta.uid);
+        let mut state = state.filter(|state| state.uid == object.meta().uid).unwrap_or_default();
+        state.uid.clone_from(&object.meta().uid);
         let pause = object.pause(Utc::now());
         // The command has recorded its own event, which notification-controller does not see.
         if state.is_paused.replace(pause.is_some()) == Some(pause.is_none()) {
             self.context.events.forward(&object, &Event::of_pause(pause.as_ref(), None), &[]);
         }
         let next = match pause {
-            _ if object.meta.is_terminating() => self.finalize(&object, &mut state).await,
+            _ if object.meta().is_terminating() => self.finalize(&object, &mut state).await,
             Some(pause) => self.acknowledge(&object).await.map(|()| Next::at(pause.until)),
             None => self.keep_in_step(&object, &mut state).await,
         };
-        self.states.lock().insert(key, state);
+        self.states.lock().insert(owner, state);
         next
     }
 }
 
 impl Controller {
-    async fn acknowledge(&self, object: &Current) -> Result<(), Error> {
-        let mut status = object.status.clone();
-        status::acknowledge(&mut status, object);
-        self.caches.kustomizations.write_status(object, &status).await.map(drop)
+    pub(super) fn store(&self, object: &OwnerObject) -> InventoryStore<'_> {
+        InventoryStore::cached(&self.context.client, &self.caches, object.clone())
     }
 
-    async fn keep_in_step(&self, object: &Current, state: &mut State) -> Result<Next, Error> {
-        let object = self.caches.kustomizations.add_finalizer(object).await?;
-        let store =
-            InventoryStore::cached(&self.context.client, &self.caches, object.clone().into());
-        let delivery = self.delivery(&object).await;
-        let outcome = match &delivery {
-            Ok(delivery) => self.deliver(&object, delivery, &store, state).await,
-            Err(problem) => problem.clone().into(),
+    async fn acknowledge(&self, object: &OwnerObject) -> Result<(), Error> {
+        self.store(object).write_status(|status| status.acknowledge(object)).await
+    }
+
+    async fn keep_in_step(&self, object: &OwnerObject, state: &mut State) -> Result<Next, Error> {
+        let object = self.caches.add_finalizer(object).await?;
+        let (store, delivery) = (self.store(&object), self.delivery(&object).await);
+        let outcome = match (&delivery, &object) {
+            (Ok(delivery), OwnerObject::Kustomization(object)) => {
+                self.deliver(object, delivery, &store, state).await
+            }
+            (Ok(delivery), OwnerObject::HelmRelease(_)) => {
+                match self.prepare_chart(delivery, &store).await {
+                    Ok(()) => {
+                        delivery::run(self, delivery, &store, &mut state.session, Mode::Apply).await
+                    }
+                    Err(problem) => problem.into(),
+                }
+            }
+            (Err(problem), _) => problem.clone().into(),
         };
         if let Err(Problem { retry: Retry::Quietly(again), .. }) = outcome.result {
             return Ok(Next::after(again));
@@ -96,15 +98,15 @@ impl Controller {
         })
     }
 
-    async fn delivery(&self, object: &Current) -> Result<Delivery, Problem> {
-        let mut delivery = OwnerObject::from(object.clone()).delivery(&self.options)?;
+    async fn delivery(&self, object: &OwnerObject) -> Result<Delivery, Problem> {
+        let mut delivery = object.delivery(&self.options)?;
         delivery.look_up_policy(self).await.map(|()| delivery)
     }
 
     /// A migration that adopts objects makes the run out of date, so another follows.
     async fn deliver(
         &self,
-        object: &Current,
+        object: &Arc<Object<Kustomization>>,
         delivery: &Delivery,
         store: &InventoryStore<'_>,
         state: &mut State,
@@ -125,16 +127,16 @@ impl Controller {
 
     async fn report(
         &self,
-        object: &Current,
+        object: &OwnerObject,
         store: &InventoryStore<'_>,
         outcome: &Outcome,
     ) -> Result<(), Error> {
-        let (earlier_record, mut concluded) = (store.record(), object.status.clone());
-        let conclude = |status: &mut _| {
+        let (earlier_record, mut concluded) = (store.record(), object.clone());
+        let conclude = |status: &mut StatusMut| {
             if !store.is_superseded() {
                 status::conclude(status, object, outcome);
             }
-            concluded.clone_from(status);
+            concluded = object.with_status(status);
         };
         let stored = match outcome.report() {
             Some(report) => store.write(&report.state, conclude).await,
@@ -143,14 +145,18 @@ impl Controller {
         // Git providers find the commit of an OCI artifact by it.
         let origin = outcome.artifact.as_ref().and_then(|it| it.origin_revision.as_deref());
         let mut extra = Vec::from_iter(origin.map(|revision| ("originRevision", revision)));
-        let news = events::after_run(&object.status, &concluded, &earlier_record, outcome);
+        let app_version =
+            outcome.release.as_ref().and_then(|it| it.history.first()?.app_version.as_deref());
+        extra.extend(app_version.map(|version| ("app-version", version)));
+        let (before, after) = (object.status(), concluded.status());
+        let news = events::after_run(&before, &after, &earlier_record, outcome);
         for event in &news {
             self.context.events.publish_with(object, event.clone(), &extra).await;
         }
         if let Some(event) = events::lasting_failure(&news, outcome) {
             self.context.events.forward(object, &event, &extra);
         }
-        if let Some(event) = events::commit_status(&object.status, &concluded, &news, outcome) {
+        if let Some(event) = events::commit_status(&before, &after, &news, outcome) {
             extra.push(events::COMMIT_STATUS);
             self.context.events.forward(object, &event, &extra);
         }
@@ -171,6 +177,15 @@ fn next_run(outcome: &Outcome, delivery: &Delivery, state: &mut State) -> Next {
             soon
         }
         Some(Retry::EverLater) => doubling(1, retry_interval),
+        Some(Retry::After(delay)) => Next::after(delay),
+        // An object that was refused may be taken later, as when its webhook has come up.
+        Some(Retry::Exceeded)
+            if outcome
+                .report()
+                .is_some_and(|it| it.failures.iter().any(|it| it.phase == Phase::Apply)) =>
+        {
+            doubling(1, retry_interval)
+        }
         Some(Retry::AtRetryInterval)
             if state.last_outage.is_some_and(|at| at.elapsed() < AFTER_OUTAGE) =>
         {
@@ -184,6 +199,7 @@ fn next_run(outcome: &Outcome, delivery: &Delivery, state: &mut State) -> Next {
     };
     next.or_at(outcome.report().and_then(|report| report.due))
         .or_after(state.session.gate.next_event(&delivery.sync_policy, outcome))
+        .or_after(outcome.release.as_ref().and_then(|release| release.due))
         .or_after(outcome.health().and_then(|health| health.due))
         .or_after(outcome.causes().and_then(|causes| causes.due))
 }

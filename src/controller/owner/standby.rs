@@ -1,5 +1,5 @@
-//! Never two controllers for one Kustomization: holdfast works only once the Lease of Flux's
-//! kustomize-controller is its own, and keeps it so that a Flux which comes back stays on standby.
+//! Never two controllers for one owner: holdfast works on a kind only once the Lease of Flux's
+//! controller of it is its own, and keeps it so that a Flux which comes back stays on standby.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,8 +10,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Notify;
 
+use crate::changeset::OwnerKind;
 use crate::cluster::leader_election::HeldLease;
-use crate::cluster::lease::{HOLDER_PREFIX, KUSTOMIZE_CONTROLLER, LEASE, LeaseSpec};
+use crate::cluster::lease::{FluxLease, HOLDER_PREFIX, LEASE, LeaseSpec};
 use crate::cluster::{Cache, Client, Filter, Task};
 use crate::controller::Context;
 use crate::manifest::NamespacedName;
@@ -23,8 +24,9 @@ const GLANCE: Duration = Duration::from_millis(500);
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
 
 pub struct Standby {
+    kind: OwnerKind,
     client: Client,
-    /// With a shard, only that of the same shard: Flux needs its others for the other Kustomizations.
+    /// With a shard, only that of the same shard: Flux needs its others for the other owners.
     leases: Arc<Cache<Lease>>,
 }
 
@@ -36,13 +38,13 @@ struct Lease {
 
 impl Standby {
     /// Returns once the Leases are known.
-    pub async fn observe(context: &Context) -> Self {
+    pub async fn observe(context: &Context, kind: OwnerKind) -> Self {
         let client = context.client.clone();
         let filter = match context.options.shard() {
-            Some(shard) => Filter::named(&KUSTOMIZE_CONTROLLER.of_shard(&shard.text)),
-            None => KUSTOMIZE_CONTROLLER.filter(&client).await,
+            Some(shard) => Filter::named(&FluxLease::of(kind).of_shard(&shard.text)),
+            None => FluxLease::of(kind).filter(&client).await,
         };
-        let leases = Cache::start(&client, &LEASE, filter, decode);
+        let leases = Cache::start(&client, &LEASE, filter, move |it| decode(kind, it));
         // A shard may have rights to its own Lease only.
         if let Err(error) = leases.health().await
             && !(error.is_forbidden() && context.options.shard().is_some())
@@ -50,7 +52,7 @@ impl Standby {
             tracing::warn!(%error, "waiting until Leases can be listed, to see whether Flux runs");
             leases.synced().await;
         }
-        Self { client, leases: Arc::new(leases) }
+        Self { kind, client, leases: Arc::new(leases) }
     }
 
     pub fn may_work(&self) -> bool {
@@ -59,7 +61,7 @@ impl Standby {
 
     /// Takes each Lease when it is free, and calls `resume` whenever work may begin again.
     pub async fn run(&self, resume: impl Fn()) {
-        let leases = &self.leases;
+        let (leases, kind, flux) = (&self.leases, self.kind.name(), self.kind.manager());
         let changed = Arc::new(Notify::new());
         let wake = changed.clone();
         leases.on_change(move |_, _, _| wake.notify_one());
@@ -67,7 +69,7 @@ impl Standby {
         loop {
             holders.retain(|key, _| leases.get(key).is_some());
             for lease in leases.all() {
-                let holding = || hold(self.client.clone(), leases.clone(), lease.key.clone());
+                let holding = || hold(self.client.clone(), leases.clone(), lease.key.clone(), flux);
                 holders.entry(lease.key.clone()).or_insert_with(|| Task::spawn(holding()));
             }
             let obstacle = self.obstacle();
@@ -75,11 +77,11 @@ impl Standby {
                 Some(lease) if !stood_by => tracing::warn!(
                     lease = %lease.key,
                     holder = lease.spec.holder_identity,
-                    "leaving every Kustomization to kustomize-controller until its Lease is free: \
+                    "leaving every {kind} to {flux} until its Lease is free: \
                      stop it, or give holdfast a shard of its own with --watch-label-selector"
                 ),
                 None if stood_by => {
-                    tracing::info!("taking the Kustomizations over from kustomize-controller");
+                    tracing::info!("taking the {kind}s over from {flux}");
                     resume();
                 }
                 _ => {}
@@ -96,18 +98,18 @@ impl Standby {
 }
 
 /// An earlier holdfast's Lease is taken at once: waiting for it to run out would be a race with Flux.
-async fn hold(client: Client, leases: Arc<Cache<Lease>>, key: NamespacedName) {
+async fn hold(client: Client, leases: Arc<Cache<Lease>>, key: NamespacedName, flux: &str) {
     let is_free = |lease: &Arc<Lease>| lease.spec.held_by_other_until() < Some(Utc::now());
     loop {
         if let Some(lease) = leases.get(&key).filter(is_free) {
             match HeldLease::take(&client, &key, Some(&lease.object), LEASE_DURATION).await {
                 Ok(mut held) => {
                     let loss = held.keep().await;
-                    tracing::warn!(lease = %key, %loss, "lost the Lease of kustomize-controller");
+                    tracing::warn!(lease = %key, %loss, "lost the Lease of {flux}");
                 }
                 Err(error) if error.is_conflict() => {}
                 Err(error) => {
-                    tracing::warn!(lease = %key, %error, "the Lease of kustomize-controller cannot be taken");
+                    tracing::warn!(lease = %key, %error, "the Lease of {flux} cannot be taken");
                     tokio::time::sleep(AFTER_FAILURE).await;
                 }
             }
@@ -116,9 +118,8 @@ async fn hold(client: Client, leases: Arc<Cache<Lease>>, key: NamespacedName) {
     }
 }
 
-fn decode(object: &Value) -> Option<Lease> {
-    let name =
-        object["metadata"]["name"].as_str().filter(|it| KUSTOMIZE_CONTROLLER.is_named(it))?;
+fn decode(kind: OwnerKind, object: &Value) -> Option<Lease> {
+    let name = object["metadata"]["name"].as_str().filter(|it| FluxLease::of(kind).is_named(it))?;
     Some(Lease {
         key: NamespacedName::new(object["metadata"]["namespace"].as_str()?, name),
         spec: LeaseSpec::deserialize(&object["spec"]).unwrap_or_default(),

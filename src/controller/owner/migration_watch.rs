@@ -8,8 +8,10 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
+use super::queues::Queues;
+use crate::changeset::Owner;
 use crate::cluster::{Cache, Client, Error, Filter, Resource};
-use crate::controller::runtime::{Priority, Queue};
+use crate::controller::runtime::Priority;
 use crate::manifest::NamespacedName;
 use crate::migrate::operators::{APP, App, CHART, Chart, Operator};
 use crate::migrate::{self, Driver, Progress};
@@ -27,19 +29,20 @@ pub struct MigrationWatch {
 
 /// Who is to be woken, once, by the next change.
 struct Waiters {
-    queue: Arc<Queue<NamespacedName>>,
+    queue: Arc<Queues>,
     keys: Mutex<HashSet<NamespacedName>>,
 }
 
 impl Waiters {
     fn wake_all(&self) {
         let keys = std::mem::take(&mut *self.keys.lock());
-        keys.iter().for_each(|key| self.queue.wake(key, Priority::Urgent));
+        keys.iter()
+            .for_each(|key| self.queue.wake(&Owner::kustomization(key.clone()), Priority::Urgent));
     }
 }
 
 impl MigrationWatch {
-    pub fn start(client: &Client, queue: Arc<Queue<NamespacedName>>) -> Self {
+    pub fn start(client: &Client, queue: Arc<Queues>) -> Self {
         let waiters = Arc::new(Waiters { queue, keys: Mutex::default() });
         let decode = |secret: &Value| Progress::decode(secret).ok();
         let progress =
@@ -50,7 +53,7 @@ impl MigrationWatch {
             let is_news =
                 |it: &&Progress| it.driver == Driver::Command || it.step >= migrate::Step::Adopted;
             if let Some(progress) = new.or(old).filter(|_| old != new).filter(is_news) {
-                woken.queue.wake(&progress.to, Priority::Urgent);
+                woken.queue.wake(&Owner::kustomization(progress.to.clone()), Priority::Urgent);
                 woken.wake_all();
             }
         });

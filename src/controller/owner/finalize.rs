@@ -1,10 +1,11 @@
-//! The deletion of a Kustomization. No wait outlasts its timeout: what is left then stays in place.
+//! The deletion of an owner. No wait outlasts its timeout: what is left then stays in place.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use chrono::Utc;
+
 use super::{Controller, State, events, status};
-use crate::api::{FINALIZER, Kustomization, Object};
+use crate::api::FINALIZER;
 use crate::changeset::Hold;
 use crate::cluster::{Backoff, Error};
 use crate::controller::runtime::Next;
@@ -17,16 +18,15 @@ const RETRY: Backoff =
 impl Controller {
     pub(super) async fn finalize(
         &self,
-        object: &Arc<Object<Kustomization>>,
+        object: &OwnerObject,
         state: &mut State,
     ) -> Result<Next, Error> {
-        if !object.meta.has_finalizer(FINALIZER) {
+        if !object.meta().has_finalizer(FINALIZER) {
             return Ok(Next::default());
         }
-        let owner = OwnerObject::from(object.clone());
-        let store = InventoryStore::cached(&self.context.client, &self.caches, owner.clone());
+        let store = self.store(object);
         let waited = state.finalizing_since.get_or_insert_with(Instant::now).elapsed();
-        let (time_left, result) = match owner.delivery(&self.options) {
+        let (time_left, result) = match object.delivery(&self.options) {
             Ok(delivery) => {
                 let outcome =
                     delivery::run(self, &delivery, &store, &mut state.session, Mode::Finalize)
@@ -46,7 +46,7 @@ impl Controller {
             (awaits_dependant || !time_left.is_zero(), Next::retry(RETRY).or_after(time_left));
         let event = match result {
             Err(problem) if problem.is_transient() && may_wait => return Ok(retry),
-            Err(problem) => Some(events::left_in_place(&object.status, &problem)),
+            Err(problem) => Some(events::left_in_place(object, &problem)),
             Ok(_) if store.is_superseded() => return Ok(retry),
             Ok(report) if may_wait && is_unfinished(&report, waited) => {
                 if let Some(event) = events::after_deleting(&report, false) {
@@ -63,7 +63,7 @@ impl Controller {
         if let Some(event) = event {
             self.context.events.publish(object, event).await;
         }
-        self.remove_finalizer(&owner, &store).await.map(|()| Next::default())
+        self.remove_finalizer(object, &store).await.map(|()| Next::default())
     }
 
     /// The record goes before the finalizer, so that it is never left over.
@@ -79,8 +79,14 @@ impl Controller {
         if *record != Record::default() {
             store.clear(|_| ()).await?;
         }
-        let Some(OwnerObject::Kustomization(latest)) = store.object() else { return Ok(()) };
-        self.caches.kustomizations.remove_finalizer(&latest).await
+        // That of a paused release stays with it, as in Flux.
+        if let OwnerObject::HelmRelease(release) = owner
+            && release.pause(Utc::now()).is_none()
+        {
+            self.delete_chart(release).await?;
+        }
+        let Some(latest) = store.object() else { return Ok(()) };
+        self.caches.remove_finalizer(&latest).await
     }
 }
 

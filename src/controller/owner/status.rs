@@ -4,44 +4,55 @@ use std::collections::BTreeMap;
 
 use chrono::{SubsecRound, Utc};
 
+use super::release_status;
 use crate::api::ConditionStatus::{False, True, Unknown};
 use crate::api::kustomization::{self, PRUNE_HELD, Status};
 use crate::api::sync_policy::{DRIFTED, WAITING};
-use crate::api::{Conditions, Interval, Kustomization, Object};
+use crate::api::{Conditions, Interval};
 use crate::changeset::APPROVE_PRUNE;
-use crate::delivery::reason::{PROGRESSING, SUCCEEDED, UNHEALTHY, WINDOW_CLOSED};
-use crate::delivery::{Checked, Delivered, Outcome, Problem, Retry, Verdict, Wait, lines};
+use crate::delivery::reason::{PROGRESSING, RETRIES_EXCEEDED, SUCCEEDED, UNHEALTHY, WINDOW_CLOSED};
+use crate::delivery::{
+    Checked, Delivered, Outcome, OwnerObject, Problem, Retry, StatusMut, Verdict, Wait, lines,
+};
 use crate::source::Artifact;
 use crate::sync::record::{Note, NoteState};
 use crate::sync::{Record, Report, approve_command};
 
 const HISTORY_LENGTH: usize = 5;
 
-/// Says that the spec and the latest `flux reconcile` were seen.
-pub fn acknowledge(status: &mut Status, object: &Object<Kustomization>) {
-    status.observed_generation = object.meta.generation;
-    status.last_handled_reconcile_at =
-        object.requested_at().or(status.last_handled_reconcile_at.take());
+/// The status after a run. A run that found nothing new leaves it as it was.
+pub fn conclude(status: &mut StatusMut, object: &OwnerObject, outcome: &Outcome) {
+    let (generation, problem) = (object.meta().generation, outcome.problem());
+    status.acknowledge(object);
+    let conditions = status.conditions();
+    set_waiting(conditions, outcome.wait.as_ref(), generation);
+    // A revision that waits takes nothing from the readiness of the one in force.
+    if outcome.wait.is_none() || outcome.result.is_ok() || !conditions.is_true(Conditions::READY) {
+        set_readiness(conditions, problem.as_ref(), generation);
+    }
+    if let Some(record) = outcome.report().map(|report| &report.state.record) {
+        set_prune_held(conditions, record, object);
+        set_drifted(conditions, record, generation);
+    }
+    match status {
+        StatusMut::Kustomization(status) => {
+            conclude_kustomization(status, generation, problem, outcome)
+        }
+        StatusMut::HelmRelease(status) => release_status::conclude(status, generation, outcome),
+    }
 }
 
-/// The status after a run. A run that found nothing new leaves it as it was.
-pub fn conclude(status: &mut Status, object: &Object<Kustomization>, outcome: &Outcome) {
-    let (generation, problem) = (object.meta.generation, outcome.problem());
-    acknowledge(status, object);
+fn conclude_kustomization(
+    status: &mut Status,
+    generation: i64,
+    problem: Option<Problem>,
+    outcome: &Outcome,
+) {
     status.last_attempted_revision = outcome.revision().or(status.last_attempted_revision.take());
-    set_waiting(&mut status.conditions, outcome.wait.as_ref(), generation);
-    // A revision that waits takes nothing from the readiness of the one in force.
-    if outcome.wait.is_some()
-        && outcome.result.is_err()
-        && status.conditions.is_true(Conditions::READY)
-    {
-        return;
-    }
-    set_readiness(&mut status.conditions, problem.as_ref(), generation);
     let (Ok(delivered), Some(artifact)) = (&outcome.result, &outcome.artifact) else { return };
-    let record = &delivered.report.state.record;
     if problem.is_none() {
-        let contested = record.notes_in(NoteState::Contested).map(Note::with_reason);
+        let contested =
+            delivered.report.state.record.notes_in(NoteState::Contested).map(Note::with_reason);
         let message = lines(
             [format!("Applied revision: {}", artifact.revision)].into_iter().chain(contested),
         );
@@ -49,8 +60,6 @@ pub fn conclude(status: &mut Status, object: &Object<Kustomization>, outcome: &O
         status.last_applied_revision = Some(artifact.revision.clone());
         status.last_applied_origin_revision.clone_from(&artifact.origin_revision);
     }
-    set_prune_held(&mut status.conditions, record, object);
-    set_drifted(&mut status.conditions, record, generation);
     set_healthy(&mut status.conditions, outcome.health(), generation);
     let reason = problem.map_or(SUCCEEDED, |problem| problem.reason);
     if reason != PROGRESSING {
@@ -58,21 +67,22 @@ pub fn conclude(status: &mut Status, object: &Object<Kustomization>, outcome: &O
     }
 }
 
-/// The status of a Kustomization whose deletion has to wait. Its inventory stays whole meanwhile.
-pub fn while_deleting(status: &mut Status, object: &Object<Kustomization>, report: &Report) {
-    let (generation, record) = (object.meta.generation, &report.state.record);
-    acknowledge(status, object);
+/// The status of an owner whose deletion has to wait. Its inventory stays whole meanwhile.
+pub fn while_deleting(status: &mut StatusMut, object: &OwnerObject, report: &Report) {
+    let (generation, record) = (object.meta().generation, &report.state.record);
+    status.acknowledge(object);
+    let conditions = status.conditions();
     match Problem::of(report) {
-        Some(problem) => set_readiness(&mut status.conditions, Some(&problem), generation),
+        Some(problem) => set_readiness(conditions, Some(&problem), generation),
         None => {
             let why = record.waiting.first().map(Note::with_reason);
-            status.conditions.set_progressing(
+            conditions.set_progressing(
                 why.as_deref().unwrap_or("Reconciliation in progress"),
                 generation,
             );
         }
     }
-    set_prune_held(&mut status.conditions, record, object);
+    set_prune_held(conditions, record, object);
 }
 
 fn set_readiness(conditions: &mut Conditions, problem: Option<&Problem>, generation: i64) {
@@ -81,6 +91,7 @@ fn set_readiness(conditions: &mut Conditions, problem: Option<&Problem>, generat
     }
     let sign = problem.map(|problem| match problem.retry {
         Retry::Never => (Conditions::STALLED, problem.reason),
+        Retry::Exceeded => (Conditions::STALLED, RETRIES_EXCEEDED),
         _ => (Conditions::RECONCILING, "ProgressingWithRetry"),
     });
     for kind in [Conditions::RECONCILING, Conditions::STALLED] {
@@ -120,13 +131,13 @@ fn set_drifted(conditions: &mut Conditions, record: &Record, generation: i64) {
     }
 }
 
-fn set_prune_held(conditions: &mut Conditions, record: &Record, object: &Object<Kustomization>) {
+fn set_prune_held(conditions: &mut Conditions, record: &Record, object: &OwnerObject) {
     let held = lines(record.notes_in(NoteState::Held).map(Note::with_reason));
     if held.is_empty() {
         return conditions.remove(PRUNE_HELD);
     }
     let how = record.approvals.pending.as_ref().map(|digest| {
-        let command = approve_command(&object.meta.key(), digest);
+        let command = approve_command(&object.owner(), digest);
         format!("\nto let them go, run {command}, or set {APPROVE_PRUNE}: \"{digest}\"")
     });
     conditions.set(
@@ -134,7 +145,7 @@ fn set_prune_held(conditions: &mut Conditions, record: &Record, object: &Object<
         True,
         PRUNE_HELD,
         &format!("deletions are held: {held}{}", how.unwrap_or_default()),
-        object.meta.generation,
+        object.meta().generation,
     );
 }
 

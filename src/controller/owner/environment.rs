@@ -6,7 +6,10 @@ use std::time::Instant;
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 
+use serde_json::Value;
+
 use super::Controller;
+use crate::api::Source;
 use crate::api::kustomization::VariableSourceKind;
 use crate::changeset::Owner;
 use crate::cluster::Error;
@@ -15,6 +18,7 @@ use crate::delivery::sync_policy::Policy;
 use crate::delivery::{Age, Environment, Newest, Options, OwnerObject, Owners, Waker};
 use crate::manifest::{NamespacedName, ObjectId};
 use crate::render::{BuildCache, Login, Logins, Reader, Reading};
+use crate::source::once::{Once, Revision};
 use crate::source::{Artifact, SourceRef, Unavailable};
 use crate::sync::{Cluster, Record};
 
@@ -50,6 +54,15 @@ impl Environment for Controller {
         self.sources.newest(source, age).boxed()
     }
 
+    fn unapplied<'a>(&'a self, manifest: &'a Value) -> BoxFuture<'a, Option<Newest>> {
+        async move {
+            let live = self.sources.get(&SourceRef::of(&Source::decode(manifest).ok()?));
+            let once = Once::new(&self.context.client, &self.context.cache_dir, Revision::Newest);
+            Newest::of_unapplied(manifest, live.as_deref(), once).await
+        }
+        .boxed()
+    }
+
     fn made_from<'a>(&'a self, source: &'a SourceRef) -> BoxFuture<'a, Vec<ObjectId>> {
         self.sources.made_from(source).boxed()
     }
@@ -62,9 +75,11 @@ impl Environment for Controller {
         self.sources.earlier(source, revision).boxed()
     }
 
-    /// Another shard's sources are not fetched: sharding is there to spare that.
+    /// Another shard's sources are not fetched: sharding is there to spare that. Nor is a chart rendered
+    /// for as long as helm-controller runs.
     fn renders<'a>(&'a self, peer: &'a OwnerObject) -> BoxFuture<'a, bool> {
-        ready(self.context.is_mine(peer.meta())).boxed()
+        let is_served = !peer.owner().is_helm_release() || self.may_work(peer.kind());
+        ready(is_served && self.context.is_mine(peer.meta())).boxed()
     }
 
     fn owner<'a>(&'a self, owner: &'a Owner) -> BoxFuture<'a, Result<Option<OwnerObject>, Error>> {
@@ -84,17 +99,13 @@ impl Environment for Controller {
     }
 
     fn waker(&self, owner: &Owner) -> Waker {
-        let (queue, key) = (self.queue.clone(), owner.key.clone());
-        Arc::new(move || queue.wake(&key, Priority::Routine))
+        let (queues, owner) = (self.queues.clone(), owner.clone());
+        Arc::new(move || queues.wake(&owner, Priority::Routine))
     }
 
     fn wake_on_change(&self, awaited: &Owner, waiter: &Owner) {
         if awaited != waiter {
-            self.waiting_on
-                .lock()
-                .entry(awaited.key.clone())
-                .or_default()
-                .insert(waiter.key.clone());
+            self.waiting_on.add(awaited, waiter);
         }
     }
 }
@@ -105,7 +116,7 @@ impl Logins for Controller {
     }
 }
 
-/// Reads for one Kustomization, which a change to what it read wakes.
+/// Reads for one owner, which a change to what it read wakes.
 struct Watching<'a> {
     controller: &'a Controller,
     owner: &'a Owner,
@@ -119,7 +130,7 @@ impl Reader for Watching<'_> {
             VariableSourceKind::Secret => &controller.context.secrets,
             VariableSourceKind::ConfigMap => &controller.context.config_maps,
         };
-        let (queue, woken) = (controller.queue.clone(), owner.key.clone());
+        let (queue, woken) = (controller.queues.clone(), (*owner).clone());
         let wake = Box::new(move || queue.wake(&woken, Priority::Urgent));
         async move { references.read(key, &owner.id(), wake, *since).await }.boxed()
     }

@@ -1,0 +1,220 @@
+//! A HelmRelease on the path. Between the gate and the apply, [`crate::helm::step`] says what its
+//! release needs: a new revision, the rest of a pending one, a test, a remediation, or only care
+//! for what is deployed. A run takes one such step, and each is a sync of a record's manifest.
+
+mod begin;
+mod records;
+mod rollout;
+mod spec;
+mod state;
+mod uninstall;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use chrono::{DateTime, Utc};
+pub use spec::ReleaseSpec;
+pub use state::{ReleaseState, Told};
+
+use super::run::{Prepared, ReleaseSync, Run};
+use super::{Delivered, Mode, Outcome, Problem, Session, Wait, connect};
+use crate::api::helm_release::{FORCE_AT, RESET_AT};
+use crate::changeset::hooks::{Kind, Occasion};
+use crate::changeset::{Build, Policy, ReleasePolicy};
+use crate::helm::record::Revision;
+use crate::helm::step::{Facts, Step, Then, decide};
+use crate::helm::storage::Storage;
+use crate::manifest::{Digest, NamespacedName, Redactor};
+use crate::render::{Inputs, Release};
+use crate::source::Artifact;
+use crate::sync::{Connection, State};
+
+/// What is kept of a release between its runs.
+#[derive(Default)]
+pub struct ReleaseSession {
+    /// Its revisions as they were last seen, and where.
+    known: Option<(NamespacedName, Vec<Revision>)>,
+    /// That of the record which was last synced.
+    build: Option<Arc<Build>>,
+    /// The digest of the latest record whose objects were taken over.
+    taken_over: Option<Digest>,
+    failed_at: Option<DateTime<Utc>>,
+    /// Since when a rollout has met trouble that may pass.
+    troubled_since: Option<Instant>,
+    failed_render: Option<begin::FailedRender>,
+}
+
+/// One run of one HelmRelease, with its cluster reached and its records listed.
+struct ReleaseRun<'a> {
+    run: Run<'a>,
+    settings: &'a ReleaseSpec,
+    release: &'a Release,
+    connection: &'a Connection,
+    storage: Storage<'a>,
+    state: State,
+    session: &'a mut Session,
+    /// The values that came from Secrets.
+    secrets: Redactor,
+}
+
+impl Run<'_> {
+    pub(super) async fn deliver_release(
+        self,
+        settings: &ReleaseSpec,
+        artifact: Arc<Artifact>,
+        session: &mut Session,
+        mode: Mode,
+    ) -> Outcome {
+        let outcome = async {
+            let Self { env, delivery, .. } = self;
+            let inputs =
+                settings.release.inputs(&artifact, &*env.reader(&delivery.owner, None)).await?;
+            let mut state = self.store.load().await?;
+            let connection = connect(env, &delivery.owner, &delivery.cluster).await?;
+            let left_behind = self.retarget(&mut state, &connection).await?;
+            let mut run = ReleaseRun::open(
+                self,
+                settings,
+                &connection,
+                state,
+                session,
+                &settings.release.storage(),
+            )
+            .await?;
+            run.secrets = inputs.secrets.clone();
+            let mut outcome = if mode == Mode::Diff {
+                run.preview(&inputs).await?
+            } else {
+                run.advance(&inputs).await?
+            };
+            outcome.result.iter_mut().for_each(|it| it.report.warnings.extend(left_behind.clone()));
+            Ok::<_, Problem>(outcome)
+        };
+        let outcome = outcome.await.unwrap_or_else(Outcome::from);
+        Outcome { artifact: Some(artifact), ..outcome }
+    }
+}
+
+impl ReleaseRun<'_> {
+    async fn advance(mut self, inputs: &Inputs) -> Result<Outcome, Problem> {
+        self.refuse_rival().await?;
+        self.relocate().await?;
+        self.take_over().await?;
+        let facts = self.facts(inputs, true);
+        // The next step may remove the record that tells of a failure, so that is counted first.
+        let is_counted = facts.failures().sum() <= facts.stored_failures().sum();
+        let (step, latest) =
+            (if is_counted { decide(&facts).step } else { Step::Wait }, facts.installed().cloned());
+        let is_wanted = latest.as_ref().is_some_and(|it| facts.is_wanted(it));
+        let result = match (step, latest) {
+            (Step::Release(action), _) => self.begin(action, inputs).await.map(Some),
+            (Step::Rollback(number), _) => self.roll_back(number, inputs).await.map(Some),
+            (Step::CleanUp(number), _) => self.clean_up(number).await.map(Some),
+            (Step::Resume, Some(latest)) => self.roll_out(&latest, inputs).await.map(Some),
+            (Step::Test, Some(latest)) => self.test(&latest, inputs).await.map(Some),
+            (Step::Keep, Some(latest)) => {
+                self.keep(&latest, is_wanted.then_some(inputs)).await.map(Some)
+            }
+            (Step::Uninstall, Some(latest)) => self.remediate_by_uninstall(&latest).await.map(Some),
+            (Step::Abandon, Some(latest)) => self.abandon(&latest).await.map(|()| None),
+            _ => Ok(None),
+        };
+        Ok(self.conclude(inputs, step, result))
+    }
+
+    /// `result` is `None` for a step that syncs nothing.
+    fn conclude(
+        self,
+        inputs: &Inputs,
+        step: Step,
+        result: Result<Option<Delivered>, Problem>,
+    ) -> Outcome {
+        let has_begun =
+            matches!(step, Step::Release(_)) && !result.as_ref().is_err_and(Problem::is_transient);
+        let facts = self.facts(inputs, !has_begun);
+        let wait = (decide(&facts).then == Then::WindowOpens).then(|| {
+            Wait::new(
+                &format!("{}@{}", inputs.wanted.chart_name, inputs.wanted.chart_version),
+                &self.run.delivery.sync_policy,
+            )
+        });
+        let of_step =
+            result.as_ref().map_or_else(|it| Some(it.clone()), |it| it.as_ref()?.problem());
+        let mut release = ReleaseState::of(&facts, self.release, step, of_step, wait.as_ref());
+        release.handled_force = self.request(FORCE_AT).filter(|_| has_begun);
+        release.handled_reset = self.request(RESET_AT);
+        let idle =
+            || release.problem.clone().unwrap_or_else(|| Problem::progressing(String::new()));
+        let result = result.and_then(|delivered| delivered.ok_or_else(idle));
+        // After a conflict they are read again.
+        let is_stale = result.as_ref().map_or_else(Problem::is_transient, |it| {
+            it.problem().is_some_and(|it| it.is_transient())
+        });
+        self.session.release.known =
+            (!is_stale).then_some((self.storage.place, self.storage.revisions));
+        Outcome { artifact: None, result, wait, release: Some(release) }
+    }
+
+    fn facts<'b>(&'b self, inputs: &'b Inputs, may_be_forced: bool) -> Facts<'b> {
+        let (delivery, status) = (self.run.delivery, &self.release.object.status);
+        let is_new = |key, handled: &Option<String>| {
+            self.request(key).is_some_and(|it| Some(&it) != handled.as_ref())
+        };
+        Facts {
+            delays: self.settings.delays,
+            is_forced: may_be_forced && is_new(FORCE_AT, &status.last_handled_force_at),
+            is_reset: is_new(RESET_AT, &status.last_handled_reset_at),
+            is_window_closed: delivery.is_window_closed,
+            failed_at: self.session.release.failed_at,
+            ..self.release.facts(inputs, &self.storage)
+        }
+    }
+
+    /// The value of `forceAt` or `resetAt`, if it came with the latest request.
+    fn request(&self, key: &str) -> Option<String> {
+        let object = &self.release.object;
+        object.requested_at().filter(|it| object.meta.annotation(key) == Some(it))
+    }
+
+    /// A sync of `build` that runs no hook, and takes all of it to be applied.
+    fn prepared(&self, build: Arc<Build>, is_wanted: bool) -> Prepared {
+        let occasion = Occasion {
+            kind: Kind::Takeover,
+            id: build.digest(),
+            is_healthy: true,
+            skipped: Vec::new(),
+        };
+        let release = Some(ReleaseSync { occasion, was_applied: true, is_wanted });
+        Prepared {
+            connection: self.connection.clone(),
+            artifact: None,
+            build,
+            policy: self.policy(),
+            release,
+        }
+    }
+
+    fn policy(&self) -> Policy {
+        let takes_ownership =
+            self.settings.takes_ownership(self.storage.latest().and_then(Revision::action));
+        let release = ReleasePolicy {
+            name: self.release.name(),
+            takes_ownership,
+            propagation: Default::default(),
+        };
+        Policy { release: Some(release), ..self.run.policy() }
+    }
+
+    async fn sync(&mut self, prepared: Prepared, mode: Mode) -> Delivered {
+        let (report, diff) = self.run.sync(&prepared, self.state.clone(), self.session, mode).await;
+        self.state = report.state.clone();
+        Delivered { diff, ..self.run.delivered(prepared, report) }
+    }
+}
+
+/// The hooks of one `kind` of action on one revision.
+fn occasion(kind: Kind, revision: &Revision) -> Occasion {
+    let id =
+        Digest::of(format!("{kind:?} {} {}", revision.number, revision.last_deployed.to_rfc3339()));
+    Occasion { kind, id, is_healthy: true, skipped: Vec::new() }
+}
