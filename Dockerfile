@@ -5,9 +5,14 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
     cargo build --release --locked --bin holdfast && cp target/release/holdfast /holdfast
 
-# holdfast runs no git, ssh or kustomize, so the image needs only the C library and root certificates.
+# The same static build as the tests use. Another version may render a chart otherwise.
+FROM mambaorg/micromamba:2 AS helm
+RUN micromamba create --yes --prefix /tmp/helm --override-channels --channel conda-forge kubernetes-helm=4.2.0
+
+# holdfast runs no git, ssh or kustomize, so beside helm it needs only the C library and root certificates.
 FROM debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
+COPY --from=helm /tmp/helm/bin/helm /usr/local/bin/helm
 COPY --from=build /holdfast /usr/local/bin/holdfast
 RUN install -d -o 65532 -g 65532 /cache
 USER 65532:65532

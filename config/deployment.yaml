@@ -70,7 +70,7 @@ spec:
               cpu: 50m
               memory: 64Mi
             limits:
-              memory: 1Gi
+              memory: 1536Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -9,11 +9,12 @@ use chrono::Utc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::{ArtifactGenerator, FINALIZER, Kind, Kustomization, source};
+use crate::api::{ArtifactGenerator, FINALIZER, HelmRelease, Kind, Kustomization, source};
 use crate::changeset::deletion::Candidate;
 use crate::changeset::{Live, Permit};
 use crate::cluster::lease::{
-    HOLDER_PREFIX, KUSTOMIZE_CONTROLLER, LEASE, OtherController, SOURCE_CONTROLLER, SOURCE_WATCHER,
+    HELM_CONTROLLER, HOLDER_PREFIX, KUSTOMIZE_CONTROLLER, LEASE, OtherController,
+    SOURCE_CONTROLLER, SOURCE_WATCHER,
 };
 use crate::cluster::{Address, Catalog, Client, Error, Filter, Resource};
 use crate::install::{DEPLOYMENT, NAME, PART_OF, VERSION_MARK, is_foreign};
@@ -137,6 +138,7 @@ impl Planner<'_> {
             source::GROUP => SOURCE_CONTROLLER,
             ArtifactGenerator::GROUP => SOURCE_WATCHER,
             Kustomization::GROUP => KUSTOMIZE_CONTROLLER,
+            HelmRelease::GROUP => HELM_CONTROLLER,
             _ => return false,
         };
         OtherController::observe_flux(self.client, lease, None).await.is_active()

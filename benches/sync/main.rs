@@ -1,12 +1,13 @@
 //! `make bench`: what a sync costs, on a real control plane. It prints a table in Markdown.
 //!
-//! Words on the command line choose among `one`, `many`, `scale`, `fleet` and `sources`.
+//! Words on the command line choose among `one`, `many`, `scale`, `fleet`, `sources` and `releases`.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/cluster/support/mod.rs"]
 mod support;
 
+mod releases;
 mod rig;
 mod sources;
 
@@ -26,12 +27,13 @@ const IMAGE: &str = "example.com/app:0";
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| Work | Measured |\n|---|---|");
-    let parts: [(&str, fn()); 5] = [
+    let parts: [(&str, fn()); 6] = [
         ("one", one),
         ("many", many),
         ("scale", scale),
         ("fleet", fleet),
         ("sources", sources::run),
+        ("releases", releases::run),
     ];
     for (name, run) in parts {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {

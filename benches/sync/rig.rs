@@ -71,7 +71,9 @@ impl Rig {
         (0..KINDS.len()).flat_map(|kind| apps.iter().map(move |app| app[kind].clone())).collect()
     }
 
+    /// One that runs is killed first.
     pub fn start(&mut self) {
+        self.holdfast = None;
         self.holdfast = Some(self.t.start(&["--log-level", "debug"]));
     }
 
@@ -94,11 +96,15 @@ impl Rig {
     }
 
     /// Reads the log, which costs the API server nothing.
-    pub fn await_applied(&self, kustomizations: usize) {
+    pub fn await_logged(&self, text: &str, times: usize) {
         until(|| {
             std::thread::sleep(Duration::from_millis(80));
-            self.holdfast().log().matches("Applied revision").count() >= kustomizations
+            self.logged(text) >= times
         });
+    }
+
+    pub fn await_applied(&self, kustomizations: usize) {
+        self.await_logged("Applied revision", kustomizations);
     }
 
     /// Runs `work`, and gives its seconds and the requests that the audit log shows for it.
@@ -164,7 +170,21 @@ impl Rig {
     }
 
     pub fn builds(&self) -> usize {
-        self.holdfast().log().matches("\"building\"").count()
+        self.logged("\"building\"")
+    }
+
+    /// How many objects of a kind have been through a run.
+    pub fn reconciled(&self, kind: &str) -> usize {
+        std::thread::sleep(Duration::from_millis(500));
+        let log = self.holdfast().log();
+        let runs = log.lines().filter(|line| line.contains("\"reconciled\""));
+        let objects = runs
+            .filter_map(|line| Some(line.parse::<Value>().ok()?["object"].as_str()?.to_owned()));
+        std::collections::HashSet::<_>::from_iter(objects.filter(|it| it.starts_with(kind))).len()
+    }
+
+    fn logged(&self, text: &str) -> usize {
+        self.holdfast().log().matches(text).count()
     }
 
     /// A line of `/proc/PID/status`, in MiB.

@@ -7,6 +7,6 @@ resources:
     cpu: 50m
     memory: 64Mi
   limits:
-    memory: 1Gi
+    memory: 1536Mi
 # More flags for holdfast run, such as --concurrency=16.
 flags: []

@@ -32,6 +32,15 @@ impl Build {
         Ok(self)
     }
 
+    /// With those objects of `other` that it lacks.
+    pub fn beside(&self, other: &Self) -> Self {
+        let more = other.objects.iter().filter(|it| self.find(&it.id).is_none());
+        Self::new(
+            more.chain(&self.objects).chain(&self.hooks).cloned().collect(),
+            self.redactor.clone(),
+        )
+    }
+
     /// The chosen objects, and no hook.
     pub fn only(&self, is_chosen: impl Fn(&Rendered) -> bool) -> Self {
         Self::new(

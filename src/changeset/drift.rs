@@ -74,11 +74,17 @@ fn describe(path: &[String], actual: &Value, whole: &Value) -> String {
             None => (text, value) = (format!("{text}.{step}"), &value[step]),
         }
     }
-    let holds = |entry: &managers::Entry| {
-        !entry.is_of_an_owner() && entry.fields().is_some_and(|set| fields::holds(set, whole, path))
+    let holders = |path: &[String]| -> BTreeSet<_> {
+        let holds = |entry: &managers::Entry| {
+            !entry.is_of_an_owner()
+                && entry.fields().is_some_and(|set| fields::holds(set, whole, path))
+        };
+        managers::entries(whole).filter(holds).map(|it| it.manager()).collect()
     };
-    let names: BTreeSet<_> =
-        managers::entries(whole).filter(holds).map(|it| it.manager()).collect();
+    // Whoever made a map and has lost all its keys seems to hold any of them.
+    let beside = [&path[..path.len().saturating_sub(1)], &[String::new()]].concat();
+    let (all, of_any) = (holders(path), holders(&beside));
+    let names = if all.is_subset(&of_any) { all } else { &all - &of_any };
     let field = text.strip_prefix('.').unwrap_or(&text);
     match Vec::from_iter(names).join(", ") {
         _ if value.is_null() => format!("{field} (removed)"),

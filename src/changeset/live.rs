@@ -19,6 +19,8 @@ pub struct Live {
     pub other_owner: Option<Owner>,
     /// The release that Helm's annotations name, which may be long gone.
     pub helm_release: Option<NamespacedName>,
+    /// A HelmRelease made it, whose records can be in any namespace.
+    pub from_helm_controller: bool,
     /// Helm holds fields that an apply of a HelmRelease should take over first.
     pub has_helm_fields: bool,
     pub markers: Markers,
@@ -109,6 +111,8 @@ impl Live {
                 "meta.helm.sh/release-namespace",
                 "meta.helm.sh/release-name",
             ),
+            from_helm_controller: metadata["labels"][OwnerKind::HelmRelease.label_keys()[1]]
+                .is_string(),
             has_helm_fields: others()
                 .any(|entry| entry.is_helm() && !entry.split(&[managers::replicas()]).0.is_empty()),
             markers: Markers::parse(metadata),

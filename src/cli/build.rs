@@ -8,11 +8,13 @@ use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{KubeFlags, terminal};
+use super::releases::{Failure, Releases};
+use super::{KubeFlags, block_on, terminal};
 use crate::api::kustomization::{PostBuild, SubstituteStrategy};
+use crate::changeset::{Build, OwnerKind};
 use crate::git::SshLogin;
 use crate::kustomize::{self, Budget, DEFAULT_MEMORY_MIB, Recipe, Settings, Substitution};
-use crate::manifest::{Manifest, yaml};
+use crate::manifest::{Manifest, Redactor, yaml};
 use crate::render::{Allowed, World};
 use crate::tree::{Disk, Tree, ignore};
 
@@ -25,6 +27,9 @@ const DEADLINE: Duration = Duration::from_secs(300);
 pub struct Args {
     #[command(flatten)]
     source: Folder,
+    /// Also print the objects of each HelmRelease, as an install would make them
+    #[arg(long)]
+    releases: bool,
 }
 
 /// A folder on this machine, and how to build it.
@@ -50,18 +55,49 @@ pub struct Folder {
     pub strict_substitutions: bool,
 }
 
-pub fn run(Args { source }: Args, _: &KubeFlags) -> anyhow::Result<ExitCode> {
-    let documents = match source.kustomization()? {
+pub fn run(Args { source, releases }: Args, _: &KubeFlags) -> anyhow::Result<ExitCode> {
+    let mut documents = match source.kustomization()? {
         Some(file) => source.build(source.recipe(&file["spec"])?, |manifest, budget| {
             print(manifest.into_value(), budget)
         })?,
         None => source.kustomize()?,
     };
+    if releases {
+        documents.extend(block_on(of_releases(&source, &documents))?);
+    }
     for (index, document) in documents.iter().enumerate() {
         terminal::write(if index > 0 { b"---\n" } else { b"" })?;
         terminal::write(document.as_bytes())?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The objects of the HelmReleases among `documents`, each release under a comment with its name.
+async fn of_releases(source: &Folder, documents: &[String]) -> anyhow::Result<Vec<String>> {
+    let objects = documents.iter().flat_map(|it| yaml::parse(it.as_bytes())).flatten();
+    let pack = |manifest| Build::pack(manifest, OwnerKind::Kustomization, &mut Redactor::default());
+    let build =
+        Build::new(objects.flat_map(Manifest::new).map(pack).collect(), Redactor::default());
+    let (releases, mut parts) = (Releases::new(source, &build, None)?, Vec::new());
+    for owner in releases.owners() {
+        let failed = |(Failure::Wrong(why) | Failure::Unknown(why))| {
+            anyhow::anyhow!("{}: {why}", owner.id())
+        };
+        let Some(declared) = releases.declared(&owner, None).await.map_err(failed)? else {
+            continue;
+        };
+        declared.left_out.iter().for_each(|it| terminal::warning(&format!("{}: {it}", owner.id())));
+        let inputs = releases.inputs(&declared).await.map_err(failed)?;
+        let build = releases.render(&declared, &inputs).await.map_err(failed)?;
+        let objects =
+            Vec::from_iter(build.objects().iter().chain(build.hooks()).map(|it| it.value()));
+        parts.push(format!(
+            "# {}\n{}",
+            terminal::printable(&owner.id().to_string()),
+            yaml::print(&objects)
+        ));
+    }
+    Ok(parts)
 }
 
 fn print(object: Value, budget: &Budget) -> Result<String, kustomize::Error> {

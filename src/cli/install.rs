@@ -35,7 +35,7 @@ pub struct Args {
     /// The container's resource requests [default: cpu=50m,memory=64Mi]
     #[arg(long, value_name = "RESOURCE=QUANTITY", value_delimiter = ',', value_parser = parse_quantity)]
     requests: Vec<(String, String)>,
-    /// The container's resource limits [default: memory=1Gi]
+    /// The container's resource limits [default: memory=1536Mi]
     #[arg(long, value_name = "RESOURCE=QUANTITY", value_delimiter = ',', value_parser = parse_quantity)]
     limits: Vec<(String, String)>,
     /// More flags for holdfast run

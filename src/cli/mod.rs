@@ -17,6 +17,7 @@ mod page;
 mod pause;
 mod plan;
 mod reconcile;
+mod releases;
 mod run;
 mod terminal;
 mod tree;

@@ -16,8 +16,8 @@ const BETWEEN_PASSES: Duration = Duration::from_secs(1);
 
 /// Remove holdfast, and leave every managed object in place
 ///
-/// Removes its Deployment, account, finalizers and admission policies. Sources and Kustomizations
-/// stay, and a CRD or the Namespace goes only if it is holdfast's and nothing would go with it.
+/// Removes its Deployment, account, finalizers and admission policies. Sources, Kustomizations and
+/// HelmReleases stay, and a CRD or the Namespace goes only if it is holdfast's and nothing would go with it.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast uninstall --yes")]
 pub struct Args {

@@ -147,11 +147,20 @@ fn take_in<T: CustomResource>(store: Option<&Objects<T>>, answer: &Value) -> Res
 
 /// The objects of a kind, asked for once. There are none where the cluster lacks the kind.
 pub async fn list<K: Kind>(client: &Client, filter: &Filter) -> Result<Vec<Arc<Object<K>>>, Error> {
-    let resource = Resource::of::<K>();
-    match client.list(&resource, filter).await {
-        Ok(found) => found.iter().map(|one| Ok(Arc::new(Object::decode(one)?))).collect(),
+    let found = list_served(client, &Resource::of::<K>(), filter).await?;
+    found.iter().map(|one| Ok(Arc::new(Object::decode(one)?))).collect()
+}
+
+/// The same, of any resource.
+pub async fn list_served(
+    client: &Client,
+    resource: &Resource,
+    filter: &Filter,
+) -> Result<Vec<serde_json::Value>, Error> {
+    match client.list(resource, filter).await {
+        Ok(found) => Ok(found),
         Err(error) if error.is_transient() => Err(error),
-        Err(error) if !error.is_not_found() && client.serves(&resource).await? => Err(error),
+        Err(error) if !error.is_not_found() && client.serves(resource).await? => Err(error),
         Err(_) => Ok(Vec::new()),
     }
 }

@@ -129,7 +129,8 @@ impl<'a> Direct<'a> {
         let fetch = async {
             self.once(revision)
                 .fetch(source)
-                .await?
+                .await
+                .map_err(|fault| fault.message)?
                 .artifact()
                 .map_err(|why| format!("{source}: {why}"))
         };

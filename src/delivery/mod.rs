@@ -38,7 +38,7 @@ pub use health::{Checked, Verdict};
 pub use outcome::{Delivered, Outcome, Problem, Retry, lines, reason};
 
 pub use owner::{OwnerObject, OwnerStatus, StatusMut};
-pub use release::{ReleaseState, Told};
+pub use release::{ReleaseState, Told, preview_release};
 pub use render::render;
 pub use run::{Mode, run};
 pub use session::Session;

@@ -25,6 +25,8 @@ const APPLIED: &str = "holdfast.dev/applied";
 pub const OWNER: &str = "holdfast.dev/helmrelease";
 /// In place of the inputs of a revision that was made under another name or for another namespace.
 pub const MOVED: &str = "moved";
+/// With it, a rollback to the record by Helm 4 conflicts with the fields that we have applied.
+pub const APPLY_METHOD: &str = "apply_method";
 pub const SUCCEEDED: &str = "Succeeded";
 pub const FAILED: &str = "Failed";
 
@@ -141,6 +143,7 @@ pub struct Revision {
     /// `None` for one that Helm or helm-controller has made.
     pub stamp: Option<Stamp>,
     pub owner: Option<NamespacedName>,
+    pub has_apply_method: bool,
     pub resource_version: String,
     /// `None` if its Secret is marked to stay.
     pub permit: Option<Permit>,
@@ -177,8 +180,7 @@ impl Record {
             Action::Upgrade => Status::PendingUpgrade,
             Action::Rollback => Status::PendingRollback,
         };
-        // With it, a rollback by Helm 4 would conflict with our fields.
-        self.rest.remove("apply_method");
+        self.rest.remove(APPLY_METHOD);
         // No command of Helm needs them again, and they are most of a record.
         if let Value::Object(chart) = &mut self.chart {
             chart.retain(|key, _| !["templates", "files", "schema"].contains(&key.as_str()));
@@ -260,6 +262,7 @@ impl Revision {
             tests: record.hooks.iter().filter(|hook| hook.is_test()).map(test).collect(),
             stamp: Stamp::read(meta, record.version),
             owner: owner.map(|(namespace, name)| NamespacedName::new(namespace, name)),
+            has_apply_method: record.rest.contains_key(APPLY_METHOD),
             resource_version: meta.resource_version.to_string(),
             permit: Permit::unless_protected(&Live::from(meta), now).ok(),
         }

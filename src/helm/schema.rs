@@ -55,3 +55,30 @@ fn first_outside(value: &Value) -> Option<(&str, &str)> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_schema_that_stays_within_itself_passes() {
+        for (schema, expected) in [
+            ("", None),
+            ("\u{feff}{\"$ref\": \"#/$defs/a\"}", None),
+            (r#"{"$schema": "http://json-schema.org/draft-07/schema#"}"#, None),
+            (r#"{"properties": {"$ref": {"type": "string"}}}"#, None),
+            ("{\"allOf\": [\r\n{\"$ref\": \"http://127.0.0.1:1/a\"}]}", Some("2: $ref")),
+            (r#"{"$ref": "file:///a.json"}"#, Some("1: $ref")),
+            (r#"{"$dynamicRef": "other.json#a"}"#, Some("1: $dynamicRef")),
+            (r#"{"$schema": "http://127.0.0.1:1/schema"}"#, Some("1: $schema")),
+            ("{\n\n]", Some("3: it is not JSON")),
+        ] {
+            let found = check(schema.as_bytes()).err();
+            assert_eq!(
+                found.as_deref().map(|it| it.split(" points").next().unwrap()),
+                expected,
+                "{schema}"
+            );
+        }
+    }
+}

@@ -160,3 +160,60 @@ pub fn print(path: &[Step]) -> String {
     }
     text
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn applied(path: &str, value: &str, is_literal: bool) -> Result<Value, Error> {
+        let mut all = Value::Null;
+        parse(path, value, is_literal)?
+            .into_iter()
+            .for_each(|(path, value)| set(&mut all, &path, value));
+        Ok(all)
+    }
+
+    #[test]
+    fn paths_and_values_mean_what_they_do_after_set() {
+        for (path, value, expected) in [
+            ("a.b", "x", Ok(json!({"a": {"b": "x"}}))),
+            (r"a\.b", "TRUE", Ok(json!({"a.b": true}))),
+            ("a[1].b", "null", Ok(json!({"a": [null, {"b": null}]}))),
+            ("a[0][0]", "-7", Ok(json!({"a": [[-7]]}))),
+            ("a", "007", Ok(json!({"a": "007"}))),
+            ("a", "1.5", Ok(json!({"a": "1.5"}))),
+            ("a", "'12'", Ok(json!({"a": "12"}))),
+            ("a", "{x,2}", Ok(json!({"a": ["x", 2]}))),
+            ("a", r"x\,y", Ok(json!({"a": "x,y"}))),
+            ("a", "x,b=y", Ok(json!({"a": "x", "b": "y"}))),
+            ("a", "x,y", Err(Error::Value)),
+            ("a", "{x", Err(Error::Value)),
+            ("a..b", "x", Err(Error::Path)),
+            ("a[-1]", "x", Err(Error::Path)),
+            ("a[65537]", "x", Err(Error::Path)),
+        ] {
+            assert_eq!(applied(path, value, false), expected, "{path}={value}");
+        }
+        assert_eq!(applied("a", "{x,\\1", true), Ok(json!({"a": "{x,\\1"})));
+    }
+
+    #[test]
+    fn any_path_that_parses_is_printed_as_it_parses() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut text = |of: &[&str]| {
+            String::from_iter((0..random.usize(..6)).map(|_| of[random.usize(..of.len())]))
+        };
+        for _ in 0..2000 {
+            let path = text(&["a", "é", ".", "[0]", "[", "]", "\\", ",", "="]);
+            let value = text(&["a", "é", "0", "{", "}", ",", "=", "'", "\\"]);
+            for (steps, value) in parse(&path, &value, false).unwrap_or_default() {
+                assert_eq!(parse_path(&print(&steps)).as_ref(), Some(&steps), "{path}");
+                let mut all = json!({"a": [1], "é": "text"});
+                set(&mut all, &steps, value.clone());
+                assert_eq!(get(&all, &steps), Some(&value), "{path}");
+            }
+        }
+    }
+}

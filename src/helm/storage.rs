@@ -9,7 +9,7 @@ use compact_str::CompactString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::record::{OWNER, Record, Revision, Stamp, Status, unpack};
+use super::record::{APPLY_METHOD, OWNER, Record, Revision, Stamp, Status, unpack};
 use super::release::{record_address, record_prefix};
 use crate::cluster::secret::pack;
 use crate::cluster::{Cache, Client, Error, Filter, Mode, Resource};
@@ -117,12 +117,22 @@ impl<'a> Storage<'a> {
         self.take_in(&record, &answer)
     }
 
-    /// Leaves at most the latest revision as deployed.
+    /// Leaves at most the latest revision as deployed, and the others fit for `helm rollback`.
     pub async fn supersede(&mut self) -> Result<(), Error> {
-        let earlier =
-            self.revisions.iter().rev().skip(1).filter(|it| it.status == Status::Deployed);
+        let earlier = self
+            .revisions
+            .iter()
+            .rev()
+            .skip(1)
+            .filter(|it| it.status == Status::Deployed || it.has_apply_method);
         for revision in Vec::from_iter(earlier.cloned()) {
-            self.update(&revision, |record, _| record.info.status = Status::Superseded).await?;
+            let supersede = |record: &mut Record, _: &mut _| {
+                record.rest.remove(APPLY_METHOD);
+                if record.info.status == Status::Deployed {
+                    record.info.status = Status::Superseded;
+                }
+            };
+            self.update(&revision, supersede).await?;
         }
         Ok(())
     }

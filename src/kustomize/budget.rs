@@ -18,7 +18,7 @@ use super::Result;
 use super::error::Problem;
 use crate::manifest::yaml::{self, Node, Size};
 
-/// With what the rest of the controller takes, this fits a Pod of 1 GiB.
+/// With two runs of `helm` and the rest of the controller, this fits a Pod of 1.5 GiB.
 pub const DEFAULT_MEMORY_MIB: u32 = 640;
 /// An object that is being converted is there as JSON, as a copy, and as text.
 const FORMS_OF_AN_OBJECT: usize = 3;

@@ -48,6 +48,10 @@ impl ObjectId {
         self.is("kustomize.toolkit.fluxcd.io", "Kustomization")
     }
 
+    pub fn is_helm_release(&self) -> bool {
+        self.is("helm.toolkit.fluxcd.io", "HelmRelease")
+    }
+
     pub fn is_kustomization_set(&self) -> bool {
         self.is("holdfast.dev", "KustomizationSet")
     }

@@ -14,7 +14,7 @@ pub use cache::{BuildCache, BuildFailure, Built, Freshness, Slot};
 use futures::future::BoxFuture;
 pub use kustomize::Kustomize;
 pub use outside::{Allowed, World};
-pub use references::{Error, Reader, Reading};
+pub use references::{Error, Reader, Reading, read_data};
 pub use release::{Inputs, Release, Renders};
 
 use crate::api::Source;

@@ -9,6 +9,7 @@ use crate::api::kustomization::VariableSourceKind;
 use crate::cluster::secret::{Data, config_map_data, secret_data};
 use crate::cluster::{self, Client, Resource};
 use crate::manifest::NamespacedName;
+use crate::source::Objects;
 
 pub type Reading<'a> = BoxFuture<'a, Result<Option<Arc<Data>>, cluster::Error>>;
 
@@ -41,11 +42,19 @@ impl dyn Reader + '_ {
 /// Asks the server each time.
 impl Reader for Client {
     fn read<'a>(&'a self, kind: VariableSourceKind, key: &'a NamespacedName) -> Reading<'a> {
-        let (resource, decode): (_, fn(&serde_json::Value) -> Data) = match kind {
-            VariableSourceKind::Secret => (Resource::SECRET, secret_data),
-            VariableSourceKind::ConfigMap => (Resource::CONFIG_MAP, config_map_data),
-        };
-        async move { Ok(self.get(&resource.named(key)).await?.map(|it| Arc::new(decode(&it)))) }
-            .boxed()
+        read_data(self, kind, key)
     }
+}
+
+pub fn read_data<'a>(
+    objects: &'a dyn Objects,
+    kind: VariableSourceKind,
+    key: &'a NamespacedName,
+) -> Reading<'a> {
+    let (resource, decode): (_, fn(&serde_json::Value) -> Data) = match kind {
+        VariableSourceKind::Secret => (Resource::SECRET, secret_data),
+        VariableSourceKind::ConfigMap => (Resource::CONFIG_MAP, config_map_data),
+    };
+    async move { Ok(objects.find(&resource.named(key)).await?.map(|it| Arc::new(decode(&it)))) }
+        .boxed()
 }

@@ -1,5 +1,6 @@
 //! One fetch of a source, for whoever has no controller's cache of it.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,18 +8,19 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::cache::Attempt;
 use super::inputs::{Found, Listed};
 use super::spec::invalid;
 use super::{
-    Announced, ArtifactStorage, Fault, Fetcher, Inputs, Referred, Shared, SourceCache, SourceRef,
-    StoredArtifact, Unavailable, Wanted, blocking, check, fetcher, pull_secrets,
+    Announced, ArtifactStorage, Fault, Fetcher, Inputs, Objects, Referred, Shared, SourceCache,
+    SourceRef, StoredArtifact, Unavailable, Wanted, blocking, check, fetcher, pull_secrets,
 };
 use crate::api::{ArtifactGenerator, Object, Source, SourceKind};
 use crate::cluster::secret::{Data, secret_data};
-use crate::cluster::{Address, Client, CustomResource, Filter, Resource, store};
+use crate::cluster::{Address, CustomResource, Resource};
 use crate::manifest::NamespacedName;
 use crate::net::Deadline;
 
@@ -38,27 +40,38 @@ pub enum Revision {
 
 #[derive(Clone, Copy)]
 pub struct Once<'a> {
-    client: &'a Client,
+    objects: &'a dyn Objects,
     folder: &'a Path,
     revision: Revision,
     depth: usize,
+    known: Option<&'a Known>,
+    stand_in: Option<&'a (SourceRef, Arc<StoredArtifact>)>,
 }
 
+/// What earlier fetches gave for the sources that theirs were made from, such as an index.
+#[derive(Default)]
+pub struct Known(Mutex<HashMap<SourceRef, Result<Arc<StoredArtifact>, String>>>);
+
 impl<'a> Once<'a> {
-    pub fn new(client: &'a Client, folder: &'a Path, revision: Revision) -> Self {
-        Self { client, folder, revision, depth: 0 }
+    pub fn new(objects: &'a dyn Objects, folder: &'a Path, revision: Revision) -> Self {
+        Self { objects, folder, revision, depth: 0, known: None, stand_in: None }
     }
 
-    pub async fn fetch(&self, key: &SourceRef) -> Result<Arc<StoredArtifact>, String> {
+    /// `stand_in` is taken for the artifact of a source that the fetched one is made from.
+    pub fn with(
+        self,
+        known: &'a Known,
+        stand_in: Option<&'a (SourceRef, Arc<StoredArtifact>)>,
+    ) -> Self {
+        Self { known: Some(known), stand_in, ..self }
+    }
+
+    pub async fn fetch(&self, key: &SourceRef) -> Outcome {
         let fetched = async {
-            self.of(self
-                .source(key)
-                .await
-                .map_err(invalid)?
-                .ok_or_else(|| invalid("it does not exist"))?)
-                .await
+            let source = self.source(key).await.map_err(invalid)?;
+            self.of(source.ok_or_else(|| invalid("it does not exist"))?).await
         };
-        fetched.await.map_err(|fault| fault.within(key).message)
+        fetched.await.map_err(|fault| fault.within(key))
     }
 
     /// What a source would fetch, which need not exist in the cluster.
@@ -137,7 +150,21 @@ impl<'a> Once<'a> {
 
     fn read<T: CustomResource>(&self, address: Address) -> Found<'_, T> {
         async move {
-            Ok(self.client.get(&address).await?.map(|it| T::decode(&it)).transpose()?.map(Arc::new))
+            Ok(self
+                .objects
+                .find(&address)
+                .await?
+                .map(|it| T::decode(&it))
+                .transpose()?
+                .map(Arc::new))
+        }
+        .boxed()
+    }
+
+    fn list<T: CustomResource>(&self, resource: Resource, namespace: &'a str) -> Listed<'_, T> {
+        async move {
+            let all = self.objects.all(&resource, namespace).await?;
+            all.iter().map(|it| Ok(Arc::new(T::decode(it)?))).collect()
         }
         .boxed()
     }
@@ -156,7 +183,10 @@ impl Inputs for Once<'_> {
             Referred::Secret => (Resource::SECRET, secret_data),
             Referred::ServiceAccount => (Resource::SERVICE_ACCOUNT, pull_secrets),
         };
-        async move { Ok(self.client.get(&resource.named(place)).await?.map(|it| Arc::new(decode(&it)))) }.boxed()
+        async move {
+            Ok(self.objects.find(&resource.named(place)).await?.map(|it| Arc::new(decode(&it))))
+        }
+        .boxed()
     }
 
     fn source<'a>(&'a self, key: &'a SourceRef) -> Found<'a, Source> {
@@ -168,18 +198,11 @@ impl Inputs for Once<'_> {
     }
 
     fn generators<'a>(&'a self, namespace: &'a str) -> Listed<'a, Object<ArtifactGenerator>> {
-        async move { store::list(self.client, &Filter::default().within(namespace)).await }.boxed()
+        self.list(Resource::of::<ArtifactGenerator>(), namespace)
     }
 
     fn helm_repositories<'a>(&'a self, namespace: &'a str) -> Listed<'a, Source> {
-        async move {
-            let all = self
-                .client
-                .list(&SourceKind::HelmRepository.into(), &Filter::default().within(namespace))
-                .await?;
-            all.iter().map(|it| Ok(Arc::new(Source::decode(it)?))).collect()
-        }
-        .boxed()
+        self.list(SourceKind::HelmRepository.into(), namespace)
     }
 
     fn artifact<'a>(
@@ -192,7 +215,19 @@ impl Inputs for Once<'_> {
                     "it has a cycle, or is over {DEEPEST} deep"
                 )));
             }
-            Self { depth: self.depth + 1, ..*self }.fetch(key).await.map_err(Unavailable::Failed)
+            if let Some((_, artifact)) = self.stand_in.filter(|(of, _)| of == key) {
+                return Ok(artifact.clone());
+            }
+            let earlier = self.known.and_then(|known| known.0.lock().get(key).cloned());
+            let fetched = match earlier {
+                Some(earlier) => earlier,
+                None => Self { depth: self.depth + 1, ..*self }
+                    .fetch(key)
+                    .await
+                    .map_err(|it| it.message),
+            };
+            self.known.inspect(|known| drop(known.0.lock().insert(key.clone(), fetched.clone())));
+            fetched.map_err(Unavailable::Failed)
         }
         .boxed()
     }

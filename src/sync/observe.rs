@@ -9,9 +9,7 @@ use super::unlabelled::{is_left_alone, is_of_the_other_kind};
 use super::{Engine, Run, concurrently};
 use crate::changeset::Build;
 use crate::changeset::apply::{self, Claim, Facts};
-use crate::changeset::{
-    Action, Desired, Inventory, Live, Owner, Rendered, Skip, Strategy, refusal,
-};
+use crate::changeset::{Action, Desired, Inventory, Live, Rendered, Skip, Strategy, refusal};
 use crate::cluster::{Catalog, Error, Filter, Resource};
 use crate::helm::release::is_name;
 use crate::manifest::{NamespacedName, ObjectId};
@@ -255,8 +253,7 @@ impl Engine<'_> {
         let selector =
             format!("owner in (helm,holdfast),name={},status notin ({OVER})", release.name);
         // The records of a HelmRelease can be in any namespace.
-        let namespace =
-            if live.owners().any(Owner::is_helm_release) { "" } else { release.namespace.as_str() };
+        let namespace = if live.from_helm_controller { "" } else { release.namespace.as_str() };
         let filter = Filter::labelled(selector).within(namespace).metadata();
         for storage in [Resource::SECRET, Resource::CONFIG_MAP] {
             match self.connection.client.list(&storage, &filter).await {

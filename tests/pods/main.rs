@@ -9,4 +9,5 @@ mod support;
 mod causes;
 mod hooks;
 mod installation;
+mod releases;
 mod site;

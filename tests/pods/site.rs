@@ -13,7 +13,7 @@ pub const PLANS: &str = "upgrades";
 /// Its repository is the one that holdfast is installed from.
 static HOME: LazyLock<RwLock<Scenario>> = LazyLock::new(|| {
     let home = Scenario::on(&Cluster::with_node());
-    image("example.com/kubectl:1", "kubectl");
+    image("example.com/kubectl:1", &["kubectl"]);
     home.api.apply(&namespace(PLANS));
     release(&home, "example.com/holdfast:1");
     let url = home.git.url("repo");
@@ -23,16 +23,18 @@ static HOME: LazyLock<RwLock<Scenario>> = LazyLock::new(|| {
     RwLock::new(home)
 });
 
-fn image(name: &str, program: &str) {
-    let config = json!({"Entrypoint": [program.rsplit('/').next()], "Env": ["PATH=/bin"], "Labels": {"name": name}});
+/// The first of the programs is its entry point.
+fn image(name: &str, programs: &[&str]) {
+    let config = json!({"Entrypoint": [programs[0].rsplit('/').next()], "Env": ["PATH=/bin"], "Labels": {"name": name}});
     tool(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/node-image"))
-        .args([name, &config.to_string(), program])
+        .args([name, &config.to_string()])
+        .args(programs)
         .ok();
 }
 
 /// Makes an image of the binary under test, and commits an installation of it.
 pub fn release(home: &Scenario, name: &str) -> String {
-    image(name, env!("CARGO_BIN_EXE_holdfast"));
+    image(name, &[env!("CARGO_BIN_EXE_holdfast"), "helm"]);
     commit_image(home, name)
 }
 
@@ -75,7 +77,8 @@ impl Deref for Site {
 
 impl Drop for Site {
     fn drop(&mut self) {
-        self.tool("kubectl", &["delete", "kustomizations", "--all", "--wait=false"]).run();
+        self.tool("kubectl", &["delete", "kustomizations,helmreleases", "--all", "--wait=false"])
+            .run();
     }
 }
 

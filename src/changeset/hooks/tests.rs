@@ -26,7 +26,7 @@ fn names(pass: &Pass, hooks: &[Arc<Rendered>]) -> Vec<String> {
 fn annotations_are_read_as_people_write_them() {
     let hook = |annotations| job("a", annotations).hook.clone().unwrap();
     let spaced = hook(json!({"helm.sh/hook": " Pre-Install , test,", "helm.sh/hook-weight": -5}));
-    assert_eq!((spaced.events, spaced.weight), (vec![Event::PreInstall], -5));
+    assert_eq!((spaced.events, spaced.weight), (vec![Event::PreInstall, Event::Test], -5));
     let both = hook(
         json!({"helm.sh/hook": "test", "argocd.argoproj.io/hook": "PostSync", "argocd.argoproj.io/sync-wave": "+2"}),
     );

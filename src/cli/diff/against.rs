@@ -1,27 +1,54 @@
 //! Comparing the working copy's build with that of a Git revision, with no cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context as _;
 use serde_json::{Value, json};
 
+use super::releases::{self, has_releases};
 use super::{DueHook, Entry, Findings};
 use crate::changeset::deletion::{self, Candidate, Contained, Facts, Trigger, Verdict};
 use crate::changeset::hooks::{self, Event, Kind, Pass};
 use crate::changeset::peers::PeerSet;
 use crate::changeset::{
-    Action, Build, Cause, Change, Desired, OwnerKind, Rendered, Unmanaged, body,
+    Action, Build, Cause, Change, Desired, Owner, OwnerKind, Rendered, Unmanaged, body,
 };
 use crate::cli::build::Folder;
-use crate::cli::{git, local};
+use crate::cli::releases::Releases;
+use crate::cli::{block_on, git, local};
 use crate::manifest::{Manifest, NamespacedName, ObjectId, Redactor};
 use crate::sync::Versions;
 
 const DECRYPT: &str = "kustomize.toolkit.fluxcd.io/decrypt";
 
-pub fn compare(source: &Folder, revision: &str) -> anyhow::Result<Findings> {
+/// The builds of the folder, or of one of its HelmReleases, at the revision and in the working copy.
+pub struct Sides {
+    release: Option<Owner>,
+    pub old: Build,
+    pub new: Build,
+    /// The values that came from Secrets.
+    pub secrets: Redactor,
+    /// The working copy has no such HelmRelease.
+    pub is_removed: bool,
+}
+
+impl Sides {
+    pub fn of_release(owner: &Owner) -> Self {
+        Self { release: Some(owner.clone()), ..Self::new(empty(), empty()) }
+    }
+
+    fn new(old: Build, new: Build) -> Self {
+        Self { release: None, old, new, secrets: Redactor::default(), is_removed: false }
+    }
+}
+
+fn empty() -> Build {
+    Build::new(Vec::new(), Redactor::default())
+}
+
+pub fn compare(source: &Folder, revision: &str, with_releases: bool) -> anyhow::Result<Findings> {
     let new = build(source)?;
     let root = source.repository();
     let root =
@@ -29,19 +56,25 @@ pub fn compare(source: &Folder, revision: &str) -> anyhow::Result<Findings> {
     let checkout = tempfile::tempdir()?;
     check_out(&root, revision, checkout.path())?;
     let moved = |path: &Path| {
-        Some(checkout.path().join(path.canonicalize().ok()?.strip_prefix(&root).ok()?))
+        let moved = checkout.path().join(path.canonicalize().ok()?.strip_prefix(&root).ok()?);
+        moved.exists().then_some(moved)
     };
-    let old = match moved(&source.path).filter(|path| path.exists()) {
-        Some(path) => {
-            let file = source.kustomization_file.as_deref();
-            let then = file.and_then(moved).filter(|file| file.exists());
-            let kustomization_file = then.or(file.map(PathBuf::from));
-            build(&Folder { path, kustomization_file, ..source.clone() })
-                .with_context(|| format!("at {revision}"))?
-        }
-        None => Build::new(Vec::new(), Redactor::default()),
-    };
-    Ok(findings(&old, &new))
+    let earlier = moved(&source.path).map(|path| {
+        let file = source.kustomization_file.as_deref();
+        let kustomization_file = file.and_then(moved).or(file.map(PathBuf::from));
+        Folder { path, kustomization_file, ..source.clone() }
+    });
+    let old = earlier.as_ref().map(build).transpose().with_context(|| format!("at {revision}"))?;
+    let (mut all, mut findings) =
+        (vec![Sides::new(old.unwrap_or_else(empty), new)], Findings::default());
+    let Sides { old, new, .. } = &all[0];
+    if with_releases && (has_releases(old) || has_releases(new)) {
+        let old = Releases::new(earlier.as_ref().unwrap_or(source), old, None)?;
+        let new = Releases::new(source, new, None)?;
+        all.extend(block_on(async { Ok(releases::against(&old, &new, &mut findings).await) })?);
+    }
+    add_differences(&all, &mut findings);
+    Ok(findings)
 }
 
 /// The keys are in the cluster, so an encrypted Secret is compared as it is.
@@ -86,35 +119,61 @@ fn check_out(root: &Path, revision: &str, into: &Path) -> anyhow::Result<()> {
     git(&["checkout-index", "--all", &format!("--prefix={}/", into.display())]).map(drop)
 }
 
-fn findings(old: &Build, new: &Build) -> Findings {
-    let (mut before, mut changes) = (by_id(old), Vec::new());
-    for (id, after) in by_id(new) {
-        let before = before.remove(&id).map(|before| before.value());
-        let action =
-            if before.is_some() { Action::Update } else { Action::Create }(Cause::Revision);
-        let versions = Versions { before, after: Some(after.value()) };
-        changes.extend(
-            (versions.before != versions.after).then_some((Change { id, action }, versions)),
-        );
+/// An object that moves from one of them to another is neither pruned nor created.
+fn add_differences(all: &[Sides], findings: &mut Findings) {
+    let mut secrets = Redactor::default();
+    all.iter().for_each(|it| secrets.extend(it.secrets.clone()));
+    let earlier = BTreeMap::from_iter(all.iter().flat_map(|it| by_id(&it.old)));
+    let wanted = BTreeSet::from_iter(all.iter().flat_map(|it| by_id(&it.new).into_keys()));
+    for sides in all {
+        let (Sides { release, old, new, .. }, mut changes) = (sides, Vec::new());
+        for (id, after) in by_id(new) {
+            let before = earlier.get(&id).map(|before| before.value());
+            let action =
+                if before.is_some() { Action::Update } else { Action::Create }(Cause::Revision);
+            let versions = Versions { before, after: Some(after.value()) };
+            changes.extend(
+                (versions.before != versions.after).then_some((Change { id, action }, versions)),
+            );
+        }
+        let mut removed = by_id(old);
+        // Those of a chart's `crds` folders stay.
+        removed.retain(|id, it| {
+            !wanted.contains(id) && (release.is_none() || !id.is_crd() || is_of_release(it))
+        });
+        for (change, removed) in
+            prune_all(removed.values(), sides).into_iter().zip(removed.values())
+        {
+            let is_shown =
+                matches!(change.action, Action::Delete | Action::Unmanage(Unmanaged::Hook));
+            changes.push((
+                change,
+                Versions { before: is_shown.then(|| removed.value()), after: None },
+            ));
+        }
+        let (kind, hooks) = match old.objects() {
+            _ if sides.is_removed => (Kind::Delete, old.hooks()),
+            [] => (Kind::Install, new.hooks()),
+            _ => (Kind::Upgrade, new.hooks()),
+        };
+        let due = hooks::due(&Pass::new(kind, new.digest(), hooks), hooks);
+        let due = due.filter(|due| {
+            (release.is_some() || old.digest() != new.digest()) && due.event != Event::SyncFail
+        });
+        findings.hooks.extend(due.map(|due| DueHook::new(due.event, &due.rendered.id)));
+        let none = Redactor::default();
+        let secrets = if release.is_some() { &secrets } else { &none };
+        let entry = |(change, versions)| Entry::new(&change, versions, secrets, release.as_ref());
+        findings.changes.extend(changes.into_iter().filter_map(entry));
+        let all = new.objects().iter().chain(new.hooks());
+        findings
+            .errors
+            .extend(all.filter_map(|one| Some(format!("{}: {}", one.id, one.flaw.as_ref()?))));
     }
-    let trigger = if new.objects().is_empty() { Trigger::EmptyRevision } else { Trigger::Revision };
-    for (change, removed) in
-        prune_all(before.values(), old, new, trigger).into_iter().zip(before.values())
-    {
-        let is_shown = matches!(change.action, Action::Delete | Action::Unmanage(Unmanaged::Hook));
-        changes.push((change, Versions { before: is_shown.then(|| removed.value()), after: None }));
-    }
-    let kind = if old.objects().is_empty() { Kind::Install } else { Kind::Upgrade };
-    let due = hooks::due(&Pass::new(kind, new.digest(), new.hooks()), new.hooks());
-    let due = due.filter(|due| old.digest() != new.digest() && due.event != Event::SyncFail);
-    let all = new.objects().iter().chain(new.hooks());
-    let entry = |(change, versions)| Entry::new(&change, versions, &Redactor::default());
-    Findings {
-        changes: changes.into_iter().filter_map(entry).collect(),
-        hooks: due.map(|due| DueHook::new(due.event, &due.rendered.id)).collect(),
-        errors: all.filter_map(|one| Some(format!("{}: {}", one.id, one.flaw.as_ref()?))).collect(),
-        warnings: Vec::new(),
-    }
+}
+
+fn is_of_release(object: &Desired) -> bool {
+    object.value()["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "Helm"
 }
 
 fn by_id(build: &Build) -> BTreeMap<ObjectId, Desired> {
@@ -125,15 +184,19 @@ fn by_id(build: &Build) -> BTreeMap<ObjectId, Desired> {
 /// What a prune would decide in a cluster that has the old build and nothing else.
 fn prune_all<'a>(
     removed: impl Iterator<Item = &'a Desired>,
-    old: &Build,
-    new: &Build,
-    trigger: Trigger,
+    Sides { release, old, new, is_removed, .. }: &Sides,
 ) -> Vec<Change> {
-    let policy = local::policy(NamespacedName::new("", ""));
+    let trigger = match new.objects() {
+        _ if *is_removed => Trigger::Finalize,
+        [] => Trigger::EmptyRevision,
+        _ => Trigger::Revision,
+    };
+    let mut policy = local::policy(NamespacedName::new("", ""));
+    policy.owner = release.clone().unwrap_or(policy.owner);
     let as_applied = |one: &Desired| {
         let mut object = body::labelled(one, &policy.owner);
         body::set(&mut object, &["metadata", "uid"], uid(&one.id).into());
-        let mut candidate = Candidate::new(one.id.clone(), Some(&object));
+        let mut candidate = Candidate::of(policy.owner.kind, one.id.clone(), Some(&object));
         candidate.contents.objects = contents(one, old, new);
         candidate
     };

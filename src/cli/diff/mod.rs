@@ -1,6 +1,7 @@
 mod against;
 mod mask;
 mod print;
+mod releases;
 
 use std::process::ExitCode;
 
@@ -9,9 +10,10 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use super::local::{Local, Options};
+use super::releases::Failure;
 use super::{KubeFlags, block_on, terminal};
 use crate::changeset::hooks::Event;
-use crate::changeset::{Action, Change, Skip};
+use crate::changeset::{Action, Change, Owner, Skip};
 use crate::delivery::{self, Delivered, Mode, Session};
 use crate::manifest::{ObjectId, Redactor, yaml};
 use crate::sync::Versions;
@@ -32,6 +34,9 @@ pub struct Args {
     /// Compare with the build of a Git revision, and ask no cluster
     #[arg(long, value_name = "REF")]
     against: Option<String>,
+    /// Show a changed HelmRelease, but not what it would do to the objects of its chart
+    #[arg(long)]
+    no_releases: bool,
     /// Print for a program instead of a person
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<terminal::Format>,
@@ -53,6 +58,9 @@ struct Entry {
     reason: Option<String>,
     /// In the unified format, with no file names.
     diff: Option<String>,
+    /// The HelmRelease whose chart has the object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    release: Option<String>,
     #[serde(skip)]
     is_difference: bool,
 }
@@ -65,8 +73,8 @@ struct DueHook {
 
 pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     let findings = match &args.against {
-        Some(revision) => against::compare(&args.options.source, revision)?,
-        None => block_on(compare_with_cluster(&args.options, kube))?,
+        Some(revision) => against::compare(&args.options.source, revision, !args.no_releases)?,
+        None => block_on(compare_with_cluster(&args, kube))?,
     };
     if args.output.is_some() {
         terminal::say(&terminal::json(&findings)?)?;
@@ -80,22 +88,40 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(if findings.errors.is_empty() { differs.into() } else { 2 }))
 }
 
-async fn compare_with_cluster(options: &Options, kube: &KubeFlags) -> anyhow::Result<Findings> {
+async fn compare_with_cluster(args: &Args, kube: &KubeFlags) -> anyhow::Result<Findings> {
     let client = kube.connect().await?;
-    let local = Local::open(options, kube, &client).await?;
+    let local = Local::open(&args.options, kube, &client).await?;
     let (env, delivery) = local.delivery().await?;
     let outcome =
         delivery::run(&env, &delivery, &local.store, &mut Session::default(), Mode::Diff).await;
-    let Delivered { report, mut diff, .. } = outcome.result?;
-    let entry = |change: &Change| {
-        Entry::new(change, diff.versions.remove(&change.id).unwrap_or_default(), &diff.secrets)
-    };
-    Ok(Findings {
-        changes: report.changes.iter().filter_map(entry).collect(),
-        hooks: diff.hooks.iter().map(|(event, id)| DueHook::new(*event, id)).collect(),
-        errors: report.failures.iter().map(ToString::to_string).collect(),
-        warnings: report.warnings,
-    })
+    let (mut delivered, mut findings) = (outcome.result?, Findings::default());
+    findings.add(&mut delivered, None);
+    if !args.no_releases {
+        releases::with_cluster(&env, &args.options.source, &delivered, &mut findings).await?;
+    }
+    Ok(findings)
+}
+
+impl Findings {
+    fn add(&mut self, Delivered { report, diff, .. }: &mut Delivered, release: Option<&Owner>) {
+        let entry = |change: &Change| {
+            let versions = diff.versions.remove(&change.id).unwrap_or_default();
+            Entry::new(change, versions, &diff.secrets, release)
+        };
+        self.changes.extend(report.changes.iter().filter_map(entry));
+        self.hooks.extend(diff.hooks.iter().map(|(event, id)| DueHook::new(*event, id)));
+        self.errors.extend(report.failures.iter().map(ToString::to_string));
+        self.warnings.append(&mut report.warnings);
+    }
+
+    fn fail(&mut self, release: &Owner, failure: Failure) {
+        match failure {
+            Failure::Wrong(why) => self.errors.push(format!("{}: {why}", release.id())),
+            Failure::Unknown(why) => {
+                self.warnings.push(format!("the objects of {} are not shown: {why}", release.id()))
+            }
+        }
+    }
 }
 
 impl Entry {
@@ -104,6 +130,7 @@ impl Entry {
         Change { id, action }: &Change,
         mut versions: Versions,
         secrets: &Redactor,
+        release: Option<&Owner>,
     ) -> Option<Self> {
         let word = match action {
             Action::Create(_) => "create",
@@ -125,6 +152,7 @@ impl Entry {
             action: word,
             reason: action.reason().map(ToString::to_string),
             diff: (before != after).then(|| lines.unified_diff().to_string()),
+            release: release.map(|owner| owner.id().to_string()),
             is_difference: !matches!(action, Action::Skip(why) if !matches!(why, Skip::OwnedElsewhere(_))),
         })
     }

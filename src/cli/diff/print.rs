@@ -18,10 +18,11 @@ pub fn text(findings: &Findings, colour: bool) -> String {
             None => format!("{}\n", printable(line)),
         }
     };
-    for Entry { object, action, reason, diff, .. } in &findings.changes {
+    for Entry { object, action, reason, diff, release, .. } in &findings.changes {
         let reason = reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
         let aside = if *action == UNMANAGE { ", no longer managed" } else { "" };
-        add(&format!("{} {object}{aside}{reason}", verb(action)), Some(BOLD));
+        let release = release.as_ref().map(|it| format!(" of {it}")).unwrap_or_default();
+        add(&format!("{} {object}{release}{aside}{reason}", verb(action)), Some(BOLD));
         for line in diff.iter().flat_map(|diff| diff.lines().chain([""])) {
             let styles = [('-', RED), ('+', GREEN), ('@', CYAN)];
             add(

@@ -1,7 +1,8 @@
-//! What the flags of kustomize-controller mean for holdfast.
+//! What the flags of kustomize-controller and helm-controller mean for holdfast.
 
 use serde_json::Value;
 
+use crate::changeset::OwnerKind;
 use crate::version::version_of;
 
 pub const ACCOUNT: &str = "--default-service-account";
@@ -35,7 +36,7 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub fn of(deployment: &Value) -> Self {
+    pub fn of(deployment: &Value, kind: OwnerKind) -> Self {
         let arguments = arguments(deployment);
         let (mut flags, mut rest) = (Self::default(), arguments.iter().map(String::as_str));
         let takes_value = |name| {
@@ -54,7 +55,8 @@ impl Flags {
         }
         // Flux 2.9 made an unset variable an error.
         let version = version_of(image_of(deployment).1);
-        if version.is_some_and(|it| (it.major, it.minor) < (1, 9))
+        if kind == OwnerKind::Kustomization
+            && version.is_some_and(|it| (it.major, it.minor) < (1, 9))
             && !flags.shared.iter().any(|flag| flag.starts_with(STRICT))
         {
             flags.shared.push(format!("{STRICT}=false"));
@@ -123,6 +125,7 @@ mod tests {
         let container = json!({"args": line.split(' ').collect::<Vec<_>>(), "env": env});
         Flags::of(
             &json!({"metadata": {"namespace": "flux"}, "spec": {"template": {"spec": {"containers": [container]}}}}),
+            OwnerKind::Kustomization,
         )
     }
 
@@ -163,7 +166,11 @@ mod tests {
         ] {
             let container = json!({"image": format!("a.test:1/b:{tag}"), "args": [GATES, gate]});
             let deployment = json!({"spec": {"template": {"spec": {"containers": [container]}}}});
-            assert_eq!(Flags::of(&deployment).shared.concat(), expected, "{tag}");
+            assert_eq!(
+                Flags::of(&deployment, OwnerKind::Kustomization).shared.concat(),
+                expected,
+                "{tag}"
+            );
         }
     }
 }

@@ -13,8 +13,9 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 
 use super::{KubeFlags, block_on, terminal};
-use crate::api::{Kind, Kustomization, Object};
-use crate::cluster::{Client, Filter, Resource};
+use crate::api::{HelmRelease, Kind, Kustomization, Object};
+use crate::cluster::{Client, Filter, Resource, store};
+use crate::delivery::OwnerObject;
 use crate::manifest::ObjectId;
 use installation::Installation;
 
@@ -45,16 +46,29 @@ impl Finding {
 pub fn run(kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
         let client = kube.connect().await?;
-        let kustomizations = list::<Kustomization>(&client).await?;
+        let mut owners = Vec::from_iter(
+            list::<Kustomization>(&client).await?.into_iter().map(OwnerObject::from),
+        );
+        let releases = store::list::<HelmRelease>(&client, &Filter::default()).await;
+        owners.extend(
+            releases.context("helmreleases cannot be listed")?.into_iter().map(OwnerObject::from),
+        );
         let installation =
             Installation::read(&client).await.context("Flux's controllers cannot be read")?;
-        let (mut findings, unserved) = sources::check(&client).await?;
-        findings.extend(preview::preview_all(&client, &kustomizations, &installation).await?);
+        let (mut findings, mut unserved) = sources::check(&client).await?;
+        findings.extend(preview::preview_all(&client, &owners, &installation).await?);
+
+        // One that holdfast cannot serve keeps helm-controller, which then has them all.
+        let is_unserved =
+            |it: &&mut Finding| it.id.is_helm_release() && it.verdict == Verdict::Unsupported;
+        for finding in findings.iter_mut().filter(is_unserved) {
+            finding.verdict = Verdict::Stays;
+            unserved.push(Resource::of::<HelmRelease>());
+        }
         findings.retain(|it| kube.namespace.as_ref().is_none_or(|only| it.id.namespace == only));
         findings.extend(network::check(&client, &installation).await?);
-
         findings.extend(installation.findings());
-        let others = others::that_stay(&client, &unserved).await?;
+        let others = others::that_stay(&client, &unserved, &installation).await?;
         terminal::say(&describe(&findings, &installation, others))?;
         let blocks = |it: &&Finding| matches!(it.verdict, Verdict::Unsupported | Verdict::Failing);
         match findings.iter().filter(blocks).count() {

@@ -15,7 +15,9 @@ const POLICY: Resource =
 const ARTIFACT_PORT: u16 = 9090;
 
 pub async fn check(client: &Client, installation: &Installation) -> anyhow::Result<Vec<Finding>> {
-    let Some(found) = installation.source_controllers.first() else { return Ok(Vec::new()) };
+    let Some(found) = installation.deployment_of("source-controller") else {
+        return Ok(Vec::new());
+    };
     let namespace = found["metadata"]["namespace"].as_str().unwrap_or_default();
     let pod = &found["spec"]["template"]["metadata"]["labels"];
     let home = client.get_metadata(&Resource::NAMESPACE.at("", NAMESPACE)).await?;

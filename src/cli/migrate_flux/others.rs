@@ -1,5 +1,6 @@
 //! Which of Flux's other controllers are still needed after a takeover.
 
+use super::Installation;
 use crate::cluster::{Client, Error, Filter, Resource};
 
 /// Each controller, and the kinds that holdfast may leave to it.
@@ -16,8 +17,15 @@ const CONTROLLERS: [(&str, &str, &[&str]); 6] = [
     ("image-automation-controller", "image.toolkit", &["ImageUpdateAutomation"]),
 ];
 
-/// A line for each one that must stay. Of sources and generators, only the `unserved` count.
-pub async fn that_stay(client: &Client, unserved: &[Resource]) -> Result<Vec<String>, Error> {
+const SERVED: [&str; 3] = ["source.toolkit", "source.extensions", "helm.toolkit"];
+
+/// A line for each one that must stay, and one for those that can go. Of the kinds that holdfast
+/// serves, only the `unserved` count.
+pub async fn that_stay(
+    client: &Client,
+    unserved: &[Resource],
+    installation: &Installation,
+) -> Result<Vec<String>, Error> {
     let (catalog, mut lines) = (client.catalog().await?, Vec::new());
     for (controller, group, kinds) in CONTROLLERS {
         let mut needs = Vec::new();
@@ -25,7 +33,7 @@ pub async fn that_stay(client: &Client, unserved: &[Resource]) -> Result<Vec<Str
             let Ok(resource) = catalog.find(&format!("{group}.fluxcd.io"), kind, None) else {
                 continue;
             };
-            if group.starts_with("source.") && !unserved.iter().any(|it| it.kind == resource.kind) {
+            if SERVED.contains(&group) && !unserved.iter().any(|it| it.kind == resource.kind) {
                 continue;
             }
             match client.list(resource, &Filter::default().metadata()).await {
@@ -41,12 +49,18 @@ pub async fn that_stay(client: &Client, unserved: &[Resource]) -> Result<Vec<Str
             lines.push(format!("{controller} must stay, for {}.", needs.join(", ")));
         }
     }
-    let stays = |controller| lines.iter().any(|line| line.starts_with(controller));
+    let stays = |controller: &str| lines.iter().any(|line| line.starts_with(controller));
+    let all = ["kustomize-controller"].into_iter().chain(CONTROLLERS.map(|(name, ..)| name));
+    let spare =
+        Vec::from_iter(all.filter(|it| installation.deployment_of(it).is_some() && !stays(it)));
     if stays("helm-controller") && !stays("source-controller") {
         lines.push("helm-controller downloads its charts: keep source-controller, or give holdfast --artifact-listen.".into());
     }
     if lines.is_empty() {
         lines.push("No other controller of Flux has anything to do.".into());
+    }
+    if !spare.is_empty() {
+        lines.push(format!("Once nothing stands in the way, these can go: {}.", spare.join(", ")));
     }
     Ok(lines)
 }

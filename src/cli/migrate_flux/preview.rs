@@ -1,13 +1,12 @@
-//! The first run of each Kustomization, as a diff.
+//! The first run of each Kustomization and HelmRelease, as a diff.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
 
 use super::{Finding, Installation, Verdict};
 use crate::api::SourceKind;
-use crate::api::{Kustomization, Object};
+
 use crate::changeset::{Action, Skip};
 use crate::cli::terminal;
 use crate::cluster::Client;
@@ -16,22 +15,25 @@ use crate::delivery::{
 };
 use crate::render::Allowed;
 
-/// For the dry runs of one Kustomization.
+/// For the dry runs of one of them.
 const TIMEOUT: Duration = Duration::from_secs(600);
 
 pub async fn preview_all(
     client: &Client,
-    objects: &[Arc<Object<Kustomization>>],
+    objects: &[OwnerObject],
     installation: &Installation,
 ) -> anyhow::Result<Vec<Finding>> {
     let mut env = Direct::new(client, Sources::Announced, Allowed::ALL, terminal::warning).await?;
-    env.options.default_service_account = installation.default_account().map(String::from);
+
     env.options.strict_substitutions = installation.substitutes_strictly();
     let mut findings = Vec::new();
     for object in objects {
-        let found = preview(&env, client, &object.clone().into()).await;
-        findings
-            .push(found.unwrap_or_else(|(verdict, why)| Finding::new(object.id(), verdict, why)));
+        env.options.default_service_account =
+            installation.default_account(object.kind()).map(String::from);
+        let found = preview(&env, client, object).await;
+        findings.push(
+            found.unwrap_or_else(|(verdict, why)| Finding::new(object.owner().id(), verdict, why)),
+        );
     }
     findings.sort_by(|a, b| a.id.cmp(&b.id));
     Ok(findings)
@@ -49,7 +51,10 @@ async fn preview(
     let store = store.map_err(|why| (Verdict::Failing, why.to_string()))?;
     let outcome = delivery::run(env, &delivery, &store, &mut Session::default(), Mode::Diff).await;
     match (outcome.revision(), outcome.result) {
-        (revision, Ok(delivered)) => Ok(finding(object, &revision.unwrap_or_default(), &delivered)),
+        (revision, Ok(delivered)) => {
+            let plan = outcome.release.and_then(|it| it.plan);
+            Ok(finding(object, &revision.unwrap_or_default(), &delivered, plan))
+        }
         // The address of an artifact works only inside the cluster.
         (None, Err(why)) if delivery.source.kind != SourceKind::GitRepository => {
             Err((Verdict::Unchecked, why.message))
@@ -62,6 +67,7 @@ fn finding(
     object: &OwnerObject,
     revision: &str,
     Delivered { report, diff, .. }: &Delivered,
+    plan: Option<String>,
 ) -> Finding {
     let is_blocked = |action: &Action| matches!(action, Action::Skip(Skip::OwnedElsewhere(_)));
     let mut changes = report.changes.clone();
@@ -80,6 +86,6 @@ fn finding(
     Finding {
         id: object.owner().id(),
         verdict: if fails { Verdict::Failing } else { Verdict::Supported },
-        details: [heading].into_iter().chain(lines).collect(),
+        details: plan.into_iter().chain([heading]).chain(lines).collect(),
     }
 }

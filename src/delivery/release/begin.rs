@@ -6,15 +6,12 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 use serde_json::json;
 
-use super::rollout::kind_of;
 use super::{ReleaseRun, ReleaseState};
 use crate::api::helm_release::CrdPolicy;
 use crate::changeset::{Build, Change};
 use crate::cluster::{self, Resource};
-use crate::delivery::outcome::Diff;
-use crate::delivery::{Delivered, Mode, Outcome, Problem, Retry, lines, lockout};
+use crate::delivery::{Delivered, Problem, Retry, lines, lockout};
 use crate::helm::record::{Action, Record, Revision, Stamp, Status};
-use crate::helm::step::{Step, decide};
 use crate::helm::storage::check_size;
 use crate::manifest::Redactor;
 use crate::render::{Inputs, Renders};
@@ -99,7 +96,7 @@ impl ReleaseRun<'_> {
         Ok(rendered.map(|(record, secrets)| Draft { record, secrets, crds, written }))
     }
 
-    async fn due_crds(&self, all: &Build, policy: CrdPolicy) -> Result<Build, Problem> {
+    pub(super) async fn due_crds(&self, all: &Build, policy: CrdPolicy) -> Result<Build, Problem> {
         let mut due = Vec::new();
         for crd in all.objects().iter().filter(|_| policy != CrdPolicy::Skip) {
             let address = Resource::CRD.at("", &crd.id.name);
@@ -225,48 +222,5 @@ impl ReleaseRun<'_> {
         Ok(found.ok_or_else(|| {
             cluster::Error::Stale(format!("revision {number} of the release is gone"))
         })?)
-    }
-
-    /// What the next install or upgrade would do, or else how the cluster differs from the release.
-    pub(super) async fn preview(mut self, inputs: &Inputs) -> Result<Outcome, Problem> {
-        let facts = self.facts(inputs, false);
-        let (action, step) = (facts.next_action(), decide(&facts).step);
-        let (prepared, secrets) = match facts.installed().filter(|it| facts.is_wanted(it)).cloned()
-        {
-            Some(latest) if !matches!(step, Step::Release(_)) => {
-                let build = self.build_of(&latest).await?;
-                (self.prepared(build, true), inputs.secrets.clone())
-            }
-            _ => {
-                let renders = Renders::new(
-                    self.release,
-                    inputs,
-                    action,
-                    Some(&self.storage),
-                    self.run.env.builds(),
-                );
-                let failed = |why: String| {
-                    ReleaseState::failure_to_render(action, self.release, &inputs.wanted, &why)
-                };
-                let (record, secrets) = renders.record().await?.map_err(failed)?;
-                let crds = self
-                    .due_crds(&renders.crds().await?.map_err(failed)?, renders.crd_policy())
-                    .await?;
-                let build = self
-                    .release
-                    .build(record, &secrets, self.run.env.builds())
-                    .await
-                    .map_err(failed)?;
-                let all = [crds.objects(), build.objects(), build.hooks()].concat();
-                let mut prepared =
-                    self.prepared(Arc::new(Build::new(all, build.redactor().clone())), false);
-                prepared.as_rollout(kind_of(action, self.settings.rollout(action).0));
-                (prepared, secrets)
-            }
-        };
-        let delivered = self.sync(prepared, Mode::Diff).await;
-        let delivered = Delivered { diff: Diff { secrets, ..delivered.diff }, ..delivered };
-        let release = ReleaseState::of(&self.facts(inputs, false), self.release, step, None, None);
-        Ok(Outcome { artifact: None, result: Ok(delivered), wait: None, release: Some(release) })
     }
 }

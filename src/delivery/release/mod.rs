@@ -3,6 +3,7 @@
 //! for what is deployed. A run takes one such step, and each is a sync of a record's manifest.
 
 mod begin;
+mod preview;
 mod records;
 mod rollout;
 mod spec;
@@ -17,7 +18,10 @@ pub use spec::ReleaseSpec;
 pub use state::{ReleaseState, Told};
 
 use super::run::{Prepared, ReleaseSync, Run};
-use super::{Delivered, Mode, Outcome, Problem, Session, Wait, connect};
+use super::{
+    Delivered, Delivery, Environment, InventoryStore, Mode, Outcome, Problem, Session, Wait,
+    connect,
+};
 use crate::api::helm_release::{FORCE_AT, RESET_AT};
 use crate::changeset::hooks::{Kind, Occasion};
 use crate::changeset::{Build, Policy, ReleasePolicy};
@@ -57,6 +61,20 @@ struct ReleaseRun<'a> {
     secrets: Redactor,
 }
 
+/// What a HelmRelease would do with `inputs`, which the cluster need not have yet.
+pub async fn preview_release(
+    env: &dyn Environment,
+    delivery: &Delivery,
+    store: &InventoryStore<'_>,
+    inputs: &Inputs,
+) -> Result<Delivered, Problem> {
+    let settings = delivery.release.as_ref();
+    let settings =
+        settings.ok_or_else(|| Problem::invalid(format!("{} has no chart", delivery.owner)))?;
+    let run = Run { env, delivery, store, began: Instant::now() };
+    run.deliver_inputs(settings, inputs, &mut Session::default(), Mode::Diff).await?.result
+}
+
 impl Run<'_> {
     pub(super) async fn deliver_release(
         self,
@@ -66,32 +84,35 @@ impl Run<'_> {
         mode: Mode,
     ) -> Outcome {
         let outcome = async {
-            let Self { env, delivery, .. } = self;
-            let inputs =
-                settings.release.inputs(&artifact, &*env.reader(&delivery.owner, None)).await?;
-            let mut state = self.store.load().await?;
-            let connection = connect(env, &delivery.owner, &delivery.cluster).await?;
-            let left_behind = self.retarget(&mut state, &connection).await?;
-            let mut run = ReleaseRun::open(
-                self,
-                settings,
-                &connection,
-                state,
-                session,
-                &settings.release.storage(),
-            )
-            .await?;
-            run.secrets = inputs.secrets.clone();
-            let mut outcome = if mode == Mode::Diff {
-                run.preview(&inputs).await?
-            } else {
-                run.advance(&inputs).await?
-            };
-            outcome.result.iter_mut().for_each(|it| it.report.warnings.extend(left_behind.clone()));
-            Ok::<_, Problem>(outcome)
+            let reader = self.env.reader(&self.delivery.owner, None);
+            let inputs = settings.release.inputs(&artifact, &*reader).await?;
+            self.deliver_inputs(settings, &inputs, session, mode).await
         };
         let outcome = outcome.await.unwrap_or_else(Outcome::from);
         Outcome { artifact: Some(artifact), ..outcome }
+    }
+
+    async fn deliver_inputs(
+        self,
+        settings: &ReleaseSpec,
+        inputs: &Inputs,
+        session: &mut Session,
+        mode: Mode,
+    ) -> Result<Outcome, Problem> {
+        let Self { env, delivery, .. } = self;
+        let mut state = self.store.load().await?;
+        let connection = connect(env, &delivery.owner, &delivery.cluster).await?;
+        let left_behind = self.retarget(&mut state, &connection).await?;
+        let place = settings.release.storage();
+        let mut run = ReleaseRun::open(self, settings, &connection, state, session, &place).await?;
+        run.secrets = inputs.secrets.clone();
+        let mut outcome = if mode == Mode::Diff {
+            run.preview(inputs).await?
+        } else {
+            run.advance(inputs).await?
+        };
+        outcome.result.iter_mut().for_each(|it| it.report.warnings.extend(left_behind.clone()));
+        Ok(outcome)
     }
 }
 
@@ -100,6 +121,10 @@ impl ReleaseRun<'_> {
         self.refuse_rival().await?;
         self.relocate().await?;
         self.take_over().await?;
+        // A process may have died between the end of a revision and this.
+        if self.storage.latest().is_some_and(|it| it.stamp.is_some() && !it.status.is_pending()) {
+            self.tidy(inputs).await?;
+        }
         let facts = self.facts(inputs, true);
         // The next step may remove the record that tells of a failure, so that is counted first.
         let is_counted = facts.failures().sum() <= facts.stored_failures().sum();

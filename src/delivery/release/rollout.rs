@@ -164,7 +164,7 @@ impl ReleaseRun<'_> {
     }
 
     /// Leaves one deployed revision, and no more than `maxHistory` in all.
-    async fn tidy(&mut self, inputs: &Inputs) -> Result<(), Error> {
+    pub(super) async fn tidy(&mut self, inputs: &Inputs) -> Result<(), Error> {
         if self.storage.latest().is_some_and(|it| it.status == Status::Deployed) {
             self.storage.supersede().await?;
         }
@@ -178,9 +178,6 @@ impl ReleaseRun<'_> {
         revision: &Revision,
         wanted: Option<&Inputs>,
     ) -> Result<Delivered, Problem> {
-        if let Some(inputs) = wanted.filter(|_| revision.stamp.is_some()) {
-            self.tidy(inputs).await?;
-        }
         let build = self.announced(revision, wanted).await?;
         let mut prepared = self.prepared(build, wanted.is_some());
         prepared.policy.drift_policy = self.drift_policy();
@@ -272,7 +269,7 @@ impl ReleaseRun<'_> {
         Ok(build)
     }
 
-    fn drift_policy(&mut self) -> DriftPolicy {
+    pub(super) fn drift_policy(&mut self) -> DriftPolicy {
         let rules = &self.run.delivery.sync_policy;
         DriftPolicy {
             drift: self.settings.on_drift(rules.drift),

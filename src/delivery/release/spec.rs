@@ -41,9 +41,7 @@ impl Delivery {
         let release = Release::new(object).map_err(Problem::invalid)?;
         let (spec, owner) = (release.spec.clone(), release.owner.clone());
         let rules = Rules::compile(&spec.health_check_exprs).map_err(Problem::expression)?;
-        let source = spec.source(&owner.key).map(|(kind, name)| SourceRef { kind, name });
-        let source = source
-            .ok_or_else(|| Problem::invalid("set either spec.chart or spec.chartRef".into()))?;
+        let source = release.source().map_err(Problem::invalid)?;
         let field =
             if spec.chart.is_some() { "spec.chart.spec.sourceRef" } else { "spec.chartRef" };
         check_namespace(field, &source.name, &owner.key.namespace, options)?;

@@ -35,6 +35,8 @@ pub struct ReleaseState {
     /// The values of `forceAt` and `resetAt` that were acted on.
     pub handled_force: Option<String>,
     pub handled_reset: Option<String>,
+    /// Of a diff: whether there would be a new revision.
+    pub plan: Option<String>,
 }
 
 /// One condition.
@@ -84,6 +86,7 @@ impl ReleaseState {
             },
             handled_force: None,
             handled_reset: None,
+            plan: None,
         };
         state.problem = state.judge(&words, step, next, of_step, wait);
         state
@@ -104,6 +107,10 @@ impl ReleaseState {
             (release.name(), format!("{}@{}", wanted.chart_name, wanted.chart_version));
         let message = format!("Helm {action} failed for release {name} with chart {chart}: {why}");
         Problem { reason: reason(action, false), ..Problem::failed(message) }
+    }
+
+    pub fn is_failure_to_render(problem: &Problem) -> bool {
+        [Action::Install, Action::Upgrade].iter().any(|it| problem.reason == reason(*it, false))
     }
 
     fn judge(

@@ -23,7 +23,7 @@ use crate::helm::release::shortened_name;
 use crate::helm::step::{Delays, Facts};
 use crate::helm::storage::Storage;
 use crate::manifest::{Digest, NamespacedName, ObjectId, Redactor};
-use crate::source::Artifact;
+use crate::source::{Artifact, SourceRef};
 
 #[derive(Clone)]
 pub struct Release {
@@ -81,6 +81,13 @@ impl Release {
         let (spec, owner) =
             (Arc::new(object.spec.clone()?), Owner::helm_release(object.meta.key()));
         Ok(Self { object: object.clone(), spec, owner })
+    }
+
+    /// That of its chart.
+    pub fn source(&self) -> Result<SourceRef, String> {
+        let (kind, name) =
+            self.spec.source(&self.owner.key).ok_or("set either spec.chart or spec.chartRef")?;
+        Ok(SourceRef { kind, name })
     }
 
     /// The release's name, in the target namespace.

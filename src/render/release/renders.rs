@@ -167,6 +167,7 @@ impl<'a> Renders<'a> {
             ),
             None => None,
         };
+        tracing::debug!(chart = self.inputs.wanted.chart_name, "building");
         let (chart, server) = (self.inputs.chart.clone(), relay.as_ref().map(|it| it.url.clone()));
         let checks_schema = !self.settings().disable_schema_validation;
         let has_crds = self.has_crds.clone();

@@ -4,3 +4,4 @@ pub mod chart;
 mod dependencies;
 pub mod index;
 pub mod repository;
+pub mod working_copy;

@@ -72,8 +72,7 @@ fn migrate_flux_reads_the_installation_that_the_flux_cli_makes() {
     let manifests = scratch_dir().join("flux.yaml");
     std::fs::write(&manifests, tool("flux").args(["install", "--export"]).ok()).unwrap();
     t.cluster.tool("kubectl").args(["apply", "--server-side", "-f"]).arg(&manifests).ok();
-    let spec =
-        json!({"spec": {"interval": "1h", "chartRef": {"kind": "OCIRepository", "name": "web"}}});
+    let spec = json!({"spec": {"interval": "1h", "chartRef": {"kind": "OCIRepository", "name": "web"}, "kubeConfig": {"configMapRef": {"name": "eks"}}}});
     t.api.apply(&t.manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "web", spec));
     let oci = |name, provider| {
         t.source_of(
@@ -94,7 +93,9 @@ fn migrate_flux_reads_the_installation_that_the_flux_cli_makes() {
         &[
             "--events-addr=http://notification-controller.flux-system.svc",
             "NetworkPolicy/flux-system/allow-egress: would fail",
+            "/web: needs its controller of Flux\n  spec.kubeConfig.configMapRef",
             "helm-controller must stay, for 1 HelmRelease.",
+            "these can go: kustomize-controller, notification-controller.",
             "/web: supported",
             "/cloud: needs its controller of Flux\n  spec.provider: aws",
             "source-controller must stay, for 2 OCIRepository.",
@@ -104,4 +105,36 @@ fn migrate_flux_reads_the_installation_that_the_flux_cli_makes() {
     t.object("OCIRepository", "cloud").delete();
     let without = t.cluster.holdfast().args(["migrate", "flux"]).run().stdout;
     assert_contains(&without, &["keep source-controller, or give holdfast --artifact-listen"]);
+    t.object("HelmRelease", "web").patch(json!({"spec": {"kubeConfig": null}}));
+    let all = t.cluster.holdfast().args(["migrate", "flux"]).run().stdout;
+    assert_contains(&all, &["can go: kustomize-controller, source-controller, helm-controller, "]);
+}
+
+#[test]
+fn migrate_flux_tells_which_release_is_kept_and_which_is_upgraded() {
+    let t = Scenario::on(&Cluster::start());
+    t.push_chart("1.0.0", &[]);
+    for (name, wanted) in [("same", "same"), ("changed", "other")] {
+        let file = scratch_dir().join("values.json");
+        std::fs::write(&file, values([t.config_map(name, "1")]).to_string()).unwrap();
+        t.tool("helm", &["install", name, "-f"]).arg(file).arg(t.repo.dir.join("chart")).ok();
+        t.release(name, objects([t.config_map(wanted, "1")]));
+        let chart =
+            json!({"chart": "./chart", "sourceRef": {"kind": "GitRepository", "name": "repo"}});
+        t.source_of("HelmChart", &format!("{}-{name}", t.ns), chart);
+    }
+
+    let everything = || ["ConfigMap", "Secret", "HelmRelease"].map(|kind| t.api.list(kind, &t.ns));
+    t.object("ConfigMap", "kube-root-ca.crt").wait_exists();
+    let before = everything();
+    assert_contains(
+        &t.cluster.holdfast().args(["migrate", "flux"]).ok(),
+        &[
+            "/same: supported\n  revision 1 of its release is kept, with no render and no hook",
+            "/changed: supported\n  it is due for an upgrade, with chart web@1.0.0",
+            "/other created",
+            "/changed leaves the release",
+        ],
+    );
+    assert_eq!(everything(), before);
 }

@@ -22,7 +22,7 @@ fn flux_creates_shows_reconciles_suspends_and_deletes_a_release() {
     );
     assert_contains(&created, &["applied revision 1.0.0"]);
     assert_contains(&flux(&t, "get helmreleases"), &["1.0.0", "True", "Helm install succeeded"]);
-    assert_contains(&flux(&t, "tree helmrelease web"), &[&format!("ConfigMap/{}/a", t.ns)]);
+
     assert_contains(&flux(&t, "trace configmap/a"), &["HelmRelease:", "web"]);
 
     flux(&t, "reconcile helmrelease web --reset");
@@ -59,6 +59,7 @@ fn get_and_tree_follow_a_kustomization_through_its_release_to_the_pod() {
     t.cli(&["get", "app"]).wait_printed(&[&root, "Deployment/", "absent"]);
     t.cli(&["get"]).wait_printed(&["helmrelease/web", "1 HelmRelease: 1 progressing"]);
     assert_contains(&t.cli(&["tree", "app"]).ok(), &["└─ HelmRelease/", "   └─ Deployment/"]);
+    assert_contains(&flux(&t, "tree kustomization app"), &[&format!("Deployment/{}/web", t.ns)]);
     assert_contains(&t.cli(&["get", "deployment/web"]).fails(), &["holdfast get helmrelease/web"]);
 
     let kinds = |flags: &[&str]| {

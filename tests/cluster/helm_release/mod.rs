@@ -3,6 +3,7 @@
 mod bad_input;
 mod cli;
 mod crds;
+mod diff;
 mod drift;
 mod failures;
 mod hooks;
@@ -218,7 +219,7 @@ fn release_waits_for_its_dependency_and_is_uninstalled_before_it() {
 fn window_holds_an_upgrade_back_and_the_release_stays_ready() {
     let t = Scenario::new();
     let web = t.install("web", objects([t.config_map("a", "1")]));
-    let closed = json!({"windows": [{"kind": "deny", "schedule": "* * * * *", "duration": "1h"}]});
+    let closed = json!({"windows": [{"kind": "Deny", "schedule": "* * * * *", "duration": "1h"}]});
     let policy = t.api.apply(&t.served("holdfast.dev/v1alpha1", "SyncPolicy", "freeze", closed));
     policy.wait_field("/status/selected", json!(["helmrelease/web"]));
     web.upgrade(objects([t.config_map("a", "2")]));

@@ -32,13 +32,14 @@ fn references_merge_in_order_and_an_edit_of_one_is_an_upgrade() {
         )
     };
     let from = json!([
-        {"kind": "ConfigMap", "name": "first"},
-        {"kind": "ConfigMap", "name": "absent", "optional": true},
-        secret("absent", json!({"optional": true})),
-        secret("size", json!({})),
-        secret("hosts", json!({"targetPath": r"dotted\.key[1]"})),
-        secret("password", json!({"literal": true, "targetPath": "auth.password"})),
-    ]);
+            {"kind": "ConfigMap", "name": "first"},
+            {"kind": "ConfigMap", "name": "absent", "optional": true},
+            secret("absent", json!({"optional": true})),
+            secret("password", json!({"literal": true, "targetPath": "auth.password"})),
+    secret("size", json!({})),
+            secret("hosts", json!({"targetPath": r"dotted\.key[1]"})),
+
+        ]);
     let web = t.install("web", json!({"valuesFrom": from, "values": {"map": {"inline": 1}, "auth": {"password": "inline"}}}));
     assert_eq!(
         echoed(&t),

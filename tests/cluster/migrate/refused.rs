@@ -1,6 +1,6 @@
 //! What is refused before anything changes.
 
-use super::platform::{Platform, crd};
+use super::platform::Platform;
 use super::*;
 
 /// A release of one ConfigMap, and a Kustomization that renders it.
@@ -93,9 +93,7 @@ fn missing_rights_are_named() {
 fn what_someone_else_would_put_back_is_refused() {
     let t = Scenario::sharded();
     let release = ready_to_migrate(&t);
-    t.api.apply(&crd("helm.toolkit.fluxcd.io", "v2", "HelmRelease"));
-    let owner =
-        t.api.apply(&t.manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "web", json!({})));
+    let owner = t.api.apply(&t.helm_release("web", json!({})));
     assert_refused(&release, "helm/web", &["HelmRelease", "suspend it first"]);
     owner.patch(json!({"spec": {"suspend": true}}));
 

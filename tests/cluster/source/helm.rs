@@ -44,9 +44,13 @@ impl Charts {
     pub fn add(&self, name: &str, version: &str) -> PathBuf {
         let chart = Repo { dir: scratch_dir() };
         write_chart(&chart, ".", name, version, json!([]));
-        tool("helm").arg("package").arg(&chart.dir).arg("--destination").arg(&self.folder).ok();
-        tool("helm").args(["repo", "index"]).arg(&self.folder).ok();
+        self.add_folder(&chart.dir);
         self.folder.join(format!("{name}-{version}.tgz"))
+    }
+
+    pub fn add_folder(&self, chart: &std::path::Path) {
+        tool("helm").arg("package").arg(chart).arg("--destination").arg(&self.folder).ok();
+        tool("helm").args(["repo", "index"]).arg(&self.folder).ok();
     }
 
     pub fn revision(&self) -> String {

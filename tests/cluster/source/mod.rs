@@ -7,7 +7,7 @@ mod cosign;
 mod credentials;
 mod generated_moves;
 mod generators;
-mod helm;
+pub mod helm;
 mod oci;
 mod oci_faults;
 mod polling;

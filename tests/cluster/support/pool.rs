@@ -36,7 +36,12 @@ impl Turn {
 
 /// Takes away the owners and sources of earlier tests, whose Git servers have ended.
 fn clear(api: &Api) {
-    let owners = ["holdfast.dev/v1alpha1/KustomizationSet", "Kustomization", "ArtifactGenerator"];
+    let owners = [
+        "holdfast.dev/v1alpha1/KustomizationSet",
+        "Kustomization",
+        "HelmRelease",
+        "ArtifactGenerator",
+    ];
     let kinds = [&owners[..], &SOURCE_KINDS].concat();
     let retired = json!({"metadata": {"finalizers": null, "annotations": {PAUSED: "true"}}});
     eventually("the owners of earlier tests to go", || {

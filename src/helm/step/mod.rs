@@ -356,3 +356,6 @@ impl Failures {
         self.install.saturating_add(self.upgrade)
     }
 }
+
+#[cfg(test)]
+mod tests;
