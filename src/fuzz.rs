@@ -95,7 +95,12 @@ pub fn helm_record(data: &[u8]) {
     let sound = json!({"version": 1, "info": {"status": "failed"}, "manifest": manifest});
     for record in [data, sound.to_string().as_bytes()] {
         let release = BASE64_STANDARD.encode(BASE64_STANDARD.encode(record));
-        Release::decode(&[json!({"data": {"release": release}})]).ok();
+        let secret = json!({"data": {"release": release}});
+        if let Ok(record) = crate::helm::record::unpack(&secret) {
+            crate::helm::manifest::build(&record, "web", Default::default(), &Budget::alone(64))
+                .ok();
+        }
+        Release::decode(&[secret]).ok();
     }
 }
 

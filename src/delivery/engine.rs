@@ -13,9 +13,7 @@ use super::{Delivery, Environment, InventoryStore};
 use crate::changeset::managers::MANAGER;
 use crate::changeset::{Action, Build, Cause, Change, Desired, Policy, body};
 use crate::cluster::{self, Error, Resource};
-use crate::sync::{
-    self, Connection, Engine, HookSettings, Memory, Preview, Report, State, StateStore,
-};
+use crate::sync::{self, Connection, Engine, HookSettings, Preview, Report, State, StateStore};
 
 pub fn engine<'a>(
     delivery: &'a Delivery,
@@ -57,7 +55,7 @@ impl Adoption<'_> {
     const TIMEOUT: Duration = Duration::from_secs(600);
 
     pub async fn preview(&self) -> Preview {
-        self.engine().preview(&self.build, State::default(), &mut Memory::default()).await
+        self.engine().preview(&self.build, State::default(), &[]).await
     }
 
     pub async fn apply(&self) -> Report {

@@ -18,11 +18,11 @@ use super::{
 use crate::changeset::hooks::Occasion;
 use crate::changeset::{Build, Hold, Policy};
 
-use crate::manifest::Redactor;
+use crate::manifest::{ObjectId, Redactor};
 use crate::render::Rendering;
 use crate::source::{Artifact, Unavailable};
 use crate::sync::record::NoteState;
-use crate::sync::{Connection, Engine, IgnoredFields, Memory, Preview, Report, State};
+use crate::sync::{Connection, Engine, IgnoredFields, Preview, Report, State};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -56,6 +56,10 @@ pub(super) struct ReleaseSync {
     pub occasion: Occasion,
     /// All of the build was applied before, so whatever differs is drift.
     pub was_applied: bool,
+    /// As in Helm, a new revision sets the fields that `ignore` names too.
+    pub sets_every_field: bool,
+    /// For a diff: what would exist by then, such as its Namespace.
+    pub created: Vec<ObjectId>,
     /// It is what the spec asks for now, and not a revision to fall back on.
     pub is_wanted: bool,
 }
@@ -130,7 +134,7 @@ impl Run<'_> {
         }
 
         let (revision, timeout) = (&artifact.revision, delivery.timeout);
-        let wait = Some(Awaited { revision, timeout, has_jobs: true });
+        let wait = Some(Awaited { revision, timeout, has_jobs: true, is_legacy: false });
         let (health, causes) = self.check_health(&prepared, &report, wait, session).await;
         Ok(Delivered {
             health,
@@ -211,11 +215,11 @@ impl Run<'_> {
             ..engine(self.delivery, connection, policy.clone(), &intent, &peers)
         };
         let none = IgnoredFields::default();
-        if let Some(ReleaseSync { occasion, was_applied, .. }) = &prepared.release {
+        if let Some(ReleaseSync { occasion, was_applied, sets_every_field, .. }) = &prepared.release
+        {
             (engine.hook_settings.occasion, engine.build_was_applied) =
                 (Some(occasion), *was_applied);
-            // As in Helm, a new revision sets every field.
-            engine.ignored = if *was_applied { engine.ignored } else { &none };
+            engine.ignored = if *sets_every_field { &none } else { engine.ignored };
             // A hook that fails has failed its revision, which only another can fix.
             if mode != Mode::Finalize {
                 (engine.hook_settings.retry_after, engine.hook_settings.asked_at) =
@@ -231,8 +235,9 @@ impl Run<'_> {
                 (engine.sync(build, state, memory).await, Diff::default())
             }
             Mode::Diff => {
+                let created = prepared.release.as_ref().map_or(&[][..], |it| &it.created);
                 let Preview { report, versions, hooks } =
-                    engine.preview(build, state, &mut Memory::default()).await;
+                    engine.preview(build, state, created).await;
                 (report, Diff { versions, hooks, ..Diff::default() })
             }
             Mode::Finalize => {

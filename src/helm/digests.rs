@@ -39,6 +39,11 @@ pub fn of_post_renderers(all: &[PostRenderer]) -> Option<String> {
     (!all.is_empty()).then(|| of_json(&in_order(&json!(all))))
 }
 
+/// helm-controller tells `postRenderers: []` from none.
+pub fn is_of_empty_list(digest: &str) -> bool {
+    digest == of_json("[]")
+}
+
 pub fn of_common_metadata(common: Option<&CommonMetadata>) -> Option<String> {
     let CommonMetadata { labels, annotations } = common?;
     let mut maps = BTreeMap::from([("annotations", annotations), ("labels", labels)]);

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::schema;
 use crate::kustomize::Render;
 use crate::manifest::Redactor;
 use crate::tree::{Disk, EntryKind, Memory, Tree, path};
@@ -239,7 +240,8 @@ impl Error {
     /// With the start of what helm said, and none of `secrets` in that.
     pub fn shortened(self, secrets: &Redactor) -> Self {
         let Self::Failed(said) = self else { return self };
-        let said = secrets.redact(&said);
+        let said =
+            secrets.redact(&if secrets.is_empty() { said } else { schema::without_values(&said) });
         let cause =
             said.trim_start_matches("INSTALLATION FAILED: ").trim_start_matches("UPGRADE FAILED: ");
         let cause = cause.replace("the schema(s) in", "values.schema.json in");

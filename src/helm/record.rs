@@ -25,6 +25,8 @@ const APPLIED: &str = "holdfast.dev/applied";
 pub const OWNER: &str = "holdfast.dev/helmrelease";
 /// In place of the inputs of a revision that was made under another name or for another namespace.
 pub const MOVED: &str = "moved";
+/// The same for an install that gave way to other inputs before it had ended.
+pub const ABANDONED: &str = "abandoned";
 /// With it, a rollback to the record by Helm 4 conflicts with the fields that we have applied.
 pub const APPLY_METHOD: &str = "apply_method";
 pub const SUCCEEDED: &str = "Succeeded";

@@ -33,6 +33,31 @@ pub fn check(content: &[u8]) -> Result<(), String> {
     ))
 }
 
+/// helm's complaints about values, without the values, which it quotes and rounds in its own way.
+pub fn without_values(said: &str) -> String {
+    let line = |line: &str| {
+        let Some((place, complaint)) =
+            line.split_once("': ").filter(|(it, _)| it.contains("- at '"))
+        else {
+            return line.to_owned();
+        };
+        let complaint =
+            if let Some((_, pattern)) = complaint.rsplit_once(" does not match pattern ") {
+                format!("it does not match pattern {pattern}")
+            } else if let Some((_, format)) = complaint.split_once(" is not valid ") {
+                format!("it is not valid {}", format.split(':').next().unwrap_or_default())
+            } else if let Some(((rule, _), (_, wanted))) =
+                complaint.split_once(": got ").zip(complaint.rsplit_once(", want "))
+            {
+                format!("{rule}: want {wanted}")
+            } else {
+                complaint.to_owned()
+            };
+        format!("{place}': {complaint}")
+    };
+    Vec::from_iter(said.lines().map(line)).join("\n")
+}
+
 /// The depth is bounded by that of the JSON parser.
 fn first_outside(value: &Value) -> Option<(&str, &str)> {
     let is_outside = |key: &str, target: &str| match key {

@@ -8,18 +8,32 @@ use crate::manifest::yaml::{self, Dialect};
 /// Helm's limit for any file of a chart.
 pub const MOST_MIB: u64 = 5;
 
+/// An index fills its list up to there, so a short path could take any memory.
+const MOST_ITEMS: usize = 100_000;
+
 #[derive(Default)]
 pub struct Values {
     merged: Map<String, Value>,
     /// What `targetPath` has set to a whole number.
     integers: Vec<Assignment>,
+    /// The most items that `targetPath` may have added to lists.
+    items: usize,
 }
 
 impl Values {
     /// Lays each document of a file over what is here. Maps merge, and all else replaces.
     pub fn add(&mut self, file: &[u8]) -> Result<(), String> {
+        self.add_documents(file, usize::MAX)
+    }
+
+    /// helm-controller reads no more of a `valuesFrom`, and a takeover must not change the values.
+    pub fn add_first(&mut self, file: &[u8]) -> Result<(), String> {
+        self.add_documents(file, 1)
+    }
+
+    fn add_documents(&mut self, file: &[u8], most: usize) -> Result<(), String> {
         let documents = yaml::decode(file).and_then(|text| yaml::load(&text, Dialect::Config));
-        for document in documents.map_err(|error| error.to_string())? {
+        for document in documents.map_err(|error| error.to_string())?.into_iter().take(most) {
             self.add_parsed(document.into_json().map_err(|error| error.to_string())?)?;
         }
         Ok(())
@@ -46,6 +60,15 @@ impl Values {
         inline: &mut Value,
     ) -> Result<(), String> {
         let assignments = set::parse(path, text, is_literal).map_err(|error| error.to_string())?;
+        let steps = assignments.iter().flat_map(|(path, _)| path);
+        self.items += steps
+            .map(|step| if let Step::Index(index) = step { index + 1 } else { 1 })
+            .sum::<usize>();
+        if self.items > MOST_ITEMS {
+            return Err(format!(
+                "the indexes of all paths add up to over {MOST_ITEMS}: use smaller ones"
+            ));
+        }
         let earlier = Value::Object(self.merged.clone());
         self.add_parsed(inline.clone())?;
         let mut all = Value::Object(std::mem::take(&mut self.merged));
@@ -124,6 +147,15 @@ mod tests {
         let mut values = Values::default();
         values.add(b"{n: 1, 'y': 2}").unwrap();
         assert_eq!(values.into_yaml(), "\"false\": 1\n\"y\": 2\n");
+    }
+
+    #[test]
+    fn a_reference_gives_its_first_document_and_lists_of_a_bounded_length() {
+        let mut values = Values::default();
+        values.add_first(b"---\na: 1\n---\na: 2").unwrap();
+        assert_eq!(values.merged["a"], 1);
+        assert!(values.set("b[60000]", "x", false, &mut Value::Null).is_ok());
+        assert!(values.set("c", "x,d[60000]=y", false, &mut Value::Null).is_err());
     }
 
     #[test]

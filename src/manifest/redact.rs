@@ -3,11 +3,16 @@
 use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::Value;
 
 const MASK: &str = "***";
 /// A shorter value is masked only as a whole word, or it would eat into every other word.
 const DISTINCTIVE_LENGTH: usize = 6;
+
+/// Those of the values that are also looked for in the encodings that templates use.
+const PASSWORD_LENGTHS: std::ops::RangeInclusive<usize> = 8..=256;
+const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// The values to mask.
 #[derive(Clone, Default)]
@@ -51,6 +56,11 @@ impl Redactor {
             Value::Object(fields) => fields.values().for_each(|field| self.add_leaves(field)),
             _ => {}
         }
+    }
+
+    /// What only one of the two has, as a password that each render of a chart makes anew.
+    pub fn add_unshared(&mut self, one: &Self, other: &Self) {
+        self.0.extend(one.0.symmetric_difference(&other.0).cloned());
     }
 
     pub fn extend(&mut self, other: Self) {
@@ -144,6 +154,14 @@ fn forms(value: &[u8]) -> Vec<String> {
     let mut forms: Vec<_> =
         lines.chain([text.trim(), quoted, &go_quoted]).map(String::from).collect();
     forms.push(BASE64_STANDARD.encode(value));
+    if PASSWORD_LENGTHS.contains(&value.len()) {
+        let in_url = percent_encode(value, IN_QUERY).to_string();
+        forms.extend([in_url.replace("%20", "+"), in_url]);
+        // Within a longer text in base64, as after `user:`, it can begin at any of three places.
+        for rest in [0, 1, 2].map(|skipped| &value[skipped..]) {
+            forms.push(BASE64_STANDARD.encode(&rest[..rest.len() / 3 * 3]));
+        }
+    }
     forms.retain(|form| !form.is_empty());
     forms
 }
@@ -165,6 +183,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_password_is_masked_in_a_url_and_within_base64() {
+        let mut redactor = Redactor::default();
+        redactor.add(b"s3cr3t/P@ss w");
+        assert_eq!(redactor.redact("//u:s3cr3t%2FP%40ss+w@db"), "//u:***@db");
+        for user in ["a", "ab", "abc"] {
+            let shown = redactor.redact(&BASE64_STANDARD.encode(format!("{user}:s3cr3t/P@ss w")));
+            assert!(shown.contains(MASK) && shown.len() <= 15, "{shown}");
+        }
+    }
 
     #[test]
     fn values_are_masked_in_every_form_that_a_server_quotes() {

@@ -65,11 +65,16 @@ impl Run<'_> {
             !matches!(item.action, Action::Skip(Skip::Shared(_) | Skip::OwnedElsewhere(_)))
         };
         let (ours, policy) = (|| self.items.iter().filter(is_ours), &self.engine.policy);
+        let is_release = policy.owner.is_helm_release();
+        // A request that fails must not make an object's drift pass for a new manifest.
+        let is_unread = |it: &Item| {
+            is_release && self.engine.build_was_applied && marks.is_none() && it.error().is_some()
+        };
+        let is_applied = |it: &&Item| was_applied(it, marks) || is_unread(it);
         // A deployed release says as much, and then needs no record.
-        let is_implied =
-            || policy.owner.is_helm_release() && ours().all(|it| was_applied(it, marks));
+        let is_implied = || is_release && ours().all(|it| is_applied(&it));
         (policy.drift_policy.drift != OnDrift::Correct && !is_implied())
-            .then(|| ours().filter(|item| was_applied(item, marks)).map(mark).collect())
+            .then(|| ours().filter(is_applied).map(mark).collect())
     }
 }
 

@@ -40,12 +40,14 @@ struct Ahead {
 }
 
 impl Engine<'_> {
-    /// The store is not used. An object that `memory` shows to be unchanged costs no request.
-    pub async fn preview(&self, build: &Build, state: State, memory: &mut Memory) -> Preview {
+    /// The store is not used. `created` is what others would have made by then.
+    pub async fn preview(&self, build: &Build, state: State, created: &[ObjectId]) -> Preview {
+        let memory = &mut Memory::default();
         let mut run = Run { engine: self, memory, items: Vec::new(), report: Report::new(state) };
         let mut versions = BTreeMap::new();
         let outcome =
-            tokio::time::timeout(self.policy.timeout, run.preview(build, &mut versions)).await;
+            tokio::time::timeout(self.policy.timeout, run.preview(build, created, &mut versions))
+                .await;
         let due = run.due(build.hooks()).into_iter().filter(|due| due.event != Event::SyncFail);
         let hooks = due.map(|due| (due.event, due.rendered.id.clone())).collect();
         let mut report = run.finish(outcome.ok());
@@ -160,6 +162,7 @@ impl Run<'_> {
     async fn preview(
         &mut self,
         build: &Build,
+        created: &[ObjectId],
         versions: &mut BTreeMap<ObjectId, Versions>,
     ) -> Result<(), Error> {
         self.resolve(build).await?;
@@ -169,9 +172,9 @@ impl Run<'_> {
             return Ok(());
         }
         self.report.phase = Phase::Apply;
-        versions.extend(self.preview_items(ObjectId::is_crd, Vec::new()).await);
+        versions.extend(self.preview_items(ObjectId::is_crd, created, Vec::new()).await);
         let redefined = versions.keys().cloned().collect();
-        versions.extend(self.preview_items(|id| !id.is_crd(), redefined).await);
+        versions.extend(self.preview_items(|id| !id.is_crd(), created, redefined).await);
         if self.items.iter().all(Item::is_settled) {
             self.preview_prune(self.trigger()).await?;
             versions.extend(self.read_deleted().await?);
@@ -193,10 +196,11 @@ impl Run<'_> {
     async fn preview_items(
         &mut self,
         chosen: fn(&ObjectId) -> bool,
+        by_others: &[ObjectId],
         redefined: Vec<ObjectId>,
     ) -> Vec<(ObjectId, Versions)> {
         let created = self.items.iter().filter(|item| matches!(item.action, Action::Create(_)));
-        let created = created.map(|item| item.desired.id.clone()).collect();
+        let created = created.map(|item| &item.desired.id).chain(by_others).cloned().collect();
         let (engine, ahead) = (self.engine, &Ahead { created, redefined });
         let open =
             self.items.iter_mut().filter(|item| item.awaits_write() && chosen(&item.desired.id));

@@ -76,7 +76,7 @@ pub struct Upgrade {
 pub struct Rollback {
     #[serde(flatten)]
     pub rollout: Rollout,
-    /// It has no effect: what a failed rollback has brought back stays.
+    /// Prune what a failed rollback has brought back.
     pub cleanup_on_fail: bool,
     /// It has no effect, as with any apply on the server's side.
     pub force: bool,

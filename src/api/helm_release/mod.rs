@@ -91,7 +91,7 @@ pub struct Spec {
     /// CEL expressions that decide the health of a kind.
     #[serde(default)]
     pub health_check_exprs: Vec<HealthCheckExpr>,
-    /// It has no effect: health is judged by the rules of kstatus.
+    /// With legacy, only workloads, Services, claims and CRDs are waited for.
     pub wait_strategy: Option<WaitStrategy>,
     #[serde(default)]
     pub install: Install,
@@ -263,6 +263,8 @@ impl Spec {
         let (ChartTemplate { metadata, spec }, (_, key)) =
             (self.chart.as_deref()?, self.source(&owner.key())?);
         let CommonMetadata { labels, annotations } = metadata.clone().unwrap_or_default();
+        // As Go writes it. A new generation is a new version of a chart that has `valuesFiles`.
+        let interval = spec.interval.as_ref().unwrap_or(&self.interval);
         let manifest = json!({
             "apiVersion": HelmChart::api_version(),
             "kind": HelmChart::KIND,
@@ -274,7 +276,7 @@ impl Spec {
                 "chart": spec.chart,
                 "version": spec.version.as_deref().unwrap_or("*"),
                 "sourceRef": {"kind": spec.source_ref.kind, "name": spec.source_ref.name},
-                "interval": spec.interval.as_ref().unwrap_or(&self.interval),
+                "interval": interval.parse("").map_or_else(|_| interval.clone(), Interval::from),
                 "reconcileStrategy": spec.reconcile_strategy.unwrap_or(helm_chart::Strategy::ChartVersion),
                 // A field that is there and empty would make a new generation of Flux's HelmChart.
                 "valuesFiles": Some(&spec.values_files).filter(|it| !it.is_empty()),

@@ -5,19 +5,22 @@ use std::collections::BTreeSet;
 
 use super::Findings;
 use super::against::Sides;
-use crate::changeset::{Action, Build, Owner};
+use crate::changeset::hooks::Event;
+use crate::changeset::{Action, Build, Change, Owner};
 use crate::cli::build::Folder;
 use crate::cli::releases::{Declared, Failure, Releases};
 use crate::delivery::{
     Delivered, Direct, Environment as _, InventoryStore, OwnerObject, ReleaseState, Writer,
     preview_release,
 };
-use crate::manifest::ObjectId;
+use crate::manifest::Redactor;
+use crate::render::Release;
+use crate::sync::Report;
 
 pub async fn with_cluster(
     env: &Direct<'_>,
     source: &Folder,
-    Delivered { build, report, connection, .. }: &Delivered,
+    Delivered { build, report, connection, diff, .. }: &Delivered,
     findings: &mut Findings,
 ) -> anyhow::Result<()> {
     for change in
@@ -29,13 +32,19 @@ pub async fn with_cluster(
     if connection.is_remote || !has_releases(build) {
         return Ok(());
     }
-    let changed = BTreeSet::from_iter(report.writes().map(|it| &it.id));
+    let changed = Vec::from_iter(report.writes());
     let releases = Releases::new(source, build, Some(&env.home().client))?;
     for owner in releases.owners() {
-        match preview(env, &releases, &owner, &changed).await {
-            Ok(Some(mut delivered)) => findings.add(&mut delivered, Some(&owner)),
+        match preview(env, &releases, &owner, &changed, &diff.secrets).await {
+            Ok(Some(mut delivered)) => {
+                // Another release of the same change may bring the CRD or the Namespace.
+                let Report { failures, warnings, .. } = &mut delivered.report;
+                warnings
+                    .extend(failures.extract_if(.., |it| it.premature).map(|it| it.to_string()));
+                findings.add(&mut delivered, Some(&owner));
+            }
             Ok(None) => {}
-            Err(failure) => findings.fail(&owner, failure),
+            Err(failure) => findings.fail(&owner, failure.redacted(&diff.secrets)),
         }
     }
     Ok(())
@@ -49,7 +58,8 @@ async fn preview(
     env: &Direct<'_>,
     releases: &Releases<'_>,
     owner: &Owner,
-    changed: &BTreeSet<&ObjectId>,
+    changed: &[&Change],
+    secrets: &Redactor,
 ) -> Result<Option<Delivered>, Failure> {
     let store = InventoryStore::open(&env.home().client, owner, Writer::Apply).await;
     let store = store.map_err(|why| Failure::Unknown(why.to_string()))?;
@@ -58,17 +68,25 @@ async fn preview(
         _ => None,
     };
     let is_affected = |it: &Declared| {
-        it.files_digest().is_some() || it.made_from.keys().any(|id| changed.contains(id))
+        it.files_digest().is_some()
+            || changed.iter().any(|change| it.made_from.contains_key(&change.id))
     };
     let Some(declared) = releases.declared(owner, live.as_deref()).await?.filter(is_affected)
     else {
         return Ok(None);
     };
-    let inputs = releases.inputs(&declared).await?;
+    let mut inputs = releases.inputs(&declared).await?;
+    // A variable may have gone into its values, and the live objects have the earlier ones.
+    inputs.secrets.extend(secrets.clone());
+    if let Some(live) = live.and_then(|it| Release::new(&it).ok()) {
+        inputs.secrets.extend(live.secret_values(&env.home().client).await);
+    }
+    let created = changed.iter().filter(|it| matches!(it.action, Action::Create(_)));
+    let created = Vec::from_iter(created.map(|it| it.id.clone()));
     let delivery = OwnerObject::from(declared.release.object.clone()).delivery(&env.options);
     let mut delivery = delivery.map_err(|it| Failure::Wrong(it.message))?;
     delivery.look_up_policy(env).await.map_err(|it| Failure::Unknown(it.message))?;
-    let previewed = preview_release(env, &delivery, &store, &inputs).await;
+    let previewed = preview_release(env, &delivery, &store, &inputs, &created).await;
     previewed.map(Some).map_err(|it| if ReleaseState::is_failure_to_render(&it) { Failure::Wrong } else { Failure::Unknown }(it.message))
 }
 
@@ -110,7 +128,7 @@ async fn sides(
     let (mut sides, mut digests) = (Sides::of_release(owner), Vec::new());
     if let Some(declared) = &will_be {
         let inputs = new.inputs(declared).await?;
-        sides.new = new.render(declared, &inputs).await?;
+        sides.new = without_tests(&new.render(declared, &inputs).await?);
         sides.secrets.extend(inputs.secrets);
         digests.push(inputs.wanted.inputs);
     }
@@ -124,9 +142,17 @@ async fn sides(
             }
             return Ok(None);
         }
-        sides.old = old.render(&declared, &inputs).await.map_err(earlier)?;
+        sides.old = without_tests(&old.render(&declared, &inputs).await.map_err(earlier)?);
         sides.secrets.extend(inputs.secrets);
     }
+    sides.secrets.add_unshared(sides.old.redactor(), sides.new.redactor());
     sides.is_removed = will_be.is_none();
     Ok(Some(sides))
+}
+
+/// Their names are often random, and they leave nothing behind.
+fn without_tests(build: &Build) -> Build {
+    let all = build.objects().iter().chain(build.hooks());
+    let others = all.filter(|it| it.hook.as_ref().is_none_or(|hook| hook.events != [Event::Test]));
+    Build::new(others.cloned().collect(), build.redactor().clone())
 }

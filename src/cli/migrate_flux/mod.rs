@@ -58,6 +58,9 @@ pub fn run(kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let (mut findings, mut unserved) = sources::check(&client).await?;
         findings.extend(preview::preview_all(&client, &owners, &installation).await?);
 
+        if !client.serves(&Resource::of::<HelmRelease>()).await? {
+            unserved.push(Resource::of::<HelmRelease>());
+        }
         // One that holdfast cannot serve keeps helm-controller, which then has them all.
         let is_unserved =
             |it: &&mut Finding| it.id.is_helm_release() && it.verdict == Verdict::Unsupported;

@@ -51,8 +51,11 @@ pub async fn that_stay(
     }
     let stays = |controller: &str| lines.iter().any(|line| line.starts_with(controller));
     let all = ["kustomize-controller"].into_iter().chain(CONTROLLERS.map(|(name, ..)| name));
-    let spare =
-        Vec::from_iter(all.filter(|it| installation.deployment_of(it).is_some() && !stays(it)));
+    let spare = Vec::from_iter(all.filter(|it| {
+        installation.deployment_of(it).is_some()
+            && !stays(it)
+            && !(*it == "source-controller" && stays("helm-controller"))
+    }));
     if stays("helm-controller") && !stays("source-controller") {
         lines.push("helm-controller downloads its charts: keep source-controller, or give holdfast --artifact-listen.".into());
     }

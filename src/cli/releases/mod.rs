@@ -9,6 +9,7 @@ use objects::Planned;
 use serde_json::Value;
 
 use super::build::Folder;
+use crate::api::git_repository::Reference;
 use crate::api::helm_release::CrdPolicy;
 use crate::api::source::Spec;
 use crate::api::{HelmRelease, Object, Source, SourceKind};
@@ -16,10 +17,15 @@ use crate::changeset::{Build, Owner};
 use crate::cluster::secret::secret_data;
 use crate::cluster::{Client, CustomResource as _};
 use crate::helm::record::Action;
-use crate::manifest::{ObjectId, items, text};
+use crate::helm::values::MOST_MIB;
+use crate::manifest::{ObjectId, Redactor, items, text};
 use crate::render::{self, BuildCache, Inputs, Release, Renders, World};
 use crate::source::once::{Known, Once, Revision};
-use crate::source::{Cause, SourceRef, StoredArtifact, chart_in_working_copy, made_from};
+use crate::source::{
+    Cause, Inputs as _, SourceRef, StoredArtifact, chart_in_working_copy, made_from,
+};
+
+use crate::tree::Tree;
 
 /// How sops begins each value.
 const ENCRYPTED: &[u8] = b"ENC[";
@@ -27,6 +33,7 @@ const ENCRYPTED: &[u8] = b"ENC[";
 pub struct Releases<'a> {
     objects: Planned<'a>,
     known: Known,
+    fetches: bool,
     builds: BuildCache,
     folder: tempfile::TempDir,
 }
@@ -71,7 +78,13 @@ impl<'a> Releases<'a> {
         objects.built.extend(charts);
         let folder = tempfile::TempDir::with_prefix("holdfast-")?;
         let builds = BuildCache::new(World::new(folder.path().into(), source.allowed()));
-        Ok(Self { objects, known: Known::default(), builds, folder })
+        Ok(Self {
+            objects,
+            known: Known::default(),
+            fetches: !source.no_remote_bases,
+            builds,
+            folder,
+        })
     }
 
     pub fn owners(&self) -> impl Iterator<Item = Owner> {
@@ -113,7 +126,7 @@ impl<'a> Releases<'a> {
         let ids = sources.chain(values_from.into_iter().map(|(_, id)| id)).chain([owner.id()]);
         Ok(Some(Declared {
             made_from: ids.map(|id| (id.clone(), self.objects.manifest(&id))).collect(),
-            files: self.files_of(&source)?,
+            files: self.files_of(&source).await?,
             release,
             source,
             left_out,
@@ -127,29 +140,38 @@ impl<'a> Releases<'a> {
         })
     }
 
-    fn files_of(
+    async fn files_of(
         &self,
         key: &SourceRef,
     ) -> Result<Option<(SourceRef, Arc<StoredArtifact>)>, Failure> {
-        let source =
-            self.objects.manifest(&key.address().id()).and_then(|it| Source::decode(&it).ok());
+        let source = async |key: &SourceRef| self.once().source(key).await.ok().flatten();
+        let chart = source(key).await;
         let (Some(Ok(Spec::HelmChart(spec))), Some(tree)) =
-            (source.map(|it| it.spec), &self.objects.working_copy)
+            (chart.as_ref().map(|it| &it.spec), &self.objects.working_copy)
         else {
             return Ok(None);
         };
-        if spec.source_ref.kind != SourceKind::GitRepository {
-            return Ok(None);
-        }
-        let files = chart_in_working_copy(&**tree, &spec, self.folder.path());
-        let files = files.map_err(|why| Failure::Wrong(format!("{:?}: {why}", spec.chart)))?;
         let repository =
             SourceRef::new(spec.source_ref.kind, &key.name.namespace, &spec.source_ref.name);
+        let is_pinned =
+            |it: &Reference| it.commit.is_some() || it.tag.is_some() || it.semver.is_some();
+        if repository.kind != SourceKind::GitRepository
+            || source(&repository).await.is_some_and(|it| matches!(&it.spec, Ok(Spec::Git(git)) if git.reference.as_ref().is_some_and(is_pinned)))
+        {
+            return Ok(None);
+        }
+        let files = chart_in_working_copy(&**tree, spec, self.folder.path());
+        let files = files.map_err(|why| Failure::Wrong(format!("{:?}: {why}", spec.chart)))?;
         Ok(files.map(|files| (repository, files)))
     }
 
     /// Fetches its chart, and reads its values.
     pub async fn inputs(&self, declared: &Declared) -> Result<Inputs, Failure> {
+        if declared.files.is_none() && !self.fetches {
+            return Err(Failure::Unknown(
+                "--no-remote-bases keeps its chart from being fetched".into(),
+            ));
+        }
         let once = self.once().with(&self.known, declared.files.as_ref());
         let stored = once.fetch(&declared.source).await.map_err(|fault| match fault.cause {
             Cause::ChartReference | Cause::ChartValues => Failure::Wrong(fault.message),
@@ -162,7 +184,12 @@ impl<'a> Releases<'a> {
     /// What an install would apply, to a cluster that has nothing for the chart to look up.
     pub async fn render(&self, declared: &Declared, inputs: &Inputs) -> Result<Build, Failure> {
         let (release, builds) = (&declared.release, &self.builds);
-        let failed = if declared.left_out.is_empty() { Failure::Wrong } else { Failure::Unknown };
+        let failed = |why: String| match declared.left_out.is_empty()
+            && !wants_cluster(&why, &*inputs.chart.tree)
+        {
+            true => Failure::Wrong(why),
+            false => Failure::Unknown(why),
+        };
         let renders = Renders::new(release, inputs, Action::Install, None, builds);
         let (record, secrets) = renders.record().await?.map_err(failed)?;
         let crds = renders.crds().await?.map_err(failed)?;
@@ -180,6 +207,28 @@ impl Declared {
     pub fn files_digest(&self) -> Option<&str> {
         self.files.as_ref().map(|(_, files)| files.status.digest.as_str())
     }
+}
+
+impl Failure {
+    pub fn redacted(self, secrets: &Redactor) -> Self {
+        match self {
+            Self::Wrong(why) => Self::Wrong(secrets.redact(&why)),
+            Self::Unknown(why) => Self::Unknown(secrets.redact(&why)),
+        }
+    }
+}
+
+/// Whether the chart gave up in a template that asks the cluster, or in one that cannot be read.
+fn wants_cluster(why: &str, chart: &dyn Tree) -> bool {
+    let place = why.split_once("execution error at (").and_then(|(_, rest)| rest.split(':').next());
+    let asks = |template: &str| template.contains(".Capabilities") || template.contains("lookup");
+    why.contains("requires kubeVersion")
+        || place.is_some_and(|file| {
+            chart
+                .read(file, MOST_MIB << 20)
+                .ok()
+                .is_none_or(|it| asks(&String::from_utf8_lossy(&it)))
+        })
 }
 
 impl From<render::Error> for Failure {

@@ -11,13 +11,15 @@ use crate::api::kustomization::VariableSourceKind;
 use crate::api::{HelmChart, Kind as _};
 use crate::changeset::{Build, body};
 use crate::cluster::{Address, Client, Error, Resource};
-use crate::manifest::{Manifest, NamespacedName, ObjectId, yaml};
+use crate::manifest::{Manifest, NamespacedName, ObjectId, text, yaml};
 use crate::render::{Reader, Reading, read_data};
 use crate::source::Objects;
 use crate::tree::{EntryKind, Tree, path};
 
 /// Of a file that is searched for sources.
 const LARGEST_FILE: u64 = 1 << 20;
+
+const LOGINS: [&str; 4] = ["secretRef", "certSecretRef", "proxySecretRef", "serviceAccountName"];
 
 /// The build has the first word. Then comes the cluster or, without one, the rest of the working copy.
 pub struct Planned<'a> {
@@ -75,6 +77,19 @@ impl<'a> Planned<'a> {
     }
 }
 
+fn has_login(object: &Value) -> bool {
+    text(&object["apiVersion"]).starts_with(HelmChart::GROUP)
+        && LOGINS.iter().any(|field| !object["spec"][field].is_null())
+}
+
+/// The change under review may be anyone's.
+fn logs_in_alike(live: &Value, built: &Value) -> bool {
+    LOGINS
+        .iter()
+        .chain(&["url", "endpoint"])
+        .all(|field| live["spec"][field] == built["spec"][field])
+}
+
 /// A file that cannot be read, or is no manifest, has none.
 fn sources_in(tree: &dyn Tree) -> Vec<Manifest> {
     let (mut folders, mut found) = (vec![String::new()], Vec::new());
@@ -103,6 +118,12 @@ impl Objects for Planned<'_> {
         async move {
             match (self.manifest(&address.id()), self.cluster) {
                 (None, Some(cluster)) => cluster.find(address).await,
+                (Some(built), Some(cluster)) if has_login(&built) => {
+                    match cluster.find(address).await?.is_some_and(|live| logs_in_alike(&live, &built)) {
+                        true => Ok(Some(built)),
+                        false => Err(Error::Invalid("its address or its login is new, and a diff sends no Secret to a new address".into())),
+                    }
+                }
                 (manifest, _) => Ok(manifest),
             }
         }
@@ -121,6 +142,9 @@ impl Objects for Planned<'_> {
             );
             if let Some(cluster) = self.cluster {
                 let mut live = cluster.all(resource, namespace).await?;
+                all.retain(|built| {
+                    !has_login(built) || live.iter().any(|live| logs_in_alike(live, built))
+                });
                 live.retain(|it| {
                     all.iter().all(|built| built["metadata"]["name"] != it["metadata"]["name"])
                 });

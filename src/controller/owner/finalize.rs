@@ -45,7 +45,16 @@ impl Controller {
         let (may_wait, retry) =
             (awaits_dependant || !time_left.is_zero(), Next::retry(RETRY).or_after(time_left));
         let event = match result {
-            Err(problem) if problem.is_transient() && may_wait => return Ok(retry),
+            Err(problem) if problem.is_transient() && may_wait => {
+                if object.owner().is_helm_release() {
+                    store
+                        .write_status(|status| {
+                            status::before_deleting(status, object, &problem.message)
+                        })
+                        .await?;
+                }
+                return Ok(retry);
+            }
             Err(problem) => Some(events::left_in_place(object, &problem)),
             Ok(_) if store.is_superseded() => return Ok(retry),
             Ok(report) if may_wait && is_unfinished(&report, waited) => {

@@ -15,7 +15,8 @@ use crate::cluster::leader_election::HeldLease;
 use crate::cluster::lease::{FluxLease, HOLDER_PREFIX, LEASE, LeaseSpec};
 use crate::cluster::{Cache, Client, Filter, Task};
 use crate::controller::Context;
-use crate::manifest::NamespacedName;
+use crate::install::DEPLOYMENT;
+use crate::manifest::{NamespacedName, items, text};
 
 /// The Lease is never released, and lasts this long, so that Flux does not win a restart of holdfast.
 const LEASE_DURATION: Duration = Duration::from_secs(120);
@@ -23,11 +24,13 @@ const LEASE_DURATION: Duration = Duration::from_secs(120);
 const GLANCE: Duration = Duration::from_millis(500);
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
 
+#[derive(Clone)]
 pub struct Standby {
     kind: OwnerKind,
     client: Client,
     /// With a shard, only that of the same shard: Flux needs its others for the other owners.
     leases: Arc<Cache<Lease>>,
+    shard: Option<String>,
 }
 
 struct Lease {
@@ -52,7 +55,8 @@ impl Standby {
             tracing::warn!(%error, "waiting until Leases can be listed, to see whether Flux runs");
             leases.synced().await;
         }
-        Self { kind, client, leases: Arc::new(leases) }
+        let shard = context.options.shard().map(|it| it.text.clone());
+        Self { kind, client, leases: Arc::new(leases), shard }
     }
 
     pub fn may_work(&self) -> bool {
@@ -69,7 +73,7 @@ impl Standby {
         loop {
             holders.retain(|key, _| leases.get(key).is_some());
             for lease in leases.all() {
-                let holding = || hold(self.client.clone(), leases.clone(), lease.key.clone(), flux);
+                let holding = || self.clone().hold(lease.key.clone());
                 holders.entry(lease.key.clone()).or_insert_with(|| Task::spawn(holding()));
             }
             let obstacle = self.obstacle();
@@ -95,26 +99,60 @@ impl Standby {
         let mut leases = self.leases.all().into_iter();
         leases.find(|lease| !lease.spec.holder_identity.starts_with(HOLDER_PREFIX))
     }
-}
 
-/// An earlier holdfast's Lease is taken at once: waiting for it to run out would be a race with Flux.
-async fn hold(client: Client, leases: Arc<Cache<Lease>>, key: NamespacedName, flux: &str) {
-    let is_free = |lease: &Arc<Lease>| lease.spec.held_by_other_until() < Some(Utc::now());
-    loop {
-        if let Some(lease) = leases.get(&key).filter(is_free) {
-            match HeldLease::take(&client, &key, Some(&lease.object), LEASE_DURATION).await {
-                Ok(mut held) => {
-                    let loss = held.keep().await;
-                    tracing::warn!(lease = %key, %loss, "lost the Lease of {flux}");
-                }
-                Err(error) if error.is_conflict() => {}
-                Err(error) => {
-                    tracing::warn!(lease = %key, %error, "the Lease of {flux} cannot be taken");
+    /// An earlier holdfast's Lease is taken at once: waiting for it to run out would be a race with Flux.
+    async fn hold(self, key: NamespacedName) {
+        let is_free = |lease: &Arc<Lease>| lease.spec.held_by_other_until() < Some(Utc::now());
+        let (flux, mut has_told) = (self.kind.manager(), false);
+        loop {
+            if let Some(lease) = self.leases.get(&key).filter(is_free) {
+                if self.is_restarting(&lease).await {
+                    if !std::mem::replace(&mut has_told, true) {
+                        tracing::warn!(lease = %key, "the Lease is free, and is left to {flux} until its Deployment is scaled to zero");
+                    }
                     tokio::time::sleep(AFTER_FAILURE).await;
+                    continue;
+                }
+                match HeldLease::take(&self.client, &key, Some(&lease.object), LEASE_DURATION).await
+                {
+                    Ok(mut held) => {
+                        let loss = held.keep().await;
+                        tracing::warn!(lease = %key, %loss, "lost the Lease of {flux}");
+                    }
+                    Err(error) if error.is_conflict() => {}
+                    Err(error) => {
+                        tracing::warn!(lease = %key, %error, "the Lease of {flux} cannot be taken");
+                        tokio::time::sleep(AFTER_FAILURE).await;
+                    }
                 }
             }
+            tokio::time::sleep(GLANCE).await;
         }
-        tokio::time::sleep(GLANCE).await;
+    }
+
+    /// helm-controller may be meant to stay beside holdfast, and gives its Lease up at each restart.
+    async fn is_restarting(&self, lease: &Lease) -> bool {
+        if self.kind != OwnerKind::HelmRelease
+            || lease.spec.holder_identity.starts_with(HOLDER_PREFIX)
+        {
+            return false;
+        }
+        let is_wanted = |deployment: &Value| {
+            let spec = &deployment["spec"];
+            let mut flags = items(&spec["template"]["spec"]["containers"][0]["args"]).map(text);
+            text(&deployment["metadata"]["name"]).contains(self.kind.manager())
+                && spec["replicas"] != 0
+                && self.shard.as_ref().is_none_or(|shard| {
+                    flags.any(|flag| {
+                        flag.strip_prefix("--watch-label-selector=").unwrap_or(flag) == shard
+                    })
+                })
+        };
+        let beside = Filter::default().within(&lease.key.namespace);
+        self.client
+            .list(&DEPLOYMENT, &beside)
+            .await
+            .map_or_else(|error| error.is_transient(), |all| all.iter().any(is_wanted))
     }
 }
 

@@ -85,6 +85,12 @@ pub fn while_deleting(status: &mut StatusMut, object: &OwnerObject, report: &Rep
     set_prune_held(conditions, record, object);
 }
 
+/// For an owner whose deletion cannot begin yet.
+pub fn before_deleting(status: &mut StatusMut, object: &OwnerObject, why: &str) {
+    status.acknowledge(object);
+    status.conditions().set_progressing(why, object.meta().generation);
+}
+
 fn set_readiness(conditions: &mut Conditions, problem: Option<&Problem>, generation: i64) {
     if let Some(waiting) = problem.filter(|problem| problem.retry == Retry::WhenDue) {
         return conditions.set_progressing(&waiting.message, generation);

@@ -72,6 +72,8 @@ pub struct Awaited<'a> {
     pub timeout: Duration,
     /// Whether Jobs are waited for.
     pub has_jobs: bool,
+    /// Only the kinds that Helm 3 waits for count.
+    pub is_legacy: bool,
 }
 
 impl HealthSpec {
@@ -147,6 +149,14 @@ impl Checks {
     }
 }
 
+fn is_awaited_by_helm_3(id: &ObjectId) -> bool {
+    let core = ["Pod", "PersistentVolumeClaim", "Service", "ReplicationController"];
+    id.group == "apps"
+        || id.is("batch", "Job")
+        || id.is_crd()
+        || core.iter().any(|kind| id.is("", kind))
+}
+
 impl Applied<'_> {
     fn subjects(&self) -> Vec<Subject> {
         let Delivery { owner, health, .. } = self.delivery;
@@ -155,6 +165,7 @@ impl Applied<'_> {
         let us = owner.id();
         ids.retain(|id| self.connection.is_remote || *id != us);
         ids.retain(|id| self.wait.has_jobs || !id.is("batch", "Job"));
+        ids.retain(|id| !self.wait.is_legacy || is_awaited_by_helm_3(id));
         ids.sort();
         ids.dedup();
         let subject = |id: ObjectId| {

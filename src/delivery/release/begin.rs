@@ -11,7 +11,7 @@ use crate::api::helm_release::CrdPolicy;
 use crate::changeset::{Build, Change};
 use crate::cluster::{self, Resource};
 use crate::delivery::{Delivered, Problem, Retry, lines, lockout};
-use crate::helm::record::{Action, Record, Revision, Stamp, Status};
+use crate::helm::record::{ABANDONED, Action, Record, Revision, Stamp, Status};
 use crate::helm::storage::check_size;
 use crate::manifest::Redactor;
 use crate::render::{Inputs, Renders};
@@ -212,7 +212,9 @@ impl ReleaseRun<'_> {
                 "It was left as {}, and another revision takes its place",
                 record.info.status
             );
-            (record.info.status, *stamp) = (Status::Failed, None);
+            record.info.status = Status::Failed;
+            let install = stamp.take().filter(|it| it.action == Action::Install);
+            *stamp = install.map(|it| Stamp { inputs: Some(ABANDONED.into()), ..it });
         });
         Ok(abandoned.await?)
     }

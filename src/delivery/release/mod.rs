@@ -28,7 +28,7 @@ use crate::changeset::{Build, Policy, ReleasePolicy};
 use crate::helm::record::Revision;
 use crate::helm::step::{Facts, Step, Then, decide};
 use crate::helm::storage::Storage;
-use crate::manifest::{Digest, NamespacedName, Redactor};
+use crate::manifest::{Digest, NamespacedName, ObjectId, Redactor};
 use crate::render::{Inputs, Release};
 use crate::source::Artifact;
 use crate::sync::{Connection, State};
@@ -61,18 +61,19 @@ struct ReleaseRun<'a> {
     secrets: Redactor,
 }
 
-/// What a HelmRelease would do with `inputs`, which the cluster need not have yet.
+/// What a HelmRelease would do with `inputs`, which the cluster need not have yet, once `created` exist.
 pub async fn preview_release(
     env: &dyn Environment,
     delivery: &Delivery,
     store: &InventoryStore<'_>,
     inputs: &Inputs,
+    created: &[ObjectId],
 ) -> Result<Delivered, Problem> {
     let settings = delivery.release.as_ref();
     let settings =
         settings.ok_or_else(|| Problem::invalid(format!("{} has no chart", delivery.owner)))?;
     let run = Run { env, delivery, store, began: Instant::now() };
-    run.deliver_inputs(settings, inputs, &mut Session::default(), Mode::Diff).await?.result
+    run.deliver_inputs(settings, inputs, &mut Session::default(), Some(created)).await?.result
 }
 
 impl Run<'_> {
@@ -86,18 +87,20 @@ impl Run<'_> {
         let outcome = async {
             let reader = self.env.reader(&self.delivery.owner, None);
             let inputs = settings.release.inputs(&artifact, &*reader).await?;
-            self.deliver_inputs(settings, &inputs, session, mode).await
+            self.deliver_inputs(settings, &inputs, session, (mode == Mode::Diff).then_some(&[]))
+                .await
         };
         let outcome = outcome.await.unwrap_or_else(Outcome::from);
         Outcome { artifact: Some(artifact), ..outcome }
     }
 
+    /// With `diff_after`, it is a diff that takes those objects to exist.
     async fn deliver_inputs(
         self,
         settings: &ReleaseSpec,
         inputs: &Inputs,
         session: &mut Session,
-        mode: Mode,
+        diff_after: Option<&[ObjectId]>,
     ) -> Result<Outcome, Problem> {
         let Self { env, delivery, .. } = self;
         let mut state = self.store.load().await?;
@@ -106,10 +109,9 @@ impl Run<'_> {
         let place = settings.release.storage();
         let mut run = ReleaseRun::open(self, settings, &connection, state, session, &place).await?;
         run.secrets = inputs.secrets.clone();
-        let mut outcome = if mode == Mode::Diff {
-            run.preview(inputs).await?
-        } else {
-            run.advance(inputs).await?
+        let mut outcome = match diff_after {
+            Some(created) => run.preview(inputs, created).await?,
+            None => run.advance(inputs).await?,
         };
         outcome.result.iter_mut().for_each(|it| it.report.warnings.extend(left_behind.clone()));
         Ok(outcome)
@@ -209,7 +211,13 @@ impl ReleaseRun<'_> {
             is_healthy: true,
             skipped: Vec::new(),
         };
-        let release = Some(ReleaseSync { occasion, was_applied: true, is_wanted });
+        let release = Some(ReleaseSync {
+            occasion,
+            was_applied: true,
+            sets_every_field: false,
+            created: Vec::new(),
+            is_wanted,
+        });
         Prepared {
             connection: self.connection.clone(),
             artifact: None,

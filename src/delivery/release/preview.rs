@@ -9,14 +9,19 @@ use crate::delivery::outcome::Diff;
 use crate::delivery::{Delivered, Mode, Outcome, Problem};
 use crate::helm::record::Status;
 use crate::helm::step::{Step, Wanted, decide};
+use crate::manifest::ObjectId;
 use crate::render::{Inputs, Renders};
 
 impl ReleaseRun<'_> {
     /// What the next install or upgrade would do, or else how the cluster differs from the release.
-    pub(super) async fn preview(mut self, inputs: &Inputs) -> Result<Outcome, Problem> {
+    pub(super) async fn preview(
+        mut self,
+        inputs: &Inputs,
+        created: &[ObjectId],
+    ) -> Result<Outcome, Problem> {
         let facts = self.facts(inputs, false);
         let (action, step) = (facts.next_action(), decide(&facts).step);
-        let (prepared, secrets, plan) =
+        let (mut prepared, mut secrets, plan) =
             match facts.installed().filter(|it| facts.is_wanted(it)).cloned() {
                 Some(latest) if !matches!(step, Step::Release(_)) => {
                     let build = self.build_of(&latest).await?;
@@ -60,7 +65,19 @@ impl ReleaseRun<'_> {
                     )
                 }
             };
-        let untaken = self.untaken(&prepared.build).await?;
+        let namespace = ObjectId::new("", "Namespace", "", &self.release.name().namespace);
+        let own = self.release.spec.install.create_namespace.then_some(namespace);
+        prepared
+            .release
+            .iter_mut()
+            .for_each(|it| it.created = created.iter().chain(&own).cloned().collect());
+        let deployed =
+            match self.storage.latest().filter(|it| it.status != Status::Uninstalled).cloned() {
+                Some(latest) => self.build_of(&latest).await?,
+                None => Arc::new(Build::new(Vec::new(), Default::default())),
+            };
+        secrets.add_unshared(deployed.redactor(), prepared.build.redactor());
+        let untaken = self.untaken(&deployed, &prepared.build);
         let mut delivered = self.sync(prepared, Mode::Diff).await;
         delivered.report.warnings.extend(untaken);
         let delivered = Delivered { diff: Diff { secrets, ..delivered.diff }, ..delivered };
@@ -70,18 +87,12 @@ impl ReleaseRun<'_> {
     }
 
     /// No inventory has the objects of a release that is yet to be taken over, so no prune shows.
-    async fn untaken(&mut self, next: &Build) -> Result<Vec<String>, Problem> {
-        let latest = self
-            .storage
-            .latest()
-            .filter(|it| it.stamp.is_none() && self.state.inventory.0.is_empty());
-        let Some(latest) = latest.filter(|it| it.status != Status::Uninstalled).cloned() else {
-            return Ok(Vec::new());
-        };
-        let deployed = self.build_of(&latest).await?;
-        let left = deployed.objects().iter().filter(|it| next.find(&it.id).is_none());
-        Ok(left
-            .map(|it| format!("{} leaves the release, and is pruned unless it is kept", it.id))
-            .collect())
+    fn untaken(&self, deployed: &Build, next: &Build) -> Vec<String> {
+        let left = deployed
+            .objects()
+            .iter()
+            .filter(|it| next.find(&it.id).is_none() && self.state.inventory.0.is_empty());
+        left.map(|it| format!("{} leaves the release, and is pruned unless it is kept", it.id))
+            .collect()
     }
 }

@@ -71,9 +71,17 @@ impl<'a> ReleaseRun<'a> {
     pub(super) async fn refuse_rival(&self) -> Result<(), Problem> {
         let (env, us) = (self.run.env, &self.release.owner);
         let maker = self.storage.latest().and_then(|it| it.owner.clone()).map(Owner::helm_release);
+        let place = &self.storage.place;
+        let is_new_to_us =
+            self.storage.latest().is_some() && self.release.last_storage().as_ref() != Some(place);
+        let maker = match maker {
+            // The records of another program name no owner.
+            None if is_new_to_us => self.holder_of(place).await?,
+            maker => maker,
+        };
         let Some(maker) = maker.filter(|it| it != us) else { return Ok(()) };
         env.wake_on_change(&maker, us);
-        if !env.owner(&maker).await?.is_some_and(|it| self.is_shared_with(&it)) {
+        if !env.owner(&maker).await?.is_some_and(|it| self.is_shared_with(&it, place)) {
             return Ok(());
         }
         let message = format!(
@@ -83,8 +91,28 @@ impl<'a> ReleaseRun<'a> {
         Err(Problem { reason: OWNED_ELSEWHERE, ..Problem::failed(message) })
     }
 
-    /// Whether another HelmRelease, which is there to stay, names the same release.
-    pub(super) fn is_shared_with(&self, other: &OwnerObject) -> bool {
+    /// Another HelmRelease whose status has the release at `place`, and that still names it.
+    async fn holder_of(&self, place: &NamespacedName) -> Result<Option<Owner>, Problem> {
+        let has_it = |other: &&OwnerObject| {
+            let OwnerObject::HelmRelease(object) = other else { return false };
+            let last = || Release::new(object).ok()?.last_storage();
+            object.status.storage_namespace.as_deref() == Some(&place.namespace)
+                && last().as_ref() == Some(place)
+                && self.is_shared_with(other, place)
+        };
+        Ok(self
+            .run
+            .env
+            .owners(self.run.began)
+            .await?
+            .objects
+            .iter()
+            .find(has_it)
+            .map(OwnerObject::owner))
+    }
+
+    /// Whether another HelmRelease, which is there to stay, names the release at `place`.
+    pub(super) fn is_shared_with(&self, other: &OwnerObject, place: &NamespacedName) -> bool {
         let OwnerObject::HelmRelease(object) = other else { return false };
         let cluster = |it: &Release| {
             it.spec.kube_config.clone().map(|config| (config, it.owner.key.namespace.clone()))
@@ -92,8 +120,7 @@ impl<'a> ReleaseRun<'a> {
         Release::new(object).is_ok_and(|theirs| {
             theirs.owner != self.release.owner
                 && !object.meta.is_terminating()
-                && (theirs.storage(), cluster(&theirs))
-                    == (self.storage.place.clone(), cluster(self.release))
+                && (theirs.storage(), cluster(&theirs)) == (place.clone(), cluster(self.release))
         })
     }
 
@@ -103,6 +130,9 @@ impl<'a> ReleaseRun<'a> {
         let Some(place) = self.release.last_storage().filter(|it| *it != self.storage.place) else {
             return Ok(self.mark_as_moved().await?);
         };
+        if self.holder_of(&place).await?.is_some() {
+            return Ok(());
+        }
         let mut old = Storage::list(&self.connection.client, &place).await?;
         let same =
             |a: &Revision, b: &Revision| (a.number, a.last_deployed) == (b.number, b.last_deployed);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use chrono::{TimeDelta, Utc};
 
 use super::{ReleaseRun, occasion};
-use crate::api::helm_release::Rollout;
+use crate::api::helm_release::{Rollout, WaitStrategyName};
 use crate::api::shorten;
 use crate::changeset::hooks::{Kind, Moment, Occasion, Pass};
 use crate::changeset::{Build, DriftPolicy, OnDrift};
@@ -23,7 +23,9 @@ const DESCRIPTION_LIMIT: usize = 4000;
 impl Prepared {
     /// Makes it the sync of a revision that is not applied yet.
     pub(super) fn as_rollout(&mut self, kind: Kind) {
-        self.release.iter_mut().for_each(|it| (it.occasion.kind, it.was_applied) = (kind, false));
+        self.release.iter_mut().for_each(|it| {
+            (it.occasion.kind, it.was_applied, it.sets_every_field) = (kind, false, true)
+        });
     }
 
     pub(super) fn on(&mut self, occasion: Occasion) {
@@ -53,25 +55,37 @@ impl ReleaseRun<'_> {
         let build = self.announced(revision, is_wanted.then_some(inputs)).await?;
         let (kind, was_applied) =
             (kind_of(action, rollout), revision.stamp.as_ref().is_some_and(|it| it.is_applied));
-        let drift_policy = if was_applied { self.drift_policy() } else { DriftPolicy::default() };
+        // What is done by hand to a release that has failed is drift too.
+        let has_ended = !revision.status.is_pending();
+        let drift_policy = if has_ended { self.drift_policy() } else { DriftPolicy::default() };
         let prepared = |run: &Self, is_healthy| {
             let mut prepared = run.prepared(build.clone(), is_wanted);
             if !was_applied {
                 prepared.as_rollout(kind);
+                prepared.release.iter_mut().for_each(|it| it.sets_every_field = !has_ended);
             }
             prepared.on(Occasion { is_healthy, ..occasion(kind, revision) });
             (prepared.policy.timeout, prepared.policy.drift_policy) = (timeout, drift_policy);
             prepared
         };
-        let pass =
-            self.state.record.hooks.as_ref().filter(|it| it.is_for(occasion(kind, revision).id));
-        let waits = !rollout.disable_wait && !pass.is_some_and(Pass::is_past_the_apply);
+        let is_past_the_apply = |run: &Self| {
+            let pass = run.state.record.hooks.as_ref();
+            pass.filter(|it| it.is_for(occasion(kind, revision).id))
+                .is_some_and(Pass::is_past_the_apply)
+        };
+        let waits = !rollout.disable_wait && !is_past_the_apply(self);
         let mut delivered = self.sync(prepared(self, !waits), Mode::Apply).await;
-        let is_applied = was_applied || delivered.report.is_complete();
+        let is_applied = was_applied || delivered.report.is_complete() || is_past_the_apply(self);
         let wait = Awaited {
             revision: &revision.chart_version,
             timeout,
             has_jobs: !rollout.disable_wait_for_jobs,
+            is_legacy: self
+                .release
+                .spec
+                .wait_strategy
+                .as_ref()
+                .is_some_and(|it| it.name == WaitStrategyName::Legacy),
         };
         let synced = prepared(self, false);
         let checked =

@@ -9,7 +9,7 @@ use chrono::Utc;
 use super::rollout::with_result;
 use super::{ReleaseRun, ReleaseSpec, occasion};
 use crate::changeset::hooks::{Kind, Occasion};
-use crate::changeset::{Action, Build};
+use crate::changeset::{Action, Build, Hold};
 use crate::cluster::Error;
 use crate::delivery::run::Run;
 use crate::delivery::{Delivered, Mode, Problem, Session, connect, is_unfinished};
@@ -37,12 +37,17 @@ impl Run<'_> {
         if !is_ours && release.last_storage().is_none() && run.state.inventory.0.is_empty() {
             return Err(Problem::unmanaged("it has installed nothing".into()));
         }
-        if let Some(heir) =
-            env.owners(Instant::now()).await?.objects.iter().find(|it| run.is_shared_with(it))
+        if let Some(heir) = env
+            .owners(Instant::now())
+            .await?
+            .objects
+            .iter()
+            .find(|it| run.is_shared_with(it, &place))
         {
             return Err(Problem::unmanaged(format!("{} has the release now", heir.owner())));
         }
         run.take_over().await?;
+        run.await_heir().await?;
         let latest = run.storage.latest().cloned();
         let occasion = Occasion {
             kind: Kind::Delete,
@@ -63,6 +68,35 @@ impl Run<'_> {
 }
 
 impl ReleaseRun<'_> {
+    /// A HelmRelease that Git has and the cluster has yet to get may be for this very release, and
+    /// then needs its records.
+    async fn await_heir(&mut self) -> Result<(), Problem> {
+        if self.storage.latest().is_none_or(|it| it.status == Status::Uninstalled) {
+            return Ok(());
+        }
+        let nothing = self.prepared(Arc::new(Build::new(Vec::new(), Default::default())), false);
+        let (report, _) =
+            self.run.sync(&nothing, self.state.clone(), self.session, Mode::Diff).await;
+        let mut heir = None;
+        for change in &report.changes {
+            match &change.action {
+                Action::Hold(Hold::RenderedBy(owner)) if owner.is_helm_release() => {
+                    heir = Some(owner)
+                }
+                Action::Hold(Hold::Pending(_)) => {
+                    return Err(Error::NotReady(change.to_string()).into());
+                }
+                Action::Unmanage(_) => {}
+                _ => return Ok(()),
+            }
+        }
+        match heir {
+            Some(heir) if self.run.env.owner(heir).await?.is_none() => {
+                Err(Error::NotReady(format!("{heir} is about to have all its objects")).into())
+            }
+            _ => Ok(()),
+        }
+    }
     pub(super) async fn remediate_by_uninstall(
         &mut self,
         latest: &Revision,

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use super::record::{Action, FAILED, MOVED, Revision, SUCCEEDED, Status};
+use super::digests;
+use super::record::{ABANDONED, Action, FAILED, MOVED, Revision, SUCCEEDED, Status};
 use crate::api::helm_release::{self, ReleaseAction, Remediation, Remedy, Snapshot, Spec};
 use crate::manifest::Digest;
 
@@ -109,16 +110,22 @@ pub fn decide(facts: &Facts) -> Decision {
         if !facts.has_failed(latest) {
             return now(if facts.is_untested(latest) { Step::Test } else { Step::Keep });
         }
-        if let Some(remedy) = facts.remedy() {
+        if let Some(remedy) = facts.remedy().filter(|_| latest.action() != Some(Action::Rollback)) {
             return now(remedy);
         }
     }
-    let cleans_up = latest.action() == Some(Action::Upgrade) && facts.spec.upgrade.cleanup_on_fail;
-    facts.attempt(match facts.last_good() {
+    let Spec { upgrade, rollback, .. } = facts.spec;
+    let before = match latest.action() {
+        Some(Action::Upgrade) if upgrade.cleanup_on_fail && is_wanted => facts.last_good(),
+        Some(Action::Rollback) if rollback.cleanup_on_fail => facts.revisions.iter().rev().nth(1),
+        _ => None,
+    };
+    facts.attempt(match before {
         _ if latest.status == Status::Deployed => Step::Keep,
-        _ if !is_wanted || latest.stamp.is_none() => Step::Wait,
-        Some(good) if cleans_up => Step::CleanUp(good.number),
-        _ => Step::Resume,
+        _ if latest.status != Status::Failed => Step::Wait,
+        Some(before) => Step::CleanUp(before.number),
+        None if is_wanted && latest.stamp.is_some() => Step::Resume,
+        None => Step::Wait,
     })
 }
 
@@ -135,12 +142,16 @@ impl<'a> Facts<'a> {
         if let Some(inputs) = revision.inputs() {
             return inputs == wanted.inputs;
         }
-        let digest = self.snapshot(revision).and_then(|it| it.oci_digest.as_ref());
+        // helm-controller puts a tag that is no version before it.
+        let digest =
+            self.snapshot(revision).and_then(|it| it.oci_digest.as_ref()?.rsplit('@').next());
+        let post_renderers = status.observed_post_renderers_digest.as_ref();
         (&revision.chart_name, &revision.namespace) == (&wanted.chart_name, &wanted.namespace)
             && [&wanted.chart_version, &wanted.own_version].contains(&&revision.chart_version)
-            && digest.is_none_or(|digest| Some(digest) == wanted.chart_digest.as_ref())
+            && digest.is_none_or(|digest| Some(digest) == wanted.chart_digest.as_deref())
             && revision.config_digest == wanted.config_digest
-            && status.observed_post_renderers_digest == wanted.post_renderers_digest
+            && post_renderers.filter(|it| !digests::is_of_empty_list(it))
+                == wanted.post_renderers_digest.as_ref()
             && status.observed_common_metadata_digest == wanted.common_metadata_digest
     }
 
@@ -155,8 +166,8 @@ impl<'a> Facts<'a> {
     /// An install or an upgrade, which is then due.
     pub fn next_action(&self) -> Action {
         match self.installed() {
-            // Under its new name its objects may be new ones, which need what an install does.
-            Some(latest) if latest.inputs() != Some(MOVED) => Action::Upgrade,
+            // Its objects may be new ones then, which need what an install does.
+            Some(latest) if !matches!(latest.inputs(), Some(MOVED | ABANDONED)) => Action::Upgrade,
             _ => Action::Install,
         }
     }
@@ -276,7 +287,9 @@ impl<'a> Facts<'a> {
     /// With that of the latest revision, where the status has yet to tell of it.
     pub fn failures(&self) -> Failures {
         let mut failures = self.stored_failures();
-        let latest = self.installed().filter(|it| !it.status.is_pending() && self.is_wanted(it));
+        // A superseded one is the latest only because its successor's Secret was deleted.
+        let has_ended = |it: &Revision| matches!(it.status, Status::Deployed | Status::Failed);
+        let latest = self.installed().filter(|it| has_ended(it) && self.is_wanted(it));
         match latest {
             Some(latest) if !self.has_failed(latest) && !self.is_untested(latest) => {
                 (failures.install, failures.upgrade) = (0, 0);

@@ -71,12 +71,34 @@ fn the_next_step_follows_from_the_records() {
     let (install, upgrade) = (Step::Release(Action::Install), Step::Release(Action::Upgrade));
     let retries = |action: &str| json!({action: {"remediation": {"retries": 1}}});
     let (none, good) = (json!({}), "deployed install old");
-    let cases: [(&[&str], Value, i64, Step, Then); 16] = [
+    let cases: [(&[&str], Value, i64, Step, Then); 20] = [
         (&[], none.clone(), 0, install, Nothing),
         (&["uninstalled"], none.clone(), 0, install, Nothing),
         (&["deployed"], none.clone(), 0, Step::Keep, Nothing),
         (&["deployed old"], none.clone(), 0, upgrade, Nothing),
         (&["failed"], none.clone(), 0, upgrade, Nothing),
+        (&["superseded install"], retries("install"), 0, upgrade, Nothing),
+        (
+            &["deployed install", "failed upgrade", "failed rollback"],
+            retries("upgrade"),
+            1,
+            upgrade,
+            Nothing,
+        ),
+        (
+            &["deployed install", "failed upgrade", "failed rollback"],
+            retries("upgrade"),
+            2,
+            Step::Resume,
+            RetriesExceeded,
+        ),
+        (
+            &[good, "failed upgrade", "failed rollback old"],
+            json!({"rollback": {"cleanupOnFail": true}}),
+            1,
+            Step::CleanUp(2),
+            RetriesExceeded,
+        ),
         (&["pending-install install"], none.clone(), 0, Step::Resume, Nothing),
         (&["pending-install install old"], none.clone(), 0, Step::Abandon, Nothing),
         (&["deployed", "pending-upgrade"], none.clone(), 0, Step::Wait, After(HOUR)),
@@ -141,4 +163,29 @@ fn no_history_is_stuck_or_loses_its_way_back() {
             assert!(is_pending || matches!(forced, Step::Release(_)));
         });
     }
+}
+
+#[test]
+fn what_helm_controller_left_in_the_status_causes_no_upgrade() {
+    with_facts(&["deployed"], json!({}), 0, |facts| {
+        let wanted = &Wanted { chart_digest: Some("sha256:1".into()), ..facts.wanted.clone() };
+        let empty_list = Digest::of("[]\n").to_string();
+        for (told, is_wanted) in
+            [("sha256:1", true), ("latest@sha256:1", true), ("latest@sha256:2", false)]
+        {
+            let (time, digest) = (DateTime::<Utc>::UNIX_EPOCH, "sha256:0");
+            let history = json!([{
+                "name": "web", "namespace": "", "version": 1, "status": "deployed", "ociDigest": told,
+                "chartName": "web", "chartVersion": "1.0.0", "digest": digest, "configDigest": digest,
+                "firstDeployed": time, "lastDeployed": time,
+            }]);
+            let status = json!({"history": history, "observedPostRenderersDigest": empty_list});
+            let status = &serde_json::from_value(status).unwrap();
+            assert_eq!(
+                Facts { wanted, status, ..facts }.is_wanted(&facts.revisions[0]),
+                is_wanted,
+                "{told}"
+            );
+        }
+    });
 }

@@ -11,7 +11,7 @@ use crate::helm::digests;
 use crate::helm::package::Place;
 use crate::helm::render::Chart;
 use crate::helm::step::Wanted;
-use crate::helm::values::Values;
+use crate::helm::values::{MOST_MIB, Values};
 use crate::manifest::{Digest, NamespacedName, Redactor, yaml};
 use crate::render::{Error, Reader};
 use crate::source::Artifact;
@@ -69,9 +69,17 @@ impl Release {
         Ok(Inputs { chart, wanted, secrets })
     }
 
+    /// Those of its values that come from Secrets, as far as they can be read.
+    pub async fn secret_values(&self, reader: &dyn Reader) -> Redactor {
+        let mut secrets = Redactor::default();
+        self.values(reader, &mut secrets).await.ok();
+        secrets
+    }
+
     async fn values(&self, reader: &dyn Reader, secrets: &mut Redactor) -> Result<Values, Error> {
         let (mut values, mut inline) =
             (Values::default(), self.spec.values.clone().map_or(Value::Null, Value::from));
+        let mut bytes = 0;
         for (index, source) in self.spec.values_from.iter().enumerate() {
             let ValuesSource { kind, name, values_key, optional, .. } = source;
             let (place, key) = (
@@ -92,6 +100,12 @@ impl Release {
                 }
                 None => return Err(wrong(" does not exist: create it, or set optional: true")),
             };
+            bytes += content.len() as u64;
+            if bytes > MOST_MIB << 20 {
+                return Err(wrong(&format!(
+                    " brings the values to over {MOST_MIB} MiB: move some into the chart"
+                )));
+            }
             let added = add(&mut values, source, content, &mut inline);
             if *kind == VariableSourceKind::Secret {
                 let mut alone = Values::default();
@@ -112,7 +126,7 @@ fn add(
     content: &[u8],
     inline: &mut Value,
 ) -> Result<(), String> {
-    let Some(path) = &source.target_path else { return values.add(content) };
+    let Some(path) = &source.target_path else { return values.add_first(content) };
     let text = std::str::from_utf8(content).map_err(|_| yaml::Problem::Encoding.to_string())?;
     values
         .set(path, text, source.literal, inline)

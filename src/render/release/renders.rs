@@ -13,7 +13,7 @@ use crate::api::helm_release::{Attempt, CrdPolicy};
 use crate::changeset::{Build, OwnerKind};
 use crate::cluster::Client;
 use crate::helm::post_render::PostRender;
-use crate::helm::record::{Action, Record};
+use crate::helm::record::{Action, Record, Status};
 use crate::helm::relay::Relay;
 use crate::helm::render::{Packed, Past};
 use crate::helm::storage::{Storage, check_size};
@@ -135,10 +135,12 @@ impl<'a> Renders<'a> {
         let latest = self.storage.and_then(|storage| Some((storage, storage.latest()?)));
         Ok(match latest.filter(|_| self.action == Action::Upgrade) {
             Some((storage, latest)) if self.release.spec.upgrade.preserve_values => {
-                let record = storage.read(latest).await;
-                Past::Record(Box::new(
-                    record.map_err(|error| Error::Unread("the last release".into(), error))?,
-                ))
+                // A value that has failed an upgrade must not outlast its removal.
+                let deployed = storage.revisions.iter().rfind(|it| it.status == Status::Deployed);
+                let record = storage.read(deployed.unwrap_or(latest)).await;
+                let record =
+                    record.map_err(|error| Error::Unread("the last release".into(), error))?;
+                Past::Record(Box::new(Record { version: latest.number, ..record }))
             }
             Some((_, latest)) => Past::Revision(latest.number),
             None => Past::None,

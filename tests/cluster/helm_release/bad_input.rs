@@ -73,6 +73,29 @@ fn schema_checks_the_values_and_fetches_nothing() {
 }
 
 #[test]
+fn schema_names_the_place_of_a_secret_value_and_not_the_value() {
+    let t = Scenario::new();
+    let rules = json!({"properties": {"password": {"pattern": "^x"}, "pin": {"maximum": 5}, "mail": {"format": "email"}}, "$schema": "http://json-schema.org/draft-07/schema#"});
+    t.push_chart("1.0.0", &[("values.schema.json", &rules.to_string())]);
+    let secret = json!({"password": "Tr0ub4dor'and3", "pin": 84736251, "mail": "no\u{a0}address"});
+    t.api.apply(&t.secret("private", json!({"values.yaml": secret.to_string()})));
+    let web = t.release("web", json!({"valuesFrom": [{"kind": "Secret", "name": "private"}]}));
+    let message = web.wait_failed("InstallFailed");
+    assert_contains(
+        &message,
+        &[
+            "'/password': it does not match pattern '^x'",
+            "'/pin': maximum: want 5",
+            "'/mail': it is not valid email",
+        ],
+    );
+    assert!(
+        !["Tr0ub4dor", "4736251", "address"].iter().any(|it| message.contains(it)),
+        "{message}"
+    );
+}
+
+#[test]
 fn values_that_cannot_be_had_are_named() {
     let t = Scenario::new();
     let (web, login) = (deployed(&t), t.object("Secret", "login"));

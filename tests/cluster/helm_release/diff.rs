@@ -139,3 +139,65 @@ fn diff_with_a_cluster_shows_the_upgrade_keeps_what_is_looked_up_and_writes_noth
     assert!(code == Some(1) && !(stdout + &stderr).contains("-secret"));
     assert_eq!(everything(), before);
 }
+
+#[test]
+fn generated_password_is_masked_and_a_chart_that_needs_a_cluster_is_no_error() {
+    let t = Scenario::new();
+    let generated = r#"{{ $it := printf "made%s" (randAlphaNum 16) }}
+{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: {{ $it }} }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: db}, data: {url: "//u:{{ $it }}@{{ .Values.host }}"}}"#;
+    let asking = r#"{{ if and .Values.watch (not (.Capabilities.APIVersions.Has "a.test/v1")) }}{{ fail "no CRD" }}{{ end }}"#;
+    let test = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: "test-{{ randNumeric 5 }}", annotations: {helm.sh/hook: test}}}"#;
+    t.write_chart(
+        "1.0.0",
+        &[
+            ("templates/db.yaml", generated),
+            ("templates/ask.yaml", asking),
+            ("templates/test.yaml", test),
+        ],
+    );
+    let with =
+        |values| t.repo.put("app/all.yaml", [t.helm_release("web", json!({"values": values}))]);
+    with(json!({"host": "one"})).commit();
+    with(json!({"host": "two"}));
+    let shown = against(&t).stdout;
+    assert!(
+        shown.contains("//u:***@two") && !shown.contains("made") && !shown.contains("/test-"),
+        "{shown}"
+    );
+    with(json!({"watch": true}));
+    let asked = against(&t);
+    assert!(asked.code == Some(1) && asked.stderr.contains("no CRD"), "{asked:?}");
+}
+
+#[test]
+fn new_release_is_shown_in_its_new_namespace_with_no_variable_and_no_login_leaves_the_cluster() {
+    let (t, charts) = (Scenario::new(), Charts::start());
+    t.write_chart("1.0.0", &[SETTINGS]);
+    t.api.apply(&t.secret(
+        "private",
+        json!({"PASSWORD": "first-secret", "username": "me", "password": "word"}),
+    ));
+    t.repo.put("app/all.yaml", [t.config_map("a", "1")]);
+    t.sync(
+        "app",
+        json!({"postBuild": {"substituteFrom": [{"kind": "Secret", "name": "private"}]}}),
+    );
+    let target = format!("{}-new", t.ns);
+    let release = t.helm_release(
+        "web",
+        json!({"targetNamespace": target, "values": {"password": "${PASSWORD}"}}),
+    );
+    t.repo.put("app/new.yaml", [namespace(&target), release.clone()]);
+    let Output { code, stdout, stderr } = t.local("diff", &[]).run();
+    assert_contains(&stdout, &[&format!("create ConfigMap/{target}/settings of")]);
+    assert!(code == Some(1) && !(stdout + &stderr).contains("-secret"), "{stderr}");
+
+    charts.add_folder(&t.repo.dir.join("chart"));
+    let spec = json!({"spec": {"url": charts.url(), "secretRef": {"name": "private"}}});
+    let source = t.manifest("source.toolkit.fluxcd.io/v1", "HelmRepository", "repo", spec);
+    let chart = json!({"spec": {"chart": {"spec": {"chart": "web", "sourceRef": {"kind": "HelmRepository"}}}}});
+    t.repo.put("app/new.yaml", [source, merged(release, chart)]);
+    assert_contains(&t.local("diff", &[]).run().stderr, &["sends no Secret to a new address"]);
+}

@@ -119,3 +119,22 @@ fn deployed_release_costs_no_request_and_neither_drift_nor_a_restart_a_render() 
     assert_eq!((renders(), login.get()["data"].take(), t.records().len()), (1, data, 1));
     assert!(!t.object("Secret", "holdfast-helmrelease-record-web").exists());
 }
+
+#[test]
+fn failed_comparison_does_not_turn_drift_into_a_write() {
+    let t = Scenario::sharded();
+    let proxy = Proxy::start(&t.cluster);
+    let mut holdfast = t.start_behind(&proxy, &[]);
+    let web = t.install("web", objects([t.config_map("a", "1"), t.config_map("b", "1")]));
+    holdfast.kill();
+    t.object("ConfigMap", "a").patch(json!({"data": {"value": "by hand"}}));
+    proxy.intercept(|call| {
+        if call.path.ends_with("/configmaps/a") { Verdict::Refuse(500) } else { Verdict::Pass }
+    });
+    holdfast.restart();
+    web.wait_condition("Ready", "False");
+    proxy.pass_all();
+    web.reconcile();
+    web.wait_condition("Drifted", "True");
+    assert_eq!(t.value_of("a"), "by hand");
+}

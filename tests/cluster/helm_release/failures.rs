@@ -164,3 +164,51 @@ fn stalled_release_still_sees_an_edit_of_its_values() {
     with(t.config_map("a", "1"));
     web.wait_ready();
 }
+
+#[test]
+fn stalled_release_leaves_a_fix_by_hand_and_reports_it() {
+    let t = Scenario::new();
+    let web = t.install("web", objects([t.config_map("a", "1")]));
+    web.patch(json!({"spec": objects([t.config_map("a", "2"), invalid(&t)])}));
+    web.wait_stalled();
+    t.object("ConfigMap", "a").patch(json!({"data": {"value": "by hand"}}));
+    web.reconcile();
+    assert_eq!(t.value_of("a"), "by hand");
+    t.cli(&["get", "web"]).wait_printed(&["/a: drifted"]);
+}
+
+#[test]
+fn deleting_the_newest_record_makes_another() {
+    let t = Scenario::new();
+    let web = t.install("web", objects([t.config_map("a", "1")]));
+    t.tool("flux", &["reconcile", "helmrelease", "web", "--force"]).ok();
+    let newest = t.object("Secret", "sh.helm.release.v1.web.v2").pin();
+    newest.delete();
+    eventually("a new record", || {
+        (t.history("web") == ["superseded", "deployed"]).then_some(()).ok_or(web.get().to_string())
+    });
+    web.wait_ready();
+}
+
+#[test]
+fn legacy_wait_leaves_out_what_helm_3_does() {
+    let t = Scenario::new();
+    let never = json!([{"apiVersion": "v1", "kind": "ConfigMap", "current": "false"}]);
+    let spec = json!({"healthCheckExprs": never, "timeout": "1h"});
+    let web = t.release("web", merged(spec, objects([t.config_map("a", "1")])));
+    web.wait("wait for it", |it| text(&condition(it, "Ready")["message"]).contains("ConfigMap/"));
+    web.upgrade(json!({"waitStrategy": {"name": "legacy"}}));
+}
+
+#[test]
+fn preserved_values_are_not_those_of_a_failed_upgrade() {
+    let t = Scenario::new();
+    let web = t.install(
+        "web",
+        merged(json!({"upgrade": {"preserveValues": true}}), objects([t.config_map("a", "1")])),
+    );
+    web.patch(json!({"spec": objects([invalid(&t)])}));
+    web.wait_stalled();
+    web.upgrade(json!({"values": {"objects": null, "other": 1}}));
+    assert_eq!(t.value_of("a"), "1");
+}

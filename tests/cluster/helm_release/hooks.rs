@@ -123,3 +123,14 @@ fn tests_run_once_for_each_revision_and_a_failure_counts_unless_it_is_ignored() 
     );
     assert_eq!(t.value_of("a"), "2");
 }
+
+#[test]
+fn change_during_an_install_still_runs_the_install_hooks() {
+    let t = Scenario::new();
+    let node = Node::start(&t);
+    let web = t.release("web", objects(all_hooks(&t).into_iter().chain([t.web(1)])));
+    t.object("Deployment", "web").wait_exists();
+    web.upgrade(objects(all_hooks(&t).into_iter().chain([t.web(0)])));
+    assert_eq!(node.take_runs(), ["pre-install", "pre-install", "post-install"]);
+    assert_eq!(t.history("web"), ["failed", "deployed"]);
+}

@@ -174,3 +174,30 @@ fn release_takes_what_has_no_owner_unless_told_not_to_and_never_what_another_wan
     web.wait_error(&["theirs", "/app owns it"]);
     assert_eq!(t.value_of("theirs"), "1");
 }
+
+#[test]
+fn records_wait_for_the_helm_release_that_another_kustomization_is_about_to_make() {
+    let t = Scenario::new();
+    t.write_chart("1.0.0", &[]);
+    let named = |name| {
+        [t.helm_release(
+            name,
+            merged(json!({"releaseName": "web"}), objects([t.config_map("a", "1")])),
+        )]
+    };
+    t.repo.put("from/all.yaml", named("old")).put("from/b.yaml", [t.config_map("b", "1")]);
+    t.sync("from", json!({"wait": true}));
+    let record = t.object("Secret", "sh.helm.release.v1.web.v1").pin();
+    t.repo.remove("from/all.yaml").put("to/all.yaml", named("new"));
+    let to = t.create("to", json!({"dependsOn": [{"name": "absent"}]}));
+    t.push();
+    let old = t.object("HelmRelease", "old");
+    old.wait("say what it waits for", |it| {
+        text(&condition(it, "Ready")["message"]).contains("/new is about to have")
+    });
+
+    to.patch(json!({"spec": {"dependsOn": null}}));
+    old.wait_gone();
+    t.object("HelmRelease", "new").wait_revision(1);
+    record.assert_survives();
+}

@@ -136,6 +136,8 @@ fn holdfast_stands_by_for_helm_controller_and_then_leaves_the_crds_that_flux_lis
     let crd = t.object("CustomResourceDefinition", &format!("widgets.{}", t.group())).pin();
     crd.patch_as("helm-controller", json!({"metadata": {"labels": labels}}));
     let web = t.release("web", json!({"values": all}));
+    let chart = json!({"interval": "1h0m0s", "chart": "./chart", "sourceRef": {"kind": "GitRepository", "name": "repo"}});
+    let chart = t.source_of("HelmChart", &format!("{}-web", t.ns), chart);
     let entry = format!("_widgets.{}_apiextensions.k8s.io_CustomResourceDefinition", t.group());
     web.patch_status(json!({"inventory": {"entries": [{"id": entry, "v": "v1"}]}}));
     let now = chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, true);
@@ -155,10 +157,39 @@ fn holdfast_stands_by_for_helm_controller_and_then_leaves_the_crds_that_flux_lis
     assert_contains(&holdfast.log(), &["leaving every HelmRelease to helm-controller"]);
     assert_eq!(web.get(), before);
 
-    lease.patch(json!({"spec": {"holderIdentity": ""}}));
+    let restarting =
+        t.api.apply(&merged(t.web(1), json!({"metadata": {"name": "helm-controller"}})));
+    let released = lease.patch(json!({"spec": {"holderIdentity": ""}}));
+    eventually("holdfast to say why it waits", || {
+        holdfast
+            .log()
+            .contains("until its Deployment is scaled to zero")
+            .then_some(())
+            .ok_or(holdfast.log())
+    });
+    assert_eq!((web.get(), lease.get()), (before, released));
+
+    restarting.patch(json!({"spec": {"replicas": 0}}));
     web.wait_ready();
     web.wait_inventory(t.ids(&["a"]));
     crd.assert_survives();
+    assert_eq!(chart.get()["metadata"]["generation"], 1);
     assert!(text(&lease.get()["spec"]["holderIdentity"]).starts_with("holdfast_"));
     assert_eq!(t.history("web"), ["deployed"]);
+}
+
+#[test]
+fn release_that_was_taken_over_is_not_taken_by_a_copy_of_its_helm_release() {
+    let t = Scenario::new();
+    t.push_chart("1.0.0", &[]);
+    helm_install(&t, "helm", &values([t.config_map("a", "1")]));
+    t.install("web", objects([t.config_map("a", "1")]));
+    let copy =
+        t.release("copy", merged(json!({"releaseName": "web"}), objects([t.config_map("b", "1")])));
+    assert_contains(&copy.wait_failed("OwnedElsewhere"), &["belongs to HelmRelease", "/web"]);
+    copy.upgrade(json!({"releaseName": "copy"}));
+    assert_eq!(
+        (t.records(), t.value_of("a")),
+        (vec!["copy.v1".into(), "web.v1".into()], json!("1"))
+    );
 }
