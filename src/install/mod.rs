@@ -7,12 +7,12 @@ use std::time::Duration;
 use serde_json::{Value, json};
 pub use shape::{Shape, arguments, container};
 
-use crate::api::{ArtifactGenerator, CRD_SIGNATURE, GitRepository, Kind, source};
+use crate::api::{CRD_SIGNATURE, GitRepository, Kind, Kustomization};
 use crate::changeset::Live;
 use crate::changeset::managers::MANAGER;
 use crate::cluster::{self, Client, Mode, Resource};
 use crate::manifest::{
-    InvalidManifest, Manifest, NamespacedName, ObjectId, split_api_version, yaml,
+    InvalidManifest, Manifest, NamespacedName, ObjectId, split_api_version, text, yaml,
 };
 
 pub const NAMESPACE: &str = "holdfast-system";
@@ -181,11 +181,12 @@ pub fn is_foreign(id: &ObjectId, live: &Value) -> bool {
         || (id.is_namespace() && id.name != NAMESPACE && !is_labelled)
 }
 
-/// An older Flux has the kinds of source bar GitRepository in other versions, and serves them itself.
+/// An older Flux has most kinds in other versions, and serves them itself.
 fn is_optional(crd: &Manifest) -> bool {
     let spec = &crd.value()["spec"];
-    (spec["group"] == source::GROUP || spec["group"] == ArtifactGenerator::GROUP)
-        && spec["names"]["kind"] != GitRepository::KIND
+    let kind = text(&spec["names"]["kind"]);
+    text(&spec["group"]).ends_with(".fluxcd.io")
+        && ![GitRepository::KIND, Kustomization::KIND].contains(&kind)
 }
 
 fn is_foreign_crd(crd: &Value) -> bool {
