@@ -2666,8 +2666,7 @@ spec:
                 description: What an install, an upgrade and a rollback have in common.
                 properties:
                   cleanupOnFail:
-                    description: 'It has no effect: what a failed rollback has brought
-                      back stays.'
+                    description: Prune what a failed rollback has brought back.
                     type: boolean
                   disableHooks:
                     type: boolean
@@ -2903,7 +2902,8 @@ spec:
                   type: object
                 type: array
               waitStrategy:
-                description: 'It has no effect: health is judged by the rules of kstatus.'
+                description: With legacy, only workloads, Services, claims and CRDs
+                  are waited for.
                 properties:
                   name:
                     enum:
@@ -4239,6 +4239,529 @@ spec:
               latestVersion:
                 description: The version that is being rolled out, with a - for each
                   +.
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  labels:
+    app.kubernetes.io/part-of: holdfast
+  name: alerts.notification.toolkit.fluxcd.io
+spec:
+  group: notification.toolkit.fluxcd.io
+  names:
+    categories:
+    - all
+    - fluxcd
+    - fluxcd-notifications
+    kind: Alert
+    listKind: AlertList
+    plural: alerts
+    singular: alert
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta3
+    schema:
+      openAPIV3Schema:
+        description: A custom resource that holdfast serves.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Which events go to a Provider.
+            properties:
+              eventMetadata:
+                additionalProperties:
+                  type: string
+                description: Added to the metadata of each event.
+                type: object
+              eventSeverity:
+                default: info
+                description: With info, errors are sent too.
+                enum:
+                - info
+                - error
+                type: string
+              eventSources:
+                items:
+                  description: One object, or all of a kind in a namespace.
+                  properties:
+                    apiVersion:
+                      type: string
+                    kind:
+                      enum:
+                      - Bucket
+                      - GitRepository
+                      - Kustomization
+                      - HelmRelease
+                      - HelmChart
+                      - HelmRepository
+                      - ImageRepository
+                      - ImagePolicy
+                      - ImageUpdateAutomation
+                      - OCIRepository
+                      - ArtifactGenerator
+                      - ExternalArtifact
+                      - KustomizationSet
+                      - Plan
+                      type: string
+                    matchLabels:
+                      additionalProperties:
+                        type: string
+                      description: The labels that it must have.
+                      type: object
+                    name:
+                      description: A name, or * for all.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: The default is this object's own.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
+              exclusionList:
+                description: Regular expressions, of which the message must match
+                  none.
+                items:
+                  type: string
+                type: array
+              inclusionList:
+                description: Regular expressions, of which the message must match
+                  one.
+                items:
+                  type: string
+                type: array
+              providerRef:
+                description: Names an object in the same namespace.
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              summary:
+                description: The same as eventMetadata.summary.
+                maxLength: 255
+                type: string
+              suspend:
+                description: Drop all events.
+                type: boolean
+            required:
+            - eventSources
+            - providerRef
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  labels:
+    app.kubernetes.io/part-of: holdfast
+  name: providers.notification.toolkit.fluxcd.io
+spec:
+  group: notification.toolkit.fluxcd.io
+  names:
+    categories:
+    - all
+    - fluxcd
+    - fluxcd-notifications
+    kind: Provider
+    listKind: ProviderList
+    plural: providers
+    singular: provider
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta3
+    schema:
+      openAPIV3Schema:
+        description: A custom resource that holdfast serves.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Where notifications are sent, and in which format.
+            properties:
+              address:
+                description: The URL of a webhook, a server or a repository. The Secret's
+                  address comes first.
+                maxLength: 2048
+                type: string
+              certSecretRef:
+                description: The Secret that holds an authority to trust, or a client
+                  certificate.
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              channel:
+                description: A channel, a chat, a room or a routing key.
+                maxLength: 2048
+                type: string
+              commitStatusExpr:
+                description: A CEL expression over event, alert and provider, which
+                  names a commit status.
+                type: string
+              interval:
+                description: It has no effect, as in Flux.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              proxy:
+                description: A proxy's address.
+                maxLength: 2048
+                pattern: ^(http|https)://.*$
+                type: string
+              proxySecretRef:
+                description: The Secret that holds a proxy's address and credentials.
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              secretRef:
+                description: The Secret that holds the address, a token, a login or
+                  headers.
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              serviceAccountName:
+                description: It is for the types that use a cloud's workload identity.
+                type: string
+              suspend:
+                description: Drop all events.
+                type: boolean
+              timeout:
+                description: How long one request may take.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m))+$
+                type: string
+              type:
+                enum:
+                - slack
+                - discord
+                - msteams
+                - rocket
+                - generic
+                - generic-hmac
+                - github
+                - gitlab
+                - gitea
+                - giteapullrequestcomment
+                - bitbucketserver
+                - bitbucket
+                - azuredevops
+                - googlechat
+                - googlepubsub
+                - webex
+                - sentry
+                - azureeventhub
+                - telegram
+                - lark
+                - matrix
+                - opsgenie
+                - alertmanager
+                - grafana
+                - githubdispatch
+                - githubpullrequestcomment
+                - gitlabmergerequestcomment
+                - pagerduty
+                - datadog
+                - nats
+                - zulip
+                - otel
+                - zoom
+                - incident.io
+                type: string
+              username:
+                description: The name to post under.
+                maxLength: 2048
+                type: string
+            required:
+            - type
+            type: object
+            x-kubernetes-validations:
+            - message: commitStatusExpr is only for the types that set commit statuses
+              rule: '!has(self.commitStatusExpr) || self.type in [''github'', ''gitlab'',
+                ''gitea'', ''bitbucketserver'', ''bitbucket'', ''azuredevops'']'
+        type: object
+    served: true
+    storage: true
+    subresources: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  labels:
+    app.kubernetes.io/part-of: holdfast
+  name: receivers.notification.toolkit.fluxcd.io
+spec:
+  group: notification.toolkit.fluxcd.io
+  names:
+    categories:
+    - all
+    - fluxcd
+    - fluxcd-notifications
+    kind: Receiver
+    listKind: ReceiverList
+    plural: receivers
+    singular: receiver
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A custom resource that holdfast serves.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: A webhook that asks for objects to be reconciled.
+            properties:
+              events:
+                description: The sender's events to take. The default is all.
+                items:
+                  type: string
+                type: array
+              interval:
+                default: 10m
+                description: 'It has no effect: a change of the Secret counts at once.'
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              oidcProviders:
+                description: They are for the type generic-oidc.
+                items:
+                  properties:
+                    audience:
+                      type: string
+                    issuerURL:
+                      pattern: ^https?://
+                      type: string
+                    validations:
+                      items:
+                        properties:
+                          expression:
+                            type: string
+                          message:
+                            type: string
+                        required:
+                        - expression
+                        - message
+                        type: object
+                      minItems: 1
+                      type: array
+                    variables:
+                      items:
+                        properties:
+                          expression:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - expression
+                        - name
+                        type: object
+                      type: array
+                  required:
+                  - issuerURL
+                  - validations
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - issuerURL
+                x-kubernetes-list-type: map
+              resourceFilter:
+                description: A CEL expression over req and res, which each resource
+                  must meet.
+                type: string
+              resources:
+                items:
+                  description: One object, or all of a kind in a namespace.
+                  properties:
+                    apiVersion:
+                      type: string
+                    filter:
+                      description: Like resourceFilter, for this entry alone.
+                      type: string
+                    kind:
+                      enum:
+                      - Bucket
+                      - GitRepository
+                      - Kustomization
+                      - HelmRelease
+                      - HelmChart
+                      - HelmRepository
+                      - ImageRepository
+                      - ImagePolicy
+                      - ImageUpdateAutomation
+                      - OCIRepository
+                      - ArtifactGenerator
+                      - ExternalArtifact
+                      type: string
+                    matchLabels:
+                      additionalProperties:
+                        type: string
+                      description: The labels that it must have.
+                      type: object
+                    name:
+                      description: A name, or * for all.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: The default is this object's own.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
+              secretRef:
+                description: The Secret that holds the token.
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              suspend:
+                description: Refuse every request.
+                type: boolean
+              type:
+                description: Who sends it, and so how it is checked.
+                enum:
+                - generic
+                - generic-hmac
+                - generic-oidc
+                - github
+                - gitlab
+                - bitbucket
+                - harbor
+                - dockerhub
+                - quay
+                - gcr
+                - nexus
+                - acr
+                - cdevents
+                type: string
+            required:
+            - resources
+            - type
+            type: object
+            x-kubernetes-validations:
+            - message: the type generic-oidc needs oidcProviders, and no other takes
+                them
+              rule: (self.type == 'generic-oidc') == (has(self.oidcProviders) && size(self.oidcProviders)
+                > 0)
+            - message: every type but generic-oidc needs secretRef, and that takes
+                none
+              rule: (self.type == 'generic-oidc') != has(self.secretRef)
+          status:
+            default:
+              observedGeneration: -1
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this condition
+                        describes.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              lastHandledReconcileAt:
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+              webhookPath:
+                description: The path to send requests to.
                 type: string
             type: object
         type: object

@@ -45,6 +45,7 @@ mod sops;
 // The delivery path.
 mod source;
 
+mod notification;
 mod render;
 
 mod sync;

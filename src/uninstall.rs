@@ -9,12 +9,12 @@ use chrono::Utc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::{ArtifactGenerator, FINALIZER, HelmRelease, Kind, Kustomization, source};
+use crate::api::{ArtifactGenerator, FINALIZER, HelmRelease, Kind, Kustomization, alert, source};
 use crate::changeset::deletion::Candidate;
 use crate::changeset::{Live, Permit};
 use crate::cluster::lease::{
-    HELM_CONTROLLER, HOLDER_PREFIX, KUSTOMIZE_CONTROLLER, LEASE, OtherController,
-    SOURCE_CONTROLLER, SOURCE_WATCHER,
+    HELM_CONTROLLER, HOLDER_PREFIX, KUSTOMIZE_CONTROLLER, LEASE, NOTIFICATION_CONTROLLER,
+    OtherController, SOURCE_CONTROLLER, SOURCE_WATCHER,
 };
 use crate::cluster::{Address, Catalog, Client, Error, Filter, Resource};
 use crate::install::{DEPLOYMENT, NAME, PART_OF, VERSION_MARK, is_foreign};
@@ -139,6 +139,7 @@ impl Planner<'_> {
             ArtifactGenerator::GROUP => SOURCE_WATCHER,
             Kustomization::GROUP => KUSTOMIZE_CONTROLLER,
             HelmRelease::GROUP => HELM_CONTROLLER,
+            alert::GROUP => NOTIFICATION_CONTROLLER,
             _ => return false,
         };
         OtherController::observe_flux(self.client, lease, None).await.is_active()

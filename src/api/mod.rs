@@ -1,5 +1,6 @@
 //! The custom resources that holdfast serves. Flux's kinds have exactly their upstream fields.
 
+pub mod alert;
 pub mod artifact_generator;
 pub mod bucket;
 mod commit;
@@ -17,10 +18,13 @@ pub mod kustomization_set;
 mod object;
 pub mod oci_repository;
 pub mod plan;
+pub mod provider;
+pub mod receiver;
 mod selector;
 pub mod source;
 pub mod sync_policy;
 
+pub use alert::Alert;
 pub use artifact_generator::ArtifactGenerator;
 pub use bucket::Bucket;
 pub use commit::Commit;
@@ -36,6 +40,8 @@ pub use kustomization_set::KustomizationSet;
 pub use object::{Kind, LocalRef, Object, Suspendable};
 pub use oci_repository::OciRepository;
 pub use plan::Plan;
+pub use provider::Provider;
+pub use receiver::Receiver;
 pub use selector::Selector;
 pub use source::{ArtifactStatus, Source, SourceKind};
 pub use sync_policy::SyncPolicy;

@@ -13,6 +13,7 @@ mod local;
 mod migrate;
 mod migrate_flux;
 mod name;
+mod notify;
 mod page;
 mod pause;
 mod plan;
@@ -81,6 +82,7 @@ enum Command {
     Pause(pause::PauseArgs),
     Resume(pause::ResumeArgs),
     Approve(approve::Args),
+    Notify(notify::Args),
     Plan(plan::Args),
     Migrate(migrate::Args),
     Install(install::Args),
@@ -106,6 +108,7 @@ pub fn main() -> ExitCode {
         Command::Resume(args) => pause::resume(args, &kube),
         Command::Migrate(args) => migrate::run(args, &kube),
         Command::Approve(args) => approve::run(args, &kube),
+        Command::Notify(args) => notify::run(args, &kube),
         Command::Plan(args) => plan::run(args, &kube),
         Command::Bootstrap(args) => bootstrap::run(args, &kube),
         Command::Uninstall(args) => uninstall::run(args, &kube),

@@ -1,21 +1,31 @@
-//! Events, for `kubectl describe`, `flux events` and Flux's notification-controller.
+//! Events, for `kubectl describe`, `flux events`, Alerts and Flux's notification-controller.
 
-use chrono::{SecondsFormat, Utc};
+use std::sync::Arc;
+
+use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::{Value, json};
 
 use super::forwarder::Forwarder;
-use super::{Client, CustomResource, Error, Mode, Resource};
-use crate::api::shorten;
+use super::{Client, CustomResource, Error, Inbox, Mode, Resource};
+use crate::api::{Commit, alert, shorten};
 use crate::changeset::Pause;
 use crate::health::cause::Reason;
 use crate::manifest::{Meta, text};
 
+/// Of the annotations that become the metadata of an object's events.
+pub const METADATA_PREFIX: &str = "event.toolkit.fluxcd.io/";
 const MESSAGE_LIMIT: usize = 8000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Severity {
     Normal,
     Warning,
+}
+
+impl Severity {
+    pub fn in_flux(self) -> &'static str {
+        if self == Self::Warning { "error" } else { "info" }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +37,10 @@ pub struct Event {
 }
 
 impl Event {
+    pub fn warning(reason: &'static str, message: String) -> Self {
+        Self { severity: Severity::Warning, reason, message, revision: None }
+    }
+
     /// For a pause that begins, or without one for a pause that `resumer` ends.
     pub fn of_pause(pause: Option<&Pause>, resumer: Option<&str>) -> Self {
         let (reason, message) = match (pause, resumer) {
@@ -60,26 +74,93 @@ impl<T: CustomResource> Involved for T {
     }
 }
 
+/// What an event says beyond its message.
+#[derive(Clone, Default)]
+pub struct Details {
+    /// It goes under the object's API group.
+    pub metadata: Vec<(&'static str, String)>,
+    pub commit: Option<Commit>,
+    /// What the run wrote, a line each.
+    pub changes: String,
+}
+
+/// An event on its way to Alerts.
+#[derive(Clone)]
+pub struct Recorded {
+    pub resource: Resource,
+    pub meta: Meta,
+    pub event: Event,
+    pub details: Details,
+    pub time: DateTime<Utc>,
+    /// It tells of a failure that an earlier event has told of, perhaps before a restart.
+    pub is_repeat: bool,
+}
+
+impl Recorded {
+    pub fn new(object: &impl Involved, event: &Event, details: &Details) -> Self {
+        let (meta, resource) = object.parts();
+        let mut meta = meta.clone();
+        meta.annotations.retain(|key, _| key.starts_with(METADATA_PREFIX));
+        let event = Event { message: shorten(&event.message, MESSAGE_LIMIT), ..event.clone() };
+        Self { resource, meta, event, details: details.clone(), time: Utc::now(), is_repeat: false }
+    }
+
+    pub fn involved(&self) -> Value {
+        let Self { meta, resource, .. } = self;
+        json!({
+            "apiVersion": resource.api_version(), "kind": resource.kind, "namespace": meta.namespace,
+            "name": meta.name, "uid": meta.uid, "resourceVersion": meta.resource_version,
+        })
+    }
+
+    /// The metadata that the controller gives, with no prefix.
+    pub fn own_metadata(&self) -> impl Iterator<Item = (&str, &str)> {
+        let given = self.details.metadata.iter().map(|(key, value)| (*key, value.as_str()));
+        given.chain(self.event.revision.as_deref().map(|revision| ("revision", revision)))
+    }
+
+    /// notification-controller passes on the keys of the object's group, and of its own.
+    fn metadata(&self) -> Value {
+        let mut metadata = self.meta.annotations.clone();
+        let own = self.own_metadata();
+        metadata.extend(
+            own.map(|(key, value)| (format!("{}/{key}", self.resource.group), value.into())),
+        );
+        json!(metadata)
+    }
+
+    /// As notification-controller takes it.
+    pub(super) fn as_json(&self) -> Value {
+        let Event { severity, reason, message, .. } = &self.event;
+        json!({
+            "involvedObject": self.involved(), "severity": severity.in_flux(), "timestamp": timestamp(self.time),
+            "reason": reason, "message": message, "metadata": self.metadata(), "reportingController": "holdfast",
+        })
+    }
+}
+
 /// Logs an event and publishes it. One that cannot be delivered fails nothing.
 pub struct Recorder {
     client: Client,
-    receiver: Option<Forwarder>,
+    forwarder: Option<Forwarder>,
+    pub inbox: Arc<Inbox>,
 }
 
 impl Recorder {
     /// `receiver` is the address of a notification-controller.
     pub fn new(client: Client, receiver: Option<url::Url>) -> Result<Self, reqwest::Error> {
-        Ok(Self { client, receiver: receiver.map(Forwarder::start).transpose()? })
+        let inbox = Arc::<Inbox>::default();
+        let forwarder = receiver.map(|url| Forwarder::start(url, inbox.clone())).transpose()?;
+        Ok(Self { client, forwarder, inbox })
     }
 
     pub async fn publish(&self, object: &impl Involved, event: Event) {
-        self.publish_with(object, event, &[]).await;
+        self.publish_with(object, event, &Details::default()).await;
     }
 
-    /// `extra` goes into the metadata, under the object's API group.
-    pub async fn publish_with(&self, object: &impl Involved, event: Event, extra: &[(&str, &str)]) {
-        let event = Event { message: shorten(&event.message, MESSAGE_LIMIT), ..event };
-        let (meta, resource) = object.parts();
+    pub async fn publish_with(&self, object: &impl Involved, event: Event, details: &Details) {
+        let recorded = Recorded::new(object, &event, details);
+        let Recorded { resource, meta, event, .. } = &recorded;
         let (id, reason) = (resource.named(&meta.key()).id(), event.reason);
         // Log collectors take each line for an entry.
         let line = event.message.replace(['\n', '\r'], "; ");
@@ -91,23 +172,42 @@ impl Recorder {
                 tracing::warn!(object = %id, reason, revision = event.revision, "{line}")
             }
         }
-        self.forward(object, &event, extra);
+        // An event about a notification must cause none.
+        if resource.group != alert::GROUP {
+            self.pass_on(recorded.clone(), true);
+        }
         if let Err(error) =
-            create(&self.client, involved(object), &event, metadata(object, &event, extra)).await
+            create(&self.client, recorded.involved(), event, recorded.metadata()).await
         {
             tracing::debug!(%error, "an event was not recorded");
         }
     }
 
-    /// To notification-controller alone, which costs the API server nothing.
-    pub fn forward(&self, object: &impl Involved, event: &Event, extra: &[(&str, &str)]) {
-        let Some(receiver) = &self.receiver else { return };
-        let severity = if event.severity == Severity::Warning { "error" } else { "info" };
-        receiver.send(json!({
-            "involvedObject": involved(object), "severity": severity, "timestamp": timestamp(),
-            "reason": event.reason, "message": shorten(&event.message, MESSAGE_LIMIT),
-            "metadata": metadata(object, event, extra), "reportingController": "holdfast",
-        }));
+    /// To Alerts alone, which costs the API server nothing.
+    pub fn forward(&self, object: &impl Involved, event: &Event, details: &Details) {
+        self.pass_on(Recorded::new(object, event, details), true);
+    }
+
+    /// The same for a failure that lasts. notification-controller's alerts end by themselves, so it
+    /// needs that of an owner again.
+    pub fn repeat(
+        &self,
+        object: &impl Involved,
+        event: &Event,
+        details: &Details,
+        is_forwarded: bool,
+    ) {
+        self.pass_on(
+            Recorded { is_repeat: true, ..Recorded::new(object, event, details) },
+            is_forwarded,
+        );
+    }
+
+    fn pass_on(&self, event: Recorded, is_forwarded: bool) {
+        match &self.forwarder {
+            Some(forwarder) => forwarder.send(event, is_forwarded),
+            None => self.inbox.push(event),
+        }
     }
 }
 
@@ -131,7 +231,7 @@ async fn create(
     let letter = |it: char| if it.is_ascii_alphanumeric() { it.to_ascii_lowercase() } else { '-' };
     let subject: String = text(&involved["name"]).chars().take(200).map(letter).collect();
     let nanos = Utc::now().timestamp_nanos_opt().unwrap_or_default();
-    let (name, time) = (format!("{}.{nanos:x}", subject.trim_matches('-')), timestamp());
+    let (name, time) = (format!("{}.{nanos:x}", subject.trim_matches('-')), timestamp(Utc::now()));
     let body = json!({
         "metadata": {"name": name, "annotations": annotations},
         "involvedObject": involved,
@@ -144,25 +244,6 @@ async fn create(
     client.create(&Resource::EVENT, namespace, &body, Mode::Write).await.map(drop)
 }
 
-fn involved(object: &impl Involved) -> Value {
-    let (meta, resource) = object.parts();
-    json!({
-        "apiVersion": resource.api_version(), "kind": resource.kind, "namespace": meta.namespace,
-        "name": meta.name, "uid": meta.uid, "resourceVersion": meta.resource_version,
-    })
-}
-
-/// notification-controller passes on the keys of the object's group, and of its own.
-fn metadata(object: &impl Involved, event: &Event, extra: &[(&str, &str)]) -> Value {
-    let (meta, resource) = object.parts();
-    let mut metadata = meta.annotations.clone();
-    metadata.retain(|key, _| key.starts_with("event.toolkit.fluxcd.io/"));
-    let revision = event.revision.as_deref().map(|revision| ("revision", revision));
-    let own = extra.iter().copied().chain(revision);
-    metadata.extend(own.map(|(key, value)| (format!("{}/{key}", resource.group), value.into())));
-    json!(metadata)
-}
-
-fn timestamp() -> String {
-    Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true)
+pub fn timestamp(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Secs, true)
 }

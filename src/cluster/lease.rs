@@ -18,6 +18,7 @@ pub const SOURCE_WATCHER: FluxLease = FluxLease("source-watcher-leader-election"
 pub const KUSTOMIZE_CONTROLLER: FluxLease = FluxLease("kustomize-controller-leader-election");
 
 pub const HELM_CONTROLLER: FluxLease = FluxLease("helm-controller-leader-election");
+pub const NOTIFICATION_CONTROLLER: FluxLease = FluxLease("notification-controller-leader-election");
 pub const UPGRADE_CONTROLLER: &str = "system-upgrade-controller";
 /// Begins the identity of every Lease that holdfast holds.
 pub const HOLDER_PREFIX: &str = "holdfast_";

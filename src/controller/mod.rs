@@ -3,6 +3,7 @@
 mod kustomization_set;
 mod leadership;
 mod metrics;
+mod notification;
 mod options;
 mod owner;
 mod plan;
@@ -10,8 +11,8 @@ mod probes;
 mod references;
 mod runtime;
 mod source;
-
 mod sync_policy;
+mod webhook;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -96,10 +97,13 @@ pub async fn run(
         let _series = metrics.begin_term();
         reconcile(Arc::new(context)).await
     };
-    replica.serve(stop, term).await
+    tokio::select! {
+        result = replica.serve(stop, term) => result,
+        result = webhook::serve(&client, &options) => result,
+    }
 }
 
-/// Only a leader opens the other ports, and by then a rollout has stopped the Pod that worked.
+/// Only a leader opens the port for artifacts, and by then a rollout has stopped the Pod that worked.
 fn check_ports(options: &Options) -> anyhow::Result<()> {
     options.check_addresses().map_err(anyhow::Error::msg)?;
     for (flag, address) in options.addresses() {
@@ -119,6 +123,7 @@ async fn reconcile(context: Arc<Context>) -> anyhow::Result<()> {
     let caches = Caches::start(&context.client);
     let owners = owner::Controller::new(context.clone(), caches.clone(), sources.clone());
     let policies = sync_policy::run(context.clone(), caches.clone());
+    let notifications = notification::run(context.clone());
     let sets = kustomization_set::run(context, caches);
-    tokio::try_join!(sources.run(), owners.run(), plans, sets, policies).map(drop)
+    tokio::try_join!(sources.run(), owners.run(), plans, sets, policies, notifications).map(drop)
 }

@@ -28,7 +28,7 @@ pub struct Options {
     /// Reconcile only the sources, Kustomizations and HelmReleases with these labels
     #[arg(long, value_name = "SELECTOR")]
     pub watch_label_selector: Option<Shard>,
-    /// Refuse a Kustomization, HelmRelease or ArtifactGenerator that refers to another namespace
+    /// Refuse references to sources, and those of Alerts and Receivers, that lead to another namespace
     #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub no_cross_namespace_refs: bool,
     /// Refuse bases and files from outside the source
@@ -46,7 +46,7 @@ pub struct Options {
     /// Also post events to Flux's notification-controller at this address
     #[arg(long, value_name = "URL")]
     pub events_addr: Option<url::Url>,
-    /// Take push webhooks from GitHub, GitLab and Gitea here
+    /// Take the webhooks of Receivers, and pushes for annotated GitRepositories, here
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     pub webhook_listen: Option<SocketAddr>,
     /// Serve each source's tarball here

@@ -48,6 +48,10 @@ impl Token {
         self.expires_at - Utc::now() > TimeDelta::minutes(10)
     }
 
+    pub fn text(&self) -> &str {
+        &self.token
+    }
+
     pub fn credentials(&self) -> Credentials {
         Credentials::Basic { username: "x-access-token".into(), password: self.token.clone() }
     }

@@ -34,6 +34,8 @@ pub enum Error {
     TooCostly,
     #[error("its result is not a boolean")]
     NotBoolean,
+    #[error("its result is not a string")]
+    NotText,
     #[error("{0}")]
     Evaluation(String),
     #[error("the CEL interpreter cannot handle it")]
@@ -61,14 +63,24 @@ impl Expression {
 
     /// Each field of `variables` is a variable.
     pub fn holds(&self, variables: &Value) -> Result<bool, Error> {
+        self.evaluate(variables)?.as_bool().ok_or(Error::NotBoolean)
+    }
+
+    pub fn text(&self, variables: &Value) -> Result<String, Error> {
+        self.evaluate(variables)?.as_str().map(String::from).ok_or(Error::NotText)
+    }
+
+    /// Null for a result that is neither a boolean nor a string.
+    fn evaluate(&self, variables: &Value) -> Result<Value, Error> {
         isolated(|environment| {
             let mut context = Context::with_env(environment);
             for (name, value) in variables.as_object().into_iter().flatten() {
                 context.add_variable_from_value(name, convert(value));
             }
             match meter::within_budget(|| context.resolve(&self.0)).ok_or(Error::TooCostly)? {
-                Ok(cel::Value::Bool(holds)) => Ok(holds),
-                Ok(_) => Err(Error::NotBoolean),
+                Ok(cel::Value::Bool(holds)) => Ok(holds.into()),
+                Ok(cel::Value::String(text)) => Ok(text.as_str().into()),
+                Ok(_) => Ok(Value::Null),
                 Err(error) => Err(Error::Evaluation(error.to_string().chars().take(200).collect())),
             }
         })

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use bytes::Bytes;
+use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use reqwest::header::{AsHeaderName, LOCATION, RETRY_AFTER};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, redirect};
@@ -58,7 +59,7 @@ fn client(remote: &Remote) -> Result<Client, Error> {
 }
 
 /// Names the innermost cause, and not the address, which may hold a secret.
-fn failed(error: reqwest::Error) -> Error {
+pub fn failed(error: reqwest::Error) -> Error {
     let error = error.without_url();
     let mut cause: &dyn std::error::Error = &error;
     while let Some(inner) = cause.source() {
@@ -86,6 +87,14 @@ pub fn request(remote: &Remote, method: Method, path: &str) -> Result<RequestBui
         Credentials::Bearer(token) => request.bearer_auth(token),
         Credentials::None | Credentials::Ssh { .. } | Credentials::SshProgram => request,
     })
+}
+
+/// How long the server asks us to wait, in seconds or until a date. Zero if it does not.
+pub fn retry_after(response: &Response) -> Duration {
+    let asked =
+        response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()).unwrap_or_default();
+    let until = || (DateTime::parse_from_rfc2822(asked).ok()?.to_utc() - Utc::now()).to_std().ok();
+    asked.parse().ok().map(Duration::from_secs).or_else(until).unwrap_or_default().min(LONGEST_WAIT)
 }
 
 /// An answer whose body is read as it arrives.
@@ -116,8 +125,7 @@ impl Answer {
             }
             StatusCode::NOT_FOUND => Err(Error::NotFound),
             StatusCode::TOO_MANY_REQUESTS => {
-                let seconds = self.header(RETRY_AFTER).and_then(|it| it.parse().ok());
-                let wait = Duration::from_secs(seconds.unwrap_or(0)).min(LONGEST_WAIT);
+                let wait = retry_after(&self.response);
                 Err(Error::Throttled(format!("the server answered {status}"), wait))
             }
             _ => Err(Error::Server(format!("the server answered {status}"))),

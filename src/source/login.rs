@@ -21,7 +21,7 @@ impl Secret {
         (!text.is_empty()).then(|| text.to_owned())
     }
 
-    pub(super) fn required(&self, key: &str) -> Result<String, Fault> {
+    pub fn required(&self, key: &str) -> Result<String, Fault> {
         self.text(key).ok_or_else(|| self.unusable(format!("the key {key} is missing")))
     }
 
@@ -55,7 +55,7 @@ impl Secret {
         })
     }
 
-    pub(super) fn tls(&self) -> Result<Tls, Fault> {
+    pub fn tls(&self) -> Result<Tls, Fault> {
         let identity = match self.text("tls.crt").or(self.text("tls.key")) {
             Some(_) => Some((self.required("tls.crt")?, self.required("tls.key")?)),
             None => self.text("certFile").zip(self.text("keyFile")),
@@ -68,7 +68,7 @@ impl Secret {
     }
 
     /// For a Secret that has no other purpose.
-    pub(super) fn required_tls(&self) -> Result<Tls, Fault> {
+    pub fn required_tls(&self) -> Result<Tls, Fault> {
         Some(self.tls()?)
             .filter(|tls| *tls != Tls::default())
             .ok_or_else(|| self.unusable("it has no ca.crt and no tls.crt"))
@@ -81,7 +81,7 @@ impl Secret {
             .ok_or_else(|| self.unusable("it is not the JSON of a Docker config"))
     }
 
-    pub(super) fn proxy(&self) -> Result<Proxy, Fault> {
+    pub fn proxy(&self) -> Result<Proxy, Fault> {
         let (username, password) =
             (self.text("username"), self.text("password").unwrap_or_default());
         let login = username.as_deref().map(|username| (username, &*password));

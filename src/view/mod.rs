@@ -5,6 +5,7 @@ pub mod approvals;
 pub mod causes;
 mod chain;
 mod migrations;
+pub mod notifications;
 mod objects;
 pub mod owners;
 pub mod plans;

@@ -10,6 +10,7 @@ use super::View;
 use super::causes::Causes;
 use super::chain::{Entry, Known, RootCause};
 use super::migrations::Migrations;
+use super::notifications::Notification;
 use super::readiness::{Attention, Readiness};
 use super::sets::Set;
 use super::sources::{Source, Sources};
@@ -83,6 +84,7 @@ pub struct Overview {
     pub releases: Vec<Summary>,
     pub sources: Vec<Source>,
     pub sets: Vec<Set>,
+    pub notifications: Vec<Notification>,
 }
 
 impl Release {
@@ -131,7 +133,7 @@ impl Summary {
 
 impl Overview {
     pub fn narrow_to(&mut self, kind: OwnerKind) {
-        (self.sources, self.sets) = Default::default();
+        (self.sources, self.sets, self.notifications) = Default::default();
         self.kustomizations.retain(|it| it.kind == kind);
         self.releases.retain(|it| it.kind == kind);
     }
@@ -144,6 +146,7 @@ impl Overview {
         self.releases.retain(|it| stays(&it.readiness, it.attention()));
         self.sources.retain(|it| stays(&it.readiness, it.readiness.attention()));
         self.sets.retain(|it| stays(&it.readiness, it.readiness.attention()));
+        self.notifications.retain(|it| stays(&it.readiness, it.readiness.attention()));
     }
 }
 
@@ -186,12 +189,13 @@ impl View<'_> {
     pub async fn overview(&self, namespace: &str) -> anyhow::Result<Overview> {
         let (client, filter) = (self.client, Filter::default().within(namespace));
         let [kustomization, release] = OwnerKind::ALL.map(Resource::from);
-        let (objects, releases, records, migrations, sets) = tokio::join!(
+        let (objects, releases, records, migrations, sets, notifications) = tokio::join!(
             client.list_to_show(&kustomization, &filter),
             client.list_to_show(&release, &filter),
             self.records(namespace),
             Migrations::read(client),
-            self.sets(namespace)
+            self.sets(namespace),
+            self.notifications(namespace)
         );
         let objects = objects.context("Kustomizations cannot be listed; is holdfast installed?")?;
         let records = records.inspect_err(|error| self.warn_of_unread(error)).unwrap_or_default();
@@ -231,7 +235,7 @@ impl View<'_> {
         };
         let mut sources: Vec<_> = sources.into_values().filter(is_shown).collect();
         sources.sort_by_key(|source| (source.readiness.key(), source.kind));
-        Ok(Overview { kustomizations, releases, sources, sets })
+        Ok(Overview { kustomizations, releases, sources, sets, notifications })
     }
 
     pub(super) async fn record(&self, owner: &Owner) -> Arc<Record> {

@@ -26,6 +26,7 @@ mod keep;
 mod laptop;
 mod migrate;
 mod moves;
+mod notification;
 mod operation;
 mod outages;
 mod ownership;

@@ -1,6 +1,7 @@
 //! Generates `config/crds.yaml` from the types. The binary embeds that file, so this module is
 //! compiled for its test alone. To add a kind, add a line to [`all`] and run `make crds`.
 
+mod notifications;
 mod sources;
 
 use schemars::generate::SchemaSettings;
@@ -17,6 +18,7 @@ fn all() -> Vec<Value> {
     [
         sources::all(),
         vec![kustomization(), helm_release(), kustomization_set(), sync_policy(), plan()],
+        notifications::all(),
     ]
     .concat()
 }

@@ -61,6 +61,12 @@ pub fn source(page: &mut Page, source: &Source) {
     state(page, &source.readiness);
 }
 
+/// For what has no more than its readiness.
+pub fn plain(page: &mut Page, readiness: &Readiness) {
+    heading(page, readiness, readiness.attention());
+    state(page, readiness);
+}
+
 pub fn causes(page: &mut Page, Causes { causes, unread }: &Causes) {
     for Cause { object, part, reason, message, detail, log } in causes {
         page.say(&format!("\n{object}: {reason}"));

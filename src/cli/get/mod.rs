@@ -13,9 +13,9 @@ use super::{KubeFlags, block_on, name, terminal};
 use crate::api::{Kind, Plan, SourceKind};
 use crate::changeset::{Live, Owner, OwnerKind};
 use crate::manifest::{LabelSelector, NamespacedName};
-use crate::view::View;
 use crate::view::readiness::Attention;
 use crate::view::sources::Source;
+use crate::view::{View, notifications};
 
 /// Show what needs attention, or why one thing is stuck, down to its Pods
 #[derive(clap::Args)]
@@ -114,8 +114,13 @@ impl Args {
             }
         })?;
         if self.output.is_none() {
-            let sets: Vec<_> = overview.sets.iter().map(|set| &set.readiness).collect();
-            shown.content += &terminal::json(&(&overview.sources, &overview.releases, sets))?;
+            let others: Vec<_> = overview
+                .sets
+                .iter()
+                .map(|set| &set.readiness)
+                .chain(overview.notifications.iter().map(|it| &it.readiness))
+                .collect();
+            shown.content += &terminal::json(&(&overview.sources, &overview.releases, others))?;
         }
         Ok(shown)
     }
@@ -141,6 +146,13 @@ impl Args {
             Some((id, object)) if let Some(kind) = SourceKind::of(&id) => {
                 let source = Source::of(kind, object);
                 return self.print(&source, |page| describe::source(page, &source));
+            }
+            Some((id, object))
+                if let Some(resource) =
+                    notifications::kinds().iter().find(|it| id.is(&it.group, &it.kind)) =>
+            {
+                let readiness = view.notification(resource, object).await.readiness;
+                return self.print(&readiness, |page| describe::plain(page, &readiness));
             }
             Some((id, object)) => match Live::parse(object).owners().next() {
                 Some(owner) => bail!(

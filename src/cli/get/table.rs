@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::describe::{approvals, readiness, tone};
-use crate::api::KustomizationSet;
+use crate::api::{Alert, Kind, KustomizationSet, Provider, Receiver};
 use crate::cli::name;
 use crate::cli::page::{Page, Row, age};
 use crate::cluster::Resource;
@@ -28,10 +28,21 @@ struct Entry<'a> {
 /// `namespace` is `""` for all. Tells whether there was anything to show.
 pub fn of_all(
     page: &mut Page,
-    Overview { kustomizations, releases, sources, sets }: &Overview,
+    Overview { kustomizations, releases, sources, sets, notifications }: &Overview,
     namespace: &str,
 ) -> bool {
-    let groups: [(_, Vec<_>); 4] = [
+    let of_kind = |kind: &'static str| {
+        let all = notifications.iter().filter(|it| it.resource.kind == kind);
+        (
+            kind,
+            all.map(|it| Entry::new(&it.readiness, name::of(&it.resource, &it.readiness.name)))
+                .collect(),
+        )
+    };
+    let groups: [(_, Vec<_>); 7] = [
+        of_kind(Receiver::KIND),
+        of_kind(Provider::KIND),
+        of_kind(Alert::KIND),
         ("source", sources.iter().map(Entry::of_source).collect()),
         ("set", sets.iter().map(Entry::of_set).collect()),
         ("HelmRelease", releases.iter().map(Entry::of_owner).collect()),

@@ -3,6 +3,7 @@
 mod flags;
 mod installation;
 mod network;
+mod notifications;
 mod others;
 mod preview;
 mod sources;
@@ -56,6 +57,9 @@ pub fn run(kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let installation =
             Installation::read(&client).await.context("Flux's controllers cannot be read")?;
         let (mut findings, mut unserved) = sources::check(&client).await?;
+        let (of_notifications, more) = notifications::check(&client).await?;
+        findings.extend(of_notifications);
+        unserved.extend(more);
         findings.extend(preview::preview_all(&client, &owners, &installation).await?);
 
         if !client.serves(&Resource::of::<HelmRelease>()).await? {

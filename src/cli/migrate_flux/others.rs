@@ -12,12 +12,10 @@ const CONTROLLERS: [(&str, &str, &[&str]); 6] = [
     ),
     ("source-watcher", "source.extensions", &["ArtifactGenerator"]),
     ("helm-controller", "helm.toolkit", &["HelmRelease"]),
-    ("notification-controller", "notification.toolkit", &["Alert", "Receiver"]),
+    ("notification-controller", "notification.toolkit", &["Alert", "Provider", "Receiver"]),
     ("image-reflector-controller", "image.toolkit", &["ImageRepository"]),
     ("image-automation-controller", "image.toolkit", &["ImageUpdateAutomation"]),
 ];
-
-const SERVED: [&str; 3] = ["source.toolkit", "source.extensions", "helm.toolkit"];
 
 /// A line for each one that must stay, and one for those that can go. Of the kinds that holdfast
 /// serves, only the `unserved` count.
@@ -33,7 +31,7 @@ pub async fn that_stay(
             let Ok(resource) = catalog.find(&format!("{group}.fluxcd.io"), kind, None) else {
                 continue;
             };
-            if SERVED.contains(&group) && !unserved.iter().any(|it| it.kind == resource.kind) {
+            if group != "image.toolkit" && !unserved.iter().any(|it| it.kind == resource.kind) {
                 continue;
             }
             match client.list(resource, &Filter::default().metadata()).await {

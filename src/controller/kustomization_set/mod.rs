@@ -140,6 +140,16 @@ impl Controller {
                 },
             },
         };
+        if let Some(event) = status::event(&status) {
+            let (events, details) = (&self.context.events, Default::default());
+            match status::event(&set.status).is_some_and(|it| it.reason == event.reason) {
+                true if event.severity == Severity::Warning => {
+                    events.repeat(set, &event, &details, false)
+                }
+                true => {}
+                false => events.forward(set, &event, &details),
+            }
+        }
         if status != set.status {
             self.caches.sets.write_status(set, &status).await?;
             tokio::time::sleep(STATUS_PAUSE).await;

@@ -4,9 +4,11 @@ use crate::api::ConditionStatus::{False, True, Unknown};
 use crate::api::kustomization_set::{Status, UnreadyTarget};
 use crate::api::{Conditions, Kustomization, KustomizationSet, Object, shorten};
 use crate::cluster::Error;
+use crate::cluster::events::{Event, Severity};
 use crate::delivery::reason::{FAILED, PROGRESSING, SUCCEEDED};
 use crate::manifest::some_of;
 
+const TARGETS_NOT_READY: &str = "TargetsNotReady";
 /// With these limits the status of any fleet fits into its object.
 const MOST_LISTED: usize = 1000;
 const LONGEST_MESSAGE: usize = 500;
@@ -45,7 +47,7 @@ pub fn counted(
     let (status, reason) = match others.first() {
         None => (True, SUCCEEDED),
         Some(worst) if worst.reason == PROGRESSING => (Unknown, PROGRESSING),
-        Some(_) => (False, "TargetsNotReady"),
+        Some(_) => (False, TARGETS_NOT_READY),
     };
     let mut message = format!("{ready} of {targets} targets are ready");
     if let Some(UnreadyTarget { name, message: why, .. }) = others.first() {
@@ -68,4 +70,13 @@ pub fn failed(set: &Object<KustomizationSet>, why: &str) -> Status {
     let (mut conditions, generation) = (set.status.conditions.clone(), set.meta.generation);
     conditions.set(Conditions::READY, False, FAILED, why, generation);
     Status { observed_generation: generation, conditions, ..Status::default() }
+}
+
+/// What Alerts are told of a set that has come to rest.
+pub fn event(status: &Status) -> Option<Event> {
+    let ready = status.conditions.get(Conditions::READY).filter(|it| it.status != Unknown)?;
+    let reason =
+        [SUCCEEDED, FAILED, TARGETS_NOT_READY].into_iter().find(|it| *it == ready.reason)?;
+    let severity = if ready.status == True { Severity::Normal } else { Severity::Warning };
+    Some(Event { severity, reason, message: ready.message.clone(), revision: None })
 }

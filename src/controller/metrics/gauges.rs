@@ -9,12 +9,15 @@ use prometheus_client::metrics::MetricType::Gauge;
 use super::Subject;
 use crate::api::{ConditionStatus, Conditions};
 use crate::cluster::events::Involved;
+use crate::notification::Health;
 
 #[derive(Debug)]
 pub struct Sample {
     subject: Subject,
     ready: ConditionStatus,
     paused: bool,
+    /// It is at work, and a warning about that work still holds.
+    is_busy: bool,
     counts: Option<ObjectCounts>,
 }
 
@@ -35,7 +38,23 @@ impl Sample {
     /// For a kind that has no Ready condition.
     pub fn judged(object: &impl Involved, ready: ConditionStatus, paused: bool) -> Self {
         let (meta, resource) = object.parts();
-        Self { subject: Subject::new(&resource.kind, &meta.key()), ready, paused, counts: None }
+        Self {
+            subject: Subject::new(&resource.kind, &meta.key()),
+            ready,
+            paused,
+            is_busy: false,
+            counts: None,
+        }
+    }
+
+    pub(super) fn into_health(self) -> (Subject, Health) {
+        let (held, drifted) = self.counts.map_or((0, 0), |it| (it.held, it.drifted));
+        let is_ready = self.ready == ConditionStatus::True && !self.is_busy;
+        (self.subject, Health { is_ready, holds_deletions: held > 0, has_drift: drifted > 0 })
+    }
+
+    pub fn busy(self, is_busy: bool) -> Self {
+        Self { is_busy, ..self }
     }
 
     pub fn with(self, counts: ObjectCounts) -> Self {

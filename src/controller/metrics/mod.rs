@@ -3,6 +3,7 @@
 
 mod gauges;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -23,6 +24,7 @@ use super::leadership::{Replica, Role};
 use crate::api::Kind;
 use crate::cluster::traffic::REQUESTS;
 use crate::manifest::NamespacedName;
+use crate::notification::Health;
 
 /// Few, because each is a series for every object.
 const RECONCILE_SECONDS: [f64; 5] = [0.01, 0.1, 1.0, 10.0, 100.0];
@@ -39,6 +41,8 @@ pub struct Metrics {
     durations: Family<Subject, Histogram>,
     corrections: Family<Subject, Counter>,
     deliveries: Histogram,
+    sent: Family<Subject, Counter>,
+    dropped: Family<Subject, Counter>,
 }
 
 /// Dropping it ends the series of all objects, which the next leader reports.
@@ -49,6 +53,8 @@ impl Drop for Term<'_> {
         self.0.controllers.lock().clear();
         self.0.durations.clear();
         self.0.corrections.clear();
+        self.0.sent.clear();
+        self.0.dropped.clear();
     }
 }
 
@@ -99,6 +105,8 @@ impl Metrics {
             controllers: Mutex::default(),
             durations: Family::new_with_constructor(|| Histogram::new(RECONCILE_SECONDS)),
             corrections: Family::default(),
+            sent: Family::default(),
+            dropped: Family::default(),
             deliveries: Histogram::new(DELIVERY_SECONDS),
         })
     }
@@ -114,12 +122,30 @@ impl Metrics {
             None => {
                 self.durations.remove(subject);
                 self.corrections.remove(subject);
+                self.sent.remove(subject);
+                self.dropped.remove(subject);
             }
         }
     }
 
     pub fn corrected(&self, subject: &Subject, objects: usize) {
         self.corrections.get_or_create(subject).inc_by(objects as u64);
+    }
+
+    pub fn notified(&self, provider: &Subject, sent: u64, dropped: u64) {
+        self.sent.get_or_create(provider).inc_by(sent);
+        self.dropped.get_or_create(provider).inc_by(dropped);
+    }
+
+    /// Of each object that a controller of this process serves.
+    pub fn health(&self) -> HashMap<Subject, Health> {
+        self.samples().into_iter().map(Sample::into_health).collect()
+    }
+
+    fn samples(&self) -> Vec<Sample> {
+        let controllers: Vec<_> =
+            self.controllers.lock().iter().filter_map(Weak::upgrade).collect();
+        controllers.iter().flat_map(|controller| controller.samples()).collect()
     }
 
     pub fn delivered(&self, since_commit: Duration) {
@@ -154,10 +180,17 @@ impl Metrics {
             "From a commit until a Kustomization had applied its changes",
             self.deliveries.clone(),
         );
-        let controllers: Vec<_> =
-            self.controllers.lock().iter().filter_map(Weak::upgrade).collect();
-        let samples = controllers.iter().flat_map(|controller| controller.samples());
-        registry.register_collector(Box::new(Gauges(samples.collect())));
+        registry.register(
+            "holdfast_notifications_sent",
+            "Messages that a Provider took",
+            self.sent.clone(),
+        );
+        registry.register(
+            "holdfast_notifications_dropped",
+            "Messages that were refused, given up, or past the end of a queue",
+            self.dropped.clone(),
+        );
+        registry.register_collector(Box::new(Gauges(self.samples())));
         let mut page = String::new();
         text::encode(&mut page, &registry)?;
         Ok(page)

@@ -4,15 +4,28 @@ use crate::api::kustomization::PRUNE_HELD;
 use crate::api::sync_policy::{DRIFTED, WAITING};
 use crate::api::{Conditions, Interval};
 use crate::changeset::Hold;
-use crate::cluster::events::{Event, Severity};
+use crate::cluster::events::{Details, Event, Severity};
 use crate::delivery::reason::{
-    DEPENDENCY_NOT_READY, OWNED_ELSEWHERE, PROGRESSING, SUCCEEDED, UNMANAGED, WINDOW_CLOSED,
+    ARTIFACT_FAILED, DEPENDENCY_NOT_READY, FAILED, OWNED_ELSEWHERE, PROGRESSING, SOURCE_NOT_READY,
+    SUCCEEDED, UNHEALTHY, UNMANAGED, WINDOW_CLOSED,
 };
 use crate::delivery::{Outcome, OwnerObject, OwnerStatus, Problem, Retry, lines};
 use crate::sync::record::{Note, NoteState};
 use crate::sync::{Record, Report};
 
-pub const COMMIT_STATUS: (&str, &str) = ("commit_status", "update");
+pub fn details(outcome: &Outcome) -> Details {
+    let (artifact, release) = (outcome.artifact.as_ref(), outcome.release.as_ref());
+    let metadata = [
+        // Git providers find the commit of an OCI artifact by it.
+        ("originRevision", artifact.and_then(|it| it.origin_revision.clone())),
+        ("app-version", release.and_then(|it| it.history.first()?.app_version.clone())),
+    ];
+    Details {
+        metadata: metadata.into_iter().filter_map(|(key, value)| Some((key, value?))).collect(),
+        commit: artifact.and_then(|it| it.commit.clone()),
+        changes: lines(outcome.report().into_iter().flat_map(Report::writes)),
+    }
+}
 
 /// An event says what is new, so a run that found nothing new has none.
 pub fn after_run(
@@ -123,7 +136,42 @@ pub fn lasting_failure(events: &[Event], outcome: &Outcome) -> Option<Event> {
     events.iter().all(|told| told.reason != reason).then_some(event)
 }
 
-/// The event by which a Git provider turns a commit green. It has [`COMMIT_STATUS`], and chat
+/// The same for held deletions and drift.
+pub fn lasting_warnings(events: &[Event], status: &OwnerStatus, outcome: &Outcome) -> Vec<Event> {
+    let lasting = |reason: &'static str| {
+        let condition = status
+            .conditions
+            .get(reason)
+            .filter(|_| events.iter().all(|told| told.reason != reason))?;
+        Some(Event {
+            revision: outcome.revision(),
+            ..Event::warning(reason, condition.message.clone())
+        })
+    };
+    [PRUNE_HELD, DRIFTED].into_iter().filter_map(lasting).collect()
+}
+
+/// What an earlier process has told of, and this run has ended.
+pub fn ended_failure(before: &OwnerStatus, after: &OwnerStatus) -> Option<Event> {
+    let (_, reason) = before.failure().filter(|_| after.conditions.is_true(Conditions::READY))?;
+    let known = [
+        FAILED,
+        UNHEALTHY,
+        ARTIFACT_FAILED,
+        SOURCE_NOT_READY,
+        "BuildFailed",
+        "InstallFailed",
+        "UpgradeFailed",
+    ];
+    let (reason, ready) =
+        (known.into_iter().find(|it| *it == reason)?, before.conditions.get(Conditions::READY)?);
+    Some(Event {
+        revision: before.attempted_revision.map(String::from),
+        ..Event::warning(reason, ready.message.clone())
+    })
+}
+
+/// The event by which a Git provider turns a commit green. Its metadata says so, and chat
 /// providers pass it over. The time taken keeps it from being dropped as a repetition.
 pub fn commit_status(
     before: &OwnerStatus,

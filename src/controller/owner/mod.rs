@@ -65,6 +65,7 @@ struct State {
     absent_releases: HashSet<NamespacedName>,
     /// As of the last run.
     is_paused: Option<bool>,
+    has_reported: bool,
     finalizing_since: Option<Instant>,
     /// When a run last failed for a reason that may pass by itself.
     last_outage: Option<Instant>,

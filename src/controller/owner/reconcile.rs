@@ -16,6 +16,7 @@ use crate::controller::runtime::{Next, Reconciler, SOON};
 use crate::delivery::{
     self, Delivery, InventoryStore, Mode, Outcome, OwnerObject, Problem, Retry, StatusMut,
 };
+use crate::notification::COMMIT_STATUS;
 use crate::sync::Phase;
 
 /// An API server that has just started refuses everyone until it has loaded its roles.
@@ -46,9 +47,13 @@ impl Reconciler for Controller {
         let mut state = state.filter(|state| state.uid == object.meta().uid).unwrap_or_default();
         state.uid.clone_from(&object.meta().uid);
         let pause = object.pause(Utc::now());
-        // The command has recorded its own event, which notification-controller does not see.
+        // The command has recorded its own event, which no Alert sees.
         if state.is_paused.replace(pause.is_some()) == Some(pause.is_none()) {
-            self.context.events.forward(&object, &Event::of_pause(pause.as_ref(), None), &[]);
+            self.context.events.forward(
+                &object,
+                &Event::of_pause(pause.as_ref(), None),
+                &Default::default(),
+            );
         }
         let next = match pause {
             _ if object.meta().is_terminating() => self.finalize(&object, &mut state).await,
@@ -90,7 +95,8 @@ impl Controller {
             return Ok(Next::after(again));
         }
         self.count(&object, &outcome);
-        self.report(&object, &store, &outcome).await?;
+        let is_first = !std::mem::replace(&mut state.has_reported, true);
+        self.report(&object, &store, &outcome, is_first).await?;
         Ok(match delivery {
             Ok(delivery) => next_run(&outcome, &delivery, state),
             Err(problem) if problem.is_transient() => Next::retry(SOON),
@@ -130,6 +136,7 @@ impl Controller {
         object: &OwnerObject,
         store: &InventoryStore<'_>,
         outcome: &Outcome,
+        is_first: bool,
     ) -> Result<(), Error> {
         let (earlier_record, mut concluded) = (store.record(), object.clone());
         let conclude = |status: &mut StatusMut| {
@@ -142,23 +149,24 @@ impl Controller {
             Some(report) => store.write(&report.state, conclude).await,
             None => store.write_status(conclude).await,
         };
-        // Git providers find the commit of an OCI artifact by it.
-        let origin = outcome.artifact.as_ref().and_then(|it| it.origin_revision.as_deref());
-        let mut extra = Vec::from_iter(origin.map(|revision| ("originRevision", revision)));
-        let app_version =
-            outcome.release.as_ref().and_then(|it| it.history.first()?.app_version.as_deref());
-        extra.extend(app_version.map(|version| ("app-version", version)));
         let (before, after) = (object.status(), concluded.status());
+        let (recorder, mut details) = (&self.context.events, events::details(outcome));
         let news = events::after_run(&before, &after, &earlier_record, outcome);
+        if let Some(event) = events::ended_failure(&before, &after).filter(|_| is_first) {
+            recorder.repeat(object, &event, &details, false);
+        }
         for event in &news {
-            self.context.events.publish_with(object, event.clone(), &extra).await;
+            recorder.publish_with(object, event.clone(), &details).await;
         }
         if let Some(event) = events::lasting_failure(&news, outcome) {
-            self.context.events.forward(object, &event, &extra);
+            recorder.repeat(object, &event, &details, true);
+        }
+        for event in events::lasting_warnings(&news, &after, outcome) {
+            recorder.repeat(object, &event, &details, false);
         }
         if let Some(event) = events::commit_status(&before, &after, &news, outcome) {
-            extra.push(events::COMMIT_STATUS);
-            self.context.events.forward(object, &event, &extra);
+            details.metadata.push((COMMIT_STATUS, "update".into()));
+            recorder.forward(object, &event, &details);
         }
         stored
     }

@@ -109,7 +109,11 @@ impl Measured for Controller {
     fn samples(&self) -> Vec<Sample> {
         let all = self.store.within(&self.namespace);
         let mine = all.iter().filter(|plan| self.context.is_mine(&plan.meta));
-        mine.map(|plan| Sample::judged(plan, status::readiness(&plan.status), false)).collect()
+        mine.map(|plan| {
+            Sample::judged(plan, status::readiness(&plan.status), false)
+                .busy(!plan.status.applying.is_empty())
+        })
+        .collect()
     }
 }
 

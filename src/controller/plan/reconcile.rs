@@ -280,6 +280,10 @@ impl Controller {
         let written = self.store.write_status(plan, &status).await?;
         if let Some(event) = status::event(&plan.status, &status) {
             self.context.events.publish(plan, event).await;
+        } else if let Some(failure) = status::event(&Default::default(), &status)
+            .filter(|it| it.severity == Severity::Warning)
+        {
+            self.context.events.repeat(plan, &failure, &Default::default(), false);
         }
         Ok(written)
     }

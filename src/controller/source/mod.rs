@@ -15,14 +15,13 @@ mod restore;
 mod server;
 mod status;
 mod stores;
-mod webhook;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use answers::Answers;
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 use generator::Generators;
 use parking_lot::Mutex;
 use stores::Stores;
@@ -35,6 +34,7 @@ use super::references::References;
 use super::runtime::{self, Next, Priority, Queue, Reconciler};
 use crate::api::{ArtifactStatus, Conditions, Source, SourceKind};
 use crate::changeset::Pause;
+use crate::cluster::events::Event;
 use crate::cluster::lease::{OtherController, SOURCE_CONTROLLER, SOURCE_WATCHER};
 use crate::cluster::store::{Objects, was_edited};
 use crate::cluster::{Backoff, Error, Resource};
@@ -139,7 +139,7 @@ impl Sources {
             tracing::warn!(%error, "the limit of open files was not raised");
         }
         let _artifacts = server::serve(&self.shared.storage, &self.context.options).await?;
-        let _webhook = self.take_webhooks().await?;
+
         let shard = self.context.options.shard().map(|shard| shard.text.as_str());
         let observe = |lease| OtherController::observe_flux(&self.context.client, lease, shard);
         let (source_controller, source_watcher) =
@@ -189,6 +189,17 @@ impl Sources {
             old.is_some_and(|old| old.status.artifact != new.status.artifact)
                 && (!self.polls(new) || new.status.artifact.as_ref().is_some_and(is_theirs))
         };
+        if let Some((old, new)) = old.zip(new).filter(|(_, new)| self.context.is_mine(&new.meta)) {
+            // One that has run out is told of when its annotations are removed.
+            let [was, is] = [old, new].map(|it| it.pause(DateTime::UNIX_EPOCH));
+            if was.is_some() != is.is_some() {
+                self.context.events.forward(
+                    new,
+                    &Event::of_pause(is.as_ref(), None),
+                    &Default::default(),
+                );
+            }
+        }
         if old.map(settings) != new.map(settings) {
             self.interrupt(key);
             if key.kind == SourceKind::HelmRepository {

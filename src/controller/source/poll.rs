@@ -9,9 +9,11 @@ use tokio_util::sync::CancellationToken;
 use super::inputs::Cached;
 use super::restore::Reach;
 use super::{AFTER_FAULT, Sources, status};
+use crate::api::Commit;
 use crate::api::source::Status;
 use crate::api::{Conditions, REQUESTED_AT, Source, SourceKind};
 use crate::cluster;
+use crate::cluster::events::{Details, Event};
 use crate::controller::runtime::Next;
 use crate::install::NAME;
 use crate::manifest::NamespacedName;
@@ -153,8 +155,21 @@ impl Sources {
         if let Ok(fetched) = outcome {
             self.answers.set(key, Ok(fetched.stored.clone()));
         }
-        if let Some(event) = status::event(source, &new, outcome.as_ref().err()) {
-            self.context.events.publish(&written, event).await;
+        let (events, fault) = (&self.context.events, outcome.as_ref().err());
+        let commit = outcome
+            .as_ref()
+            .ok()
+            .and_then(|it| Commit::in_metadata(it.stored.status.metadata.as_ref()));
+        let details = Details { commit, ..Details::default() };
+        if let Some(event) = status::event(source, &new, fault) {
+            events.publish_with(&written, event, &details).await;
+        } else if let Some(Fault { cause, message }) = fault {
+            events.repeat(
+                &written,
+                &Event::warning(cause.reason(source.kind), message.clone()),
+                &details,
+                false,
+            );
         }
         Ok(written)
     }

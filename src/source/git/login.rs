@@ -5,7 +5,7 @@ use crate::net::{Access, Proxy, Remote};
 use crate::source::{Cause, Fault, Secret};
 
 impl Secret {
-    fn github_app(&self) -> Result<GitHubApp, Fault> {
+    pub fn github_app(&self) -> Result<GitHubApp, Fault> {
         const ID: &str = "githubAppInstallationID";
         let installation =
             match self.text("githubAppInstallationOwner").filter(|_| self.text(ID).is_none()) {

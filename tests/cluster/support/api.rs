@@ -20,6 +20,8 @@ const WELL_KNOWN: &[(&str, &[&str])] = &[
     ("batch/v1", &["CronJob", "Job"]),
     ("coordination.k8s.io/v1", &["Lease"]),
     ("helm.toolkit.fluxcd.io/v2", &["HelmRelease"]),
+    ("notification.toolkit.fluxcd.io/v1beta3", &["Alert", "Provider"]),
+    ("notification.toolkit.fluxcd.io/v1", &["Receiver"]),
     ("kustomize.toolkit.fluxcd.io/v1", &["Kustomization"]),
     ("rbac.authorization.k8s.io/v1", &["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"]),
     ("source.extensions.fluxcd.io/v1beta1", &["ArtifactGenerator"]),

@@ -41,6 +41,7 @@ fn clear(api: &Api) {
         "Kustomization",
         "HelmRelease",
         "ArtifactGenerator",
+        "Alert",
     ];
     let kinds = [&owners[..], &SOURCE_KINDS].concat();
     let retired = json!({"metadata": {"finalizers": null, "annotations": {PAUSED: "true"}}});

@@ -186,7 +186,17 @@ impl Generators {
             status.conditions.get(Conditions::READY).map(|it| (it.status, it.message.clone()))
         };
         let (severity, reason, message) = match verdict(&status) {
-            same if same == verdict(&generator.status) => return Ok(()),
+            same if same == verdict(&generator.status) => {
+                if let Some((False, message)) = same {
+                    self.sources.context.events.repeat(
+                        &written,
+                        &Event::warning(REFUSED, message),
+                        &Default::default(),
+                        false,
+                    );
+                }
+                return Ok(());
+            }
             Some((True, message)) => (Severity::Normal, Conditions::READY, message),
             Some((False, message)) => (Severity::Warning, REFUSED, message),
             _ => return Ok(()),
