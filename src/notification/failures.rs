@@ -14,6 +14,8 @@ use crate::manifest::{Digest, NamespacedName};
 
 /// As in Flux, an event that is like an earlier one passes once in this time.
 const REPEATS_AFTER: TimeDelta = TimeDelta::minutes(5);
+/// After this, a failure no longer says what its revision changed.
+const LONGEST_ROLLOUT: TimeDelta = TimeDelta::hours(2);
 /// Warnings about something that has happened, and not about a state.
 const PASSING: [&str; 2] = ["AppliedWithWarnings", "Released"];
 
@@ -29,8 +31,8 @@ pub struct Health {
 pub struct Failures {
     /// By the object's UID.
     open: BTreeMap<String, Vec<Failure>>,
-    /// The revision of an object that has yet to succeed, and what it has changed.
-    changes: HashMap<String, (Option<String>, String)>,
+    /// The latest run that wrote something, of each object that has yet to succeed.
+    changes: HashMap<String, Arc<Recorded>>,
     told: HashMap<Digest, DateTime<Utc>>,
 }
 
@@ -46,15 +48,17 @@ impl Failures {
     }
 
     pub fn take(&mut self, mut recorded: Recorded) -> Vec<Message> {
-        let (uid, Event { severity, reason, revision, .. }) =
-            (recorded.meta.uid.clone(), recorded.event.clone());
-        let changes = &mut recorded.details.changes;
-        match self.changes.get(&uid).filter(|(of, _)| *of == revision) {
-            Some((_, earlier)) if changes.is_empty() => changes.clone_from(earlier),
-            _ if changes.is_empty() => {}
-            _ => drop(self.changes.insert(uid.clone(), (revision, changes.clone()))),
+        let Event { severity, reason, .. } = recorded.event;
+        let (uid, has_written) = (recorded.meta.uid.clone(), !recorded.details.changes.is_empty());
+        let earlier =
+            self.changes.get(&uid).filter(|it| it.event.revision == recorded.event.revision);
+        if let Some(earlier) = earlier.filter(|_| !has_written) {
+            recorded.details.changes.clone_from(&earlier.details.changes);
         }
         let recorded = Arc::new(recorded);
+        if has_written {
+            self.changes.insert(uid.clone(), recorded.clone());
+        }
         if severity == Severity::Warning && !PASSING.contains(&reason) {
             return self.fail(recorded);
         }
@@ -112,9 +116,7 @@ impl Failures {
         now: DateTime<Utc>,
     ) -> Vec<Message> {
         self.told.retain(|_, at| now - *at < REPEATS_AFTER);
-        if self.told.is_empty() {
-            self.changes.clear();
-        }
+        self.changes.retain(|_, run| now - run.time < LONGEST_ROLLOUT);
         let mut messages = Vec::new();
         for uid in Vec::from_iter(self.open.keys().cloned()) {
             let Some(Failure { event, .. }) = self.open.get(&uid).and_then(|all| all.first())

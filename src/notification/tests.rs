@@ -202,3 +202,19 @@ fn old_news_of_an_object_does_not_follow_the_new() {
     }
     assert!(outbox.pop(usize::MAX, now + Duration::from_secs(3600)).last().unwrap().is_error());
 }
+
+#[test]
+fn a_failure_after_a_long_wait_says_what_its_revision_changed() {
+    let (mut failures, mut applied) = (Failures::default(), event("web", "Progressing", "1"));
+    (applied.event.severity, applied.details.changes) =
+        (Severity::Normal, "Job/a/b created".into());
+    failures.take(applied);
+    failures.check(|_, _| Some(READY), Utc::now() + chrono::TimeDelta::minutes(30));
+    let mut says = |revision| {
+        failures.take(event("web", "HealthCheckFailed", revision)).pop().unwrap().text(2000)
+    };
+    assert_eq!(
+        [says("1"), says("2")],
+        ["a/web is down\n\nChanged:\nJob/a/b created", "a/web is down"]
+    );
+}

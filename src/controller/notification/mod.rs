@@ -116,8 +116,8 @@ impl Notifier {
                 messages.extend(failures.lasting());
                 repeated = Instant::now();
             }
-            // notification-controller has the event of that success.
-            messages.retain(|it| it.phase != Phase::Recovered || !self.is_left_to_flux());
+            // What was begun here is still ended here.
+            messages.retain(|it| it.phase == Phase::Ends || !self.is_left_to_flux());
             let usable =
                 |it: &Arc<Matcher>| Some((it.provider.clone(), self.dispatcher(&it.provider)?));
             let providers = HashMap::<_, _>::from_iter(

@@ -5,7 +5,7 @@ mod dependencies;
 mod fields;
 mod health;
 mod preview;
-mod takeover;
+pub mod takeover;
 mod tenants;
 
 use crate::support::*;

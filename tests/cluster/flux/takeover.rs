@@ -13,7 +13,7 @@ pub fn hold_lease(t: &Scenario, seconds: u32) -> Object {
     hold(t, LEASE, seconds)
 }
 
-fn hold(t: &Scenario, lease: &str, seconds: u32) -> Object {
+pub fn hold(t: &Scenario, lease: &str, seconds: u32) -> Object {
     let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
     let spec =
         json!({"holderIdentity": "flux-0_1", "leaseDurationSeconds": seconds, "renewTime": now});

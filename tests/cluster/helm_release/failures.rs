@@ -169,8 +169,13 @@ fn stalled_release_still_sees_an_edit_of_its_values() {
 fn stalled_release_leaves_a_fix_by_hand_and_reports_it() {
     let t = Scenario::new();
     let web = t.install("web", objects([t.config_map("a", "1")]));
-    web.patch(json!({"spec": objects([t.config_map("a", "2"), invalid(&t)])}));
+    let node = Node::start(&t);
+    node.set("check", Fate::Fail);
+    web.patch(
+        json!({"spec": objects([t.config_map("a", "2"), t.hook("check", "1", "post-upgrade")])}),
+    );
     web.wait_stalled();
+    assert_eq!(t.value_of("a"), "2");
     t.object("ConfigMap", "a").patch(json!({"data": {"value": "by hand"}}));
     web.reconcile();
     assert_eq!(t.value_of("a"), "by hand");

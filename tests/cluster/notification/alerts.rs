@@ -240,3 +240,40 @@ fn what_notification_controller_takes_is_not_sent_again() {
     service.wait(&["BuildFailed"]);
     assert_eq!(service.reasons(), ["BuildFailed"]);
 }
+
+#[test]
+fn plan_and_set_are_told_of() {
+    let (t, service) = (Scenario::sharded(), Service::start());
+    let _holdfast = t.start(&["--plan-namespace", &t.ns]);
+    let sources = ["Plan", "KustomizationSet"].map(|kind| json!({"kind": kind, "name": "*"}));
+    t.notify("hook", generic(&service), merged(errors(), json!({"eventSources": sources})));
+    t.await_alerts();
+    let spec = json!({"concurrency": 1, "nodeSelector": {"matchLabels": {"none": "such"}}, "upgrade": {"image": "upgrade"}});
+    let plan = t.api.apply(&t.served("upgrade.cattle.io/v1", "Plan", "k3s", spec));
+    service.wait(&["Plan", "set spec.version or spec.channel", "holdfast get plan/k3s"]);
+    plan.patch(json!({"spec": {"version": "v1.33.6+k3s1"}}));
+    service.wait(&["Plan", "Recovered from"]);
+    plan.delete();
+
+    let app = t.kustomization("app", json!({}));
+    let template = json!({"metadata": {"labels": app["metadata"]["labels"]}, "spec": app["spec"]});
+    t.break_app("Break it");
+    let set = json!({"targets": [{"name": "here"}], "template": template});
+    t.api.apply(&t.served("holdfast.dev/v1alpha1", "KustomizationSet", "fleet", set));
+    service.wait(&["KustomizationSet", "TargetsNotReady", "bad.yaml"]);
+    t.repo.put("app/a.yaml", [t.config_map("a", "1")]);
+    t.fix_app();
+    service.wait(&["Recovered from TargetsNotReady"]);
+}
+
+#[test]
+fn new_alert_hears_of_a_failure_that_lasts() {
+    let (t, service) = (Scenario::new(), Service::start());
+    let app = t.ready_app();
+    t.break_app("Break it");
+    app.wait_failed("BuildFailed");
+    t.notify("hook", generic(&service), errors());
+    t.await_alerts();
+    app.reconcile();
+    service.wait(&["BuildFailed"]);
+}

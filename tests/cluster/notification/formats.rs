@@ -171,3 +171,26 @@ fn notify_test_prints_the_answer_and_fails_where_slack_says_no() {
     assert_contains(&t.cli(&["notify", "test", "provider/chat"]).fails(), &["channel_not_found"]);
     assert_contains(&t.cli(&["notify", "test", "absent"]).fails(), &["does not exist"]);
 }
+
+#[test]
+fn github_app_gets_a_token_and_a_proxy_is_used() {
+    let (t, folder) = (Scenario::new(), scratch_dir());
+    let token = r#"{"token": "ghs_t0ken", "expires_at": "2999-01-01T00:00:00Z"}"#;
+    let proxy = Service::answering(move |request, _| {
+        respond(201, if request.uri().path().ends_with("/access_tokens") { token } else { "[]" })
+    });
+    let key = tool("openssl").current_dir(&folder).args(["genrsa", "2048"]).ok();
+    let app = json!({
+        "githubAppID": "12", "githubAppInstallationID": "34", "githubAppPrivateKey": key,
+        "githubAppBaseURL": "http://127.0.0.1:1/api/v3",
+    });
+    t.api.apply(&t.secret("app", app));
+    t.api.apply(&t.secret("proxy", json!({"address": proxy.url()})));
+    let spec = json!({"type": "github", "address": "http://127.0.0.1:1/team/fleet", "secretRef": {"name": "app"}, "proxySecretRef": {"name": "proxy"}});
+    t.notify("status", spec, json!({}));
+    t.await_alerts();
+    t.ready_app();
+    let request =
+        proxy.wait(&["POST http://127.0.0.1:1/api/v3/repos/team/fleet/statuses/", "success"]);
+    assert_eq!(header(&request, "authorization"), "Bearer ghs_t0ken");
+}

@@ -173,3 +173,29 @@ fn replica_that_does_not_lead_answers_too() {
     app.wait_applied(&revision);
     assert!(!standby.log().contains("leading"));
 }
+
+#[test]
+fn receivers_and_events_are_left_to_notification_controller_while_it_holds_its_lease() {
+    let (t, flux, service) = (Scenario::on(&Cluster::start()), Service::start(), Service::start());
+    let lease = crate::flux::takeover::hold(&t, "notification-controller-leader-election", 3600);
+    t.api.apply(&t.secret("hook", json!({"token": TOKEN})));
+    let receiver = t.receiver("hook", json!({"type": "generic"}));
+    let before = receiver.patch(json!({"metadata": {"finalizers": ["finalizers.fluxcd.io"]}}));
+    t.notify("hook", generic(&service), json!({}));
+    let _holdfast = t.start(&["--events-addr", flux.url()]);
+    t.ready_app();
+    flux.wait(&["commit_status"]);
+    assert_eq!(receiver.get(), before);
+
+    lease.patch(json!({"spec": {"holderIdentity": ""}}));
+    receiver.wait_ready();
+    t.break_app("Break it");
+    service.wait(&["BuildFailed"]);
+    assert!(
+        service.bodies().iter().all(|it| !text(&it["message"]).contains("Applied revision")),
+        "{:?}",
+        service.bodies()
+    );
+    receiver.delete();
+    receiver.wait_gone();
+}

@@ -47,7 +47,7 @@ fn option_that_would_break_the_pod_is_refused() {
         ("-- --listen :9090", "--listen"),
         ("-- --webhook-listen :8080", "--listen has that port"),
         ("--replicas 2 -- --leader-elect=false", "every replica would write"),
-        ("--requests memory=1100M", "over its limit of 1Gi"),
+        ("--requests memory=1700M", "over its limit of 1536Mi"),
         ("--requests cpu=1 --limits cpu=900m", "over its limit of 900m"),
         ("-- --help", "--help"),
         ("--limits memory=2GB", "memory=256Mi"),

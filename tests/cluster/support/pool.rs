@@ -42,6 +42,7 @@ fn clear(api: &Api) {
         "HelmRelease",
         "ArtifactGenerator",
         "Alert",
+        "Provider",
     ];
     let kinds = [&owners[..], &SOURCE_KINDS].concat();
     let retired = json!({"metadata": {"finalizers": null, "annotations": {PAUSED: "true"}}});
