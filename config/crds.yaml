@@ -3168,6 +3168,35 @@ spec:
                 - Orphan
                 - Delete
                 type: string
+              stages:
+                description: The order in which targets get a revision, or a change
+                  to the template. The default is all at once.
+                items:
+                  properties:
+                    approval:
+                      description: A revision enters it only after holdfast approve.
+                      type: boolean
+                    maxParallel:
+                      description: How many targets change at once. The default is
+                        all.
+                      format: int64
+                      type: integer
+                    maxUnavailable:
+                      description: How many may fail before the rollout halts. The
+                        default is 0.
+                      format: int64
+                      type: integer
+                    name:
+                      type: string
+                    soak:
+                      description: For how long its targets must be healthy on a revision
+                        before that goes on. The default is 0s.
+                      pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
               targets:
                 description: A cluster that several targets match belongs to the first.
                 items:
@@ -3200,6 +3229,9 @@ spec:
                       type: object
                     name:
                       description: Required where there is no clusterSelector.
+                      type: string
+                    stage:
+                      description: Required where there are stages.
                       type: string
                     variables:
                       additionalProperties:
@@ -3306,10 +3338,127 @@ spec:
                 description: How many of them are ready.
                 format: int64
                 type: integer
+              rollouts:
+                description: Those that a stage refers to.
+                items:
+                  description: What goes through the stages as one.
+                  properties:
+                    name:
+                      description: A digest of the rest.
+                      type: string
+                    revisions:
+                      additionalProperties:
+                        type: string
+                      description: The revision of each source.
+                      type: object
+                    template:
+                      description: The name of an entry of status.templates.
+                      type: string
+                  type: object
+                type: array
+              stages:
+                description: How far each stage has come.
+                items:
+                  properties:
+                    approval:
+                      description: The digest that approves it.
+                      type: string
+                    approvedBy:
+                      type: string
+                    changedAt:
+                      description: When one of those counts last changed.
+                      format: date-time
+                      type: string
+                    enteredAt:
+                      format: date-time
+                      type: string
+                    failed:
+                      description: How many have failed on it.
+                      format: int64
+                      type: integer
+                    healthy:
+                      description: How many targets are healthy on the rollout.
+                      format: int64
+                      type: integer
+                    healthySince:
+                      description: When the soak began.
+                      format: date-time
+                      type: string
+                    message:
+                      description: What it waits for.
+                      type: string
+                    name:
+                      type: string
+                    next:
+                      description: The rollout that waits to enter this one.
+                      type: string
+                    passed:
+                      description: The newest rollout that may enter the next stage.
+                      type: string
+                    phase:
+                      enum:
+                      - Pending
+                      - Progressing
+                      - Soaking
+                      - Passed
+                      - Halted
+                      - Stopped
+                      - Skipped
+                      type: string
+                    replacingSince:
+                      description: Since when newer rollouts have taken the place
+                        of unfinished ones.
+                      format: date-time
+                      type: string
+                    rollout:
+                      description: The entry of status.rollouts that its targets get.
+                      type: string
+                    targets:
+                      format: int64
+                      type: integer
+                    withdrawn:
+                      description: The rollout has since failed in an earlier stage.
+                      type: boolean
+                  type: object
+                type: array
               targets:
                 description: How many targets there are, counting each matched cluster.
                 format: int64
                 type: integer
+              templates:
+                description: Those that a rollout refers to.
+                items:
+                  properties:
+                    name:
+                      description: Its digest.
+                      type: string
+                    template:
+                      description: The Kustomization to make. Its strings may use
+                        the target's variables.
+                      properties:
+                        metadata:
+                          properties:
+                            annotations:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            labels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        spec:
+                          description: The spec of a Kustomization.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - spec
+                      type: object
+                  required:
+                  - name
+                  - template
+                  type: object
+                type: array
             type: object
         type: object
     served: true
@@ -3360,6 +3509,14 @@ spec:
             description: When and how the selected Kustomizations and HelmReleases
               sync. Where several policies select one, the oldest wins.
             properties:
+              approval:
+                description: Which changes wait for holdfast approve. The default
+                  is Never.
+                enum:
+                - Never
+                - Deletions
+                - Always
+                type: string
               drift:
                 description: What to do about changes that did not come from Git.
                   The default is Correct, and Report for a HelmRelease.
@@ -3398,6 +3555,18 @@ spec:
                     type: integer
                   resyncDelay:
                     description: The time between two resyncs. The default is 5m.
+                    type: string
+                type: object
+              rollback:
+                description: Pin a revision that turns out unhealthy back to the one
+                  before. It implies wait.
+                properties:
+                  afterHooks:
+                    description: Roll back even where a hook has run.
+                    type: boolean
+                  within:
+                    description: For how long after its apply a healthy revision is
+                      still rolled back. The default is 10m.
                     type: string
                 type: object
               selector:

@@ -19,6 +19,8 @@ mod kustomize;
 
 mod changeset;
 
+mod rollout;
+
 mod node_upgrade;
 
 // Edges.
@@ -56,6 +58,8 @@ mod delivery;
 
 // On top of it.
 mod migrate;
+
+mod rollback;
 
 mod uninstall;
 

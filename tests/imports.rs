@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// The modules that decide, and so have no I/O, no async and no clock.
-const PURE: [&str; 6] = ["manifest", "version", "health", "schedule", "changeset", "node_upgrade"];
+const PURE: [&str; 7] =
+    ["manifest", "version", "health", "schedule", "changeset", "rollout", "node_upgrade"];
 
 /// The path below `src` and the code of each file, bar its comments and tests.
 fn sources() -> Vec<(PathBuf, String)> {

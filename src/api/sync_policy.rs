@@ -7,8 +7,11 @@ use super::{Conditions, Interval, Kind, Selector};
 
 /// The condition of a Kustomization that names the drift which its policy only reports.
 pub const DRIFTED: &str = "Drifted";
-/// The condition of a Kustomization whose new revision waits for a window.
+/// The condition of an owner or a set whose new revision waits for a window or an approval.
 pub const WAITING: &str = "Waiting";
+pub const APPROVAL_NEEDED: &str = "ApprovalNeeded";
+/// The condition of an owner that is pinned. It is false where an automatic rollback was refused.
+pub const ROLLED_BACK: &str = "RolledBack";
 
 pub struct SyncPolicy;
 
@@ -35,6 +38,27 @@ pub struct Spec {
     /// When a new revision may be applied. The default is at any time.
     pub windows: Vec<Window>,
     pub prune: Prune,
+    /// Pin a revision that turns out unhealthy back to the one before. It implies wait.
+    pub rollback: Option<Rollback>,
+    /// Which changes wait for holdfast approve. The default is Never.
+    pub approval: Approval,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Rollback {
+    /// For how long after its apply a healthy revision is still rolled back. The default is 10m.
+    pub within: Option<Interval>,
+    /// Roll back even where a hook has run.
+    pub after_hooks: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Approval {
+    #[default]
+    Never,
+    Deletions,
+    Always,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

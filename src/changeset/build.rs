@@ -16,6 +16,12 @@ pub struct Build {
     kept: Option<Kept>,
 }
 
+impl Default for Build {
+    fn default() -> Self {
+        Self::new(Vec::new(), Redactor::default())
+    }
+}
+
 impl Build {
     /// Packs one object of a build, and adds its values to `redactor` if it is a Secret.
     pub fn pack(manifest: Manifest, by: OwnerKind, redactor: &mut Redactor) -> Arc<Rendered> {

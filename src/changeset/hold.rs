@@ -51,6 +51,10 @@ pub enum Risk {
     /// That object of an earlier step is paused.
     AfterPaused(ObjectId),
     EmptyBuild,
+    /// A rollback would delete what the revisions that it undoes may not have made.
+    OlderThanRollback,
+    /// The approval of its revision was not shown it.
+    NotShown,
     TooMany {
         deletions: usize,
         limit: usize,
@@ -166,6 +170,8 @@ impl fmt::Display for Risk {
                 write!(f, "{id} must go first, and its finalizers have outlasted the timeout")
             }
             Self::AfterPaused(id) => write!(f, "{id} must go first, and is paused"),
+            Self::OlderThanRollback => f.write_str("a rollback would delete it, and it, or what it manages, may be older than what is rolled back"),
+            Self::NotShown => f.write_str("its SyncPolicy asks for approval, and none has covered this deletion"),
             Self::EmptyBuild => f.write_str("the build is empty"),
             Self::TooMany { deletions, limit } => {
                 write!(f, "{deletions} deletions are more than the {limit} of prune.maxDeletions")

@@ -66,10 +66,11 @@ impl<'a> Entry<'a> {
 
     /// Whether this manager set the pause annotation, or `spec.suspend`.
     pub fn holds_pause(self) -> bool {
-        self.marker_paths()
-            .iter()
-            .filter_map(|path| path.last())
-            .any(|name| name == PAUSED || name == "suspend")
+        self.holds(PAUSED) || self.holds("suspend")
+    }
+
+    pub fn holds(self, marker: &str) -> bool {
+        self.marker_paths().iter().any(|path| path.last().is_some_and(|name| name == marker))
     }
 
     pub(super) fn fields(self) -> Option<&'a FieldSet> {

@@ -1,10 +1,12 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DriftPolicy, Owner};
+use super::{DriftPolicy, Owner, Risk};
 use crate::manifest::{NamespacedName, ObjectId};
 
 /// Who decides, under which settings, and when.
@@ -15,6 +17,8 @@ pub struct Policy {
     pub force: bool,
     pub allow_empty: bool,
     pub max_deletions: Option<usize>,
+    /// The only objects that may go unasked, and what deleting any other would risk.
+    pub deletable: Option<(Arc<BTreeSet<ObjectId>>, Risk)>,
     pub drift_policy: DriftPolicy,
     /// The value of [`super::APPROVE_PRUNE`].
     pub approval: Option<String>,
@@ -59,6 +63,7 @@ impl Policy {
             force: false,
             allow_empty: false,
             max_deletions: None,
+            deletable: None,
             drift_policy: DriftPolicy::default(),
             approval: None,
             interval: Duration::ZERO,

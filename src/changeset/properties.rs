@@ -90,6 +90,7 @@ impl World {
         });
         let objects = objects.collect();
         let policy = Policy {
+            deletable: None,
             release: None,
             owner: owner("us"),
             timeout: Duration::from_secs(60),

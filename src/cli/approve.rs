@@ -1,34 +1,42 @@
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use anyhow::bail;
-use serde_json::json;
+use anyhow::{bail, ensure};
 
+use super::diff::print;
+use super::name::{self, Deliverer};
 use super::{KubeFlags, block_on, terminal};
-use crate::changeset::{Owner, OwnerKind};
-use crate::cluster::Catalog;
-use crate::manifest::{NamespacedName, ObjectId, some_of};
+use crate::api::{KustomizationSet, Object};
+use crate::changeset::Owner;
+use crate::cluster::{Address, Catalog, CustomResource};
+use crate::manifest::{Meta, NamespacedName, ObjectId, some_of};
+use crate::rollout::{APPROVE, approval};
 use crate::sync::record::Note;
 use crate::view::View;
 use crate::view::approvals::Pending;
+use crate::view::sets::Stage;
 
-/// Let the held deletions or migration of a Kustomization or HelmRelease go ahead
+/// Let a change, a stage, held deletions or a migration go ahead
 ///
-/// On a terminal it shows the list and asks. Elsewhere it approves what is held at that moment,
+/// On a terminal it shows what waits and asks. Elsewhere it approves what waits at that moment,
 /// unless --digest says what was reviewed.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   holdfast approve vsphere-releases -n platform --digest 3f9c1e07a2b4d658
   holdfast approve vsphere-releases -n platform pvc/old-data")]
 pub struct Args {
-    /// The Kustomization or HelmRelease, or the name that was given to apply
-    #[arg(value_name = "[KIND/]NAME", value_parser = super::name::of_owner)]
-    name: (Option<OwnerKind>, String),
-    /// Approve only these: NAME, KIND/NAME or KIND/NAMESPACE/NAME [default: all that is held]
+    /// The Kustomization, HelmRelease or set, or the name that was given to apply
+    #[arg(value_name = "[KIND/]NAME")]
+    name: String,
+    /// Approve only these held deletions: NAME, KIND/NAME or KIND/NAMESPACE/NAME [default: all that waits]
     #[arg(value_name = "OBJECT")]
     objects: Vec<String>,
-    /// The digest that holdfast get showed. Fail if what is held has changed since
+    /// The digest that holdfast get showed. Fail if what waits has changed since
     #[arg(long)]
     digest: Option<String>,
+    /// Show what waits and its digest, and approve nothing
+    #[arg(long, conflicts_with = "yes")]
+    dry_run: bool,
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
@@ -37,49 +45,115 @@ pub struct Args {
 pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
         let client = kube.connect().await?;
-        let view = View { client: &client, warn: terminal::warning };
-        let key = NamespacedName::new(kube.namespace(&client), &args.name.1);
-        let mut owner = Owner { kind: args.name.0.unwrap_or_default(), key };
-        let release = Owner::helm_release(owner.key.clone());
-        if args.name.0.is_none()
-            && view.pending(owner.clone()).await.is_err()
-            && view.pending(release.clone()).await.is_ok()
-        {
-            owner = release;
+        let (view, namespace) =
+            (View { client: &client, warn: terminal::warning }, kube.namespace(&client));
+        // A name that was given to apply has no object.
+        let (kind, name) = name::of_owner(&args.name).unwrap_or_default();
+        let owner =
+            Owner { kind: kind.unwrap_or_default(), key: NamespacedName::new(namespace, &name) };
+        if kind.is_some() || (!name.is_empty() && view.pending(owner.clone()).await.is_ok()) {
+            return of_owner(&view, &owner, &args).await;
         }
-        let pending = choose(&view, &owner, &args).await?;
-        let (annotations, listed) =
-            (pending.annotations(), list(pending.migrations.iter().chain(&pending.deletions)));
-        if annotations.is_empty() {
-            if !pending.others.is_empty() {
-                bail!(
-                    "no approval deletes what is kept or paused, or what cannot be reached:\n{}",
-                    list(&pending.others)
-                );
-            }
-            terminal::say(&format!("{} holds no deletion.", pending.owner))?;
-            return Ok(ExitCode::SUCCESS);
+        match name::deliverer(&client, namespace, &args.name).await {
+            Ok(Deliverer::Owner(object)) => of_owner(&view, &object.owner(), &args).await,
+            Ok(Deliverer::Set(set)) => of_set(&view, &set, &args).await,
+            Err(error) if name.is_empty() => Err(error),
+            Err(_) => of_owner(&view, &owner, &args).await,
         }
-        let asks = terminal::is_interactive() && !args.yes;
-        if asks {
-            terminal::warn(&format!("{} holds:\n{listed}", pending.owner));
+    })
+    .map(|()| ExitCode::SUCCESS)
+}
+
+async fn of_owner(view: &View<'_>, owner: &Owner, args: &Args) -> anyhow::Result<()> {
+    let pending = choose(view, owner, args).await?;
+    let (annotations, listed) =
+        (pending.annotations(), list(pending.migrations.iter().chain(&pending.deletions)));
+    if annotations.is_empty() {
+        if !pending.others.is_empty() {
+            bail!(
+                "no approval deletes what is kept or paused, or what cannot be reached:\n{}",
+                list(&pending.others)
+            );
+        }
+        return Ok(terminal::say(&format!(
+            "{owner} holds no deletion, and no change waits for approval."
+        ))?);
+    }
+    if let Some((review, preview)) = &pending.change {
+        terminal::say(&format!("{owner} waits to apply {}:", review.revision))?;
+        print::all(preview)?;
+    }
+    if !listed.is_empty() {
+        terminal::say(&format!("{owner} holds:\n{listed}"))?;
+    }
+    let again = async || Ok(choose(view, owner, args).await?.annotations());
+    give(view, &pending.address, annotations, args, again).await
+}
+
+async fn of_set(
+    view: &View<'_>,
+    set: &Object<KustomizationSet>,
+    args: &Args,
+) -> anyhow::Result<()> {
+    ensure!(args.objects.is_empty(), "a set holds no deletions: name one of its Kustomizations");
+    let (address, digest) = (set.address(), args.digest.as_deref().map(str::trim));
+    let waiting = |set: &Object<KustomizationSet>| {
+        let mut stages = Stage::all(&set.status);
+        stages.retain(|it| {
+            it.approval.is_some()
+                && digest.is_none_or(|given| it.approval.as_deref() == Some(given))
+        });
+        let digests = Vec::from_iter(stages.iter().filter_map(|it| it.approval.clone())).join(",");
+        (stages, BTreeMap::from([(APPROVE, digests)]))
+    };
+    let ((stages, annotations), Meta { name, namespace, .. }) = (waiting(set), &set.meta);
+    match digest.filter(|_| stages.is_empty()) {
+        Some(digest) => bail!(
+            "what waits in KustomizationSet {namespace}/{name} has changed since the digest {digest}, and nothing was approved: \
+             review it again with holdfast get kustomizationset/{name} -n {namespace}"
+        ),
+        None if stages.is_empty() => {
+            return Ok(terminal::say(&format!(
+                "No stage of KustomizationSet {namespace}/{name} waits for approval."
+            ))?);
+        }
+        None => {}
+    }
+    for Stage { name, revision, next, targets, .. } in stages {
+        let (from, to) = (revision.unwrap_or("no revision".into()), next.unwrap_or_default());
+        terminal::say(&format!(
+            "The stage {name}, with {targets} targets, goes from {from} to {to}"
+        ))?;
+    }
+    let again = async || Ok(waiting(&Object::decode(&view.client.read(&address).await?)?).1);
+    give(view, &address, annotations, args, again).await
+}
+
+/// Sets the annotations. `again` tells what they would be once a person has answered.
+async fn give(
+    view: &View<'_>,
+    address: &Address,
+    annotations: BTreeMap<&'static str, String>,
+    args: &Args,
+    again: impl AsyncFn() -> anyhow::Result<BTreeMap<&'static str, String>>,
+) -> anyhow::Result<()> {
+    if !args.dry_run {
+        if terminal::is_interactive() && !args.yes {
             if !tokio::task::block_in_place(|| terminal::confirm("Let all of that go ahead?"))? {
                 bail!("nothing was approved");
             }
-            if choose(&view, &owner, &args).await?.annotations() != annotations {
-                bail!(
-                    "what is held has changed meanwhile, and nothing was approved: run this again"
-                );
-            }
+            ensure!(
+                again().await? == annotations,
+                "what waits has changed meanwhile, and nothing was approved: run this again"
+            );
         }
-        client.patch(&pending.address, &json!({"metadata": {"annotations": annotations}})).await?;
-        for (key, digest) in annotations {
-            terminal::say(&format!("Approved with {key}: \"{digest}\""))?;
-        }
-        if !asks {
-            terminal::say(&listed)?;
-        }
-        Ok(ExitCode::SUCCESS)
+        let user =
+            if annotations.contains_key(APPROVE) { view.client.user().await.ok() } else { None };
+        view.client.patch(address, &approval(&annotations, user.as_deref())).await?;
+    }
+    let verb = if args.dry_run { "It would be approved" } else { "Approved" };
+    annotations.iter().try_for_each(|(key, digest)| {
+        Ok(terminal::say(&format!("{verb} with {key}: \"{digest}\""))?)
     })
 }
 

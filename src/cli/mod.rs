@@ -8,6 +8,7 @@ mod completions;
 mod diff;
 mod get;
 mod git;
+mod history;
 mod install;
 mod local;
 mod migrate;
@@ -19,6 +20,7 @@ mod pause;
 mod plan;
 mod reconcile;
 mod releases;
+mod rollback;
 mod run;
 mod terminal;
 mod tree;
@@ -33,6 +35,9 @@ use crate::cluster::{Client, ConnectError};
 
 /// How long a stop waits for a fetch or a build that is still running.
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
+
+/// A debug build needs about the default of 2 MiB for a release's delivery. Only what is used takes memory.
+const STACK_BYTES: usize = 8 << 20;
 
 /// Keeps a Kubernetes cluster equal to Git, and never loses an object on the way.
 #[derive(Parser)]
@@ -78,10 +83,12 @@ enum Command {
     Apply(apply::Args),
     Get(get::Args),
     Tree(tree::Args),
+    History(history::Args),
     Reconcile(reconcile::Args),
     Pause(pause::PauseArgs),
     Resume(pause::ResumeArgs),
     Approve(approve::Args),
+    Rollback(rollback::Args),
     Notify(notify::Args),
     Plan(plan::Args),
     Migrate(migrate::Args),
@@ -108,6 +115,8 @@ pub fn main() -> ExitCode {
         Command::Resume(args) => pause::resume(args, &kube),
         Command::Migrate(args) => migrate::run(args, &kube),
         Command::Approve(args) => approve::run(args, &kube),
+        Command::History(args) => history::run(args, &kube),
+        Command::Rollback(args) => rollback::run(args, &kube),
         Command::Notify(args) => notify::run(args, &kube),
         Command::Plan(args) => plan::run(args, &kube),
         Command::Bootstrap(args) => bootstrap::run(args, &kube),
@@ -121,7 +130,10 @@ pub fn main() -> ExitCode {
 }
 
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(STACK_BYTES)
+        .build()?;
     let result = runtime.block_on(work);
     runtime.shutdown_timeout(SHUTDOWN_GRACE);
     result

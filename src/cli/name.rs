@@ -4,10 +4,12 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 
 use crate::api::{
-    GitRepository, HelmRelease, Kind, Kustomization, KustomizationSet, Plan, SourceKind,
+    GitRepository, HelmRelease, Kind, Kustomization, KustomizationSet, Object, Plan, SourceKind,
 };
 use crate::changeset::OwnerKind;
 use crate::cluster::{Address, Client, Resource};
+
+use crate::delivery::OwnerObject;
 
 /// What a bare name stands for: the first of these that exists.
 fn bare_kinds() -> Vec<Resource> {
@@ -32,6 +34,15 @@ pub async fn look_up(
     namespace: &str,
     text: &str,
 ) -> anyhow::Result<Option<(Address, Value)>> {
+    look_up_among(bare_kinds(), client, namespace, text).await
+}
+
+async fn look_up_among(
+    bare: Vec<Resource>,
+    client: &Client,
+    namespace: &str,
+    text: &str,
+) -> anyhow::Result<Option<(Address, Value)>> {
     let (kinds, name) = match text.split_once('/') {
         _ if let Ok(name) = of_kustomization(text)
             && name != text =>
@@ -43,7 +54,7 @@ pub async fn look_up(
             let advice = || format!("the cluster has no kind {kind:?}; a namespace goes after -n");
             (vec![found.with_context(advice)?], name.to_owned())
         }
-        None => (bare_kinds(), text.to_owned()),
+        None => (bare, text.to_owned()),
     };
     let mut refusal = None;
     for address in kinds.iter().map(|kind| kind.at(namespace, &name)) {
@@ -67,6 +78,39 @@ pub async fn find(
     text: &str,
 ) -> anyhow::Result<(Address, Value)> {
     look_up(client, namespace, text).await?.with_context(|| missing(namespace, text))
+}
+
+/// What has revisions to approve or to roll back.
+pub enum Deliverer {
+    Owner(OwnerObject),
+    Set(Box<Object<KustomizationSet>>),
+}
+
+impl Deliverer {
+    /// As a command takes it.
+    pub fn argument(&self) -> String {
+        match self {
+            Self::Owner(object) => object.owner().argument(),
+            Self::Set(set) => of(&Resource::of::<KustomizationSet>(), &set.meta.name),
+        }
+    }
+}
+
+pub async fn deliverer(client: &Client, namespace: &str, text: &str) -> anyhow::Result<Deliverer> {
+    let kinds =
+        OwnerKind::ALL.map(Resource::from).into_iter().chain([Resource::of::<KustomizationSet>()]);
+    let found = look_up_among(kinds.collect(), client, namespace, text).await?;
+    let absent = || {
+        format!("there is no Kustomization, HelmRelease or set {text} in the namespace {namespace}")
+    };
+    let (address, object) = found.with_context(absent)?;
+    match OwnerKind::of(&address.id()) {
+        Some(kind) => Ok(Deliverer::Owner(OwnerObject::decode_as(kind, &object)?)),
+        None if address.id().is_kustomization_set() => {
+            Ok(Deliverer::Set(Box::new(Object::decode(&object)?)))
+        }
+        None => bail!("{} is no Kustomization, HelmRelease or set", address.id()),
+    }
 }
 
 pub fn missing(namespace: &str, text: &str) -> String {

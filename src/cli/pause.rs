@@ -18,7 +18,10 @@ use crate::changeset::{
 use crate::cluster::events::{self, Event};
 use crate::cluster::{Address, Client, Filter, Resource};
 use crate::delivery::OwnerObject;
-use crate::manifest::{LabelSelector, ObjectId, text};
+use crate::manifest::{LabelSelector, ObjectId, items, text};
+use crate::rollback;
+use crate::rollout::Pin;
+use crate::rollout::pin::PIN;
 use crate::view::readiness::Readiness;
 
 /// Stop holdfast from writing or deleting an object, or a Kustomization, HelmRelease or source from moving on
@@ -37,7 +40,9 @@ pub struct PauseArgs {
     duration: Option<Duration>,
 }
 
-/// End a pause
+/// End a pause, or else the pin of a rollback
+///
+/// With --all or -l it ends only pauses.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast resume vsphere-releases -n platform")]
 pub struct ResumeArgs {
@@ -99,7 +104,19 @@ pub fn resume(args: ResumeArgs, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let client = kube.connect().await?;
         let user = client.user().await.ok();
         let one = async |address: &Address, object: &Value| {
-            resume_one(&client, address, object, user.as_deref()).await
+            let pinned = if args.which.object.is_some() {
+                pinned(&client, address, object).await?
+            } else {
+                Vec::new()
+            };
+            match has_pause(&address.id(), object) {
+                false if !pinned.is_empty() => unpin(&client, pinned).await,
+                _ => resume_one(&client, address, object, user.as_deref()).await.map(|()| {
+                    pinned.first().inspect(|_| {
+                        terminal::warning("its pin stays: run this again to end that too")
+                    });
+                }),
+            }
         };
         args.which.each(&client, kube, one).await
     })
@@ -164,7 +181,9 @@ async fn pause_one(
     if can_suspend(&id) && !suspends && (has_suspended || object["spec"]["suspend"] != true) {
         terminal::warning("the flux CLI can neither show nor end this pause: use holdfast resume");
     }
-    if id.is_kustomization_set() {
+    if id.is_kustomization_set() && items(&object["spec"]["stages"]).next().is_some() {
+        terminal::say("Its rollout stops. Each target keeps the revision that it has been given.")?;
+    } else if id.is_kustomization_set() {
         terminal::warning(&format!(
             "its Kustomizations go on applying commits. To stop them too, run: holdfast pause -n {} -l {SET_LABEL}={}",
             id.namespace,
@@ -181,16 +200,53 @@ async fn resume_one(
     user: Option<&str>,
 ) -> anyhow::Result<()> {
     let id = address.id();
-    let suspended = can_suspend(&id) && object["spec"]["suspend"] == true;
-    if Markers::parse(&object["metadata"]).protection.pause.is_none() && !suspended {
+    if !has_pause(&id, object) {
         return Ok(terminal::say(&format!(
             "{id} has no pause on it; one that stands in Git must be removed there"
         ))?);
     }
-    client.patch(address, &Pause::ending(suspended)).await?;
+    client.patch(address, &Pause::ending(is_suspended(&id, object))).await?;
     announce(client, &id, object, Event::of_pause(None, user)).await?;
     if managers::entries(object).any(|entry| entry.is_of_an_owner() && entry.holds_pause()) {
         terminal::warning("the pause came from Git, and returns unless it is removed there");
+    }
+    Ok(())
+}
+
+fn is_suspended(id: &ObjectId, object: &Value) -> bool {
+    can_suspend(id) && object["spec"]["suspend"] == true
+}
+
+fn has_pause(id: &ObjectId, object: &Value) -> bool {
+    Markers::parse(&object["metadata"]).protection.pause.is_some() || is_suspended(id, object)
+}
+
+/// The owner, or the members of the set, as far as they are pinned.
+async fn pinned(
+    client: &Client,
+    address: &Address,
+    object: &Value,
+) -> anyhow::Result<Vec<OwnerObject>> {
+    let mut all = match address.id() {
+        id if id.is_kustomization_set() => rollback::members(client, &id.namespaced_name()).await?,
+        id => Vec::from_iter(
+            OwnerKind::of(&id).map(|kind| OwnerObject::decode_as(kind, object)).transpose()?,
+        ),
+    };
+    all.retain(|it| Pin::of(it.meta()).is_some());
+    Ok(all)
+}
+
+async fn unpin(client: &Client, pinned: Vec<OwnerObject>) -> anyhow::Result<()> {
+    for owner in pinned.iter().map(OwnerObject::owner) {
+        let address = Resource::from(owner.kind).named(&owner.key);
+        let is_from_git = managers::entries(&client.read(&address).await?)
+            .any(|it| it.is_of_an_owner() && it.holds(PIN));
+        client.patch(&address, &Pin::ending()).await?;
+        terminal::say(&format!("{} is no longer pinned", address.id()))?;
+        if is_from_git {
+            terminal::warning("the pin came from Git, and returns unless it is removed there");
+        }
     }
     Ok(())
 }

@@ -124,6 +124,6 @@ async fn reconcile(context: Arc<Context>) -> anyhow::Result<()> {
     let owners = owner::Controller::new(context.clone(), caches.clone(), sources.clone());
     let policies = sync_policy::run(context.clone(), caches.clone());
     let notifications = notification::run(context.clone());
-    let sets = kustomization_set::run(context, caches);
+    let sets = kustomization_set::run(context, caches, sources.clone(), owners.clone());
     tokio::try_join!(sources.run(), owners.run(), plans, sets, policies, notifications).map(drop)
 }

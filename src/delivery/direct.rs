@@ -282,6 +282,21 @@ impl Environment for Direct<'_> {
         .boxed()
     }
 
+    fn earlier<'a>(
+        &'a self,
+        source: &'a SourceRef,
+        revision: &'a str,
+    ) -> BoxFuture<'a, Result<Arc<Artifact>, Unavailable>> {
+        async move {
+            let fetched = self.once(Revision::Newest).earlier(source, revision).await;
+            fetched
+                .map_err(|fault| fault.message)
+                .and_then(|it| it.artifact())
+                .map_err(Unavailable::Failed)
+        }
+        .boxed()
+    }
+
     fn made_from<'a>(&'a self, source: &'a SourceRef) -> BoxFuture<'a, Vec<ObjectId>> {
         let find = async { made_from(source, &self.once(Revision::Newest)).await };
         remembered(&self.made_from, source, find).boxed()

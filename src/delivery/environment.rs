@@ -43,14 +43,12 @@ pub trait Environment: Logins {
 
     /// The generators and other sources whose specs say what the source holds.
     fn made_from<'a>(&'a self, source: &'a SourceRef) -> BoxFuture<'a, Vec<ObjectId>>;
-    /// A revision that the source has moved on from, if it can be had.
+    /// A revision that the source may have moved on from, or why it cannot be had.
     fn earlier<'a>(
         &'a self,
-        _source: &'a SourceRef,
-        _revision: &'a str,
-    ) -> BoxFuture<'a, Option<Arc<Artifact>>> {
-        ready(None).boxed()
-    }
+        source: &'a SourceRef,
+        revision: &'a str,
+    ) -> BoxFuture<'a, Result<Arc<Artifact>, Unavailable>>;
     /// Whether a peer on another source is to be built. If not, its inventory speaks for it.
     fn renders<'a>(&'a self, peer: &'a OwnerObject) -> BoxFuture<'a, bool>;
     /// Whether a folder of our own source is known to be as it was at `revision`.

@@ -32,7 +32,7 @@ impl Run<'_> {
             artifact => artifact.ok(),
         };
         // What the build keeps or pauses counts, applied or not.
-        let mut build = Arc::new(Build::new(Vec::new(), Default::default()));
+        let mut build = Arc::new(Build::default());
         if let Some(artifact) = &artifact {
             self.restore_baseline(&state, artifact, session);
             build = self.render(artifact, session).await.map_or(build, |(build, _)| build);
@@ -41,7 +41,7 @@ impl Run<'_> {
         policy.awaits_termination |= delivery.deletion_policy == DeletionPolicy::WaitForTermination;
         let prepared = Prepared { connection, artifact, build, policy, release: None };
         let (report, diff) = self.sync(&prepared, state, session, Mode::Finalize).await;
-        Ok(Delivered { diff, ..self.delivered(prepared, report) })
+        Ok(Delivered { diff, ..self.delivered(&prepared, report) })
     }
 
     pub(super) fn finalize_trigger(self) -> Trigger {

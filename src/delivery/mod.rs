@@ -1,5 +1,5 @@
 //! The one path from a source to a cluster, under the controller and every command:
-//! spec, connect, render, gate, apply, prune, health, report.
+//! spec, revision, connect, render, gate, apply, prune, health, report.
 //!
 //! An owner's spec becomes a [`Delivery`], [`run`] takes it along that path, and the caller
 //! reports the [`Outcome`]. All that differs between callers is their [`Environment`].
@@ -11,8 +11,10 @@ mod direct;
 mod engine;
 mod environment;
 mod finalize;
+pub mod findings;
 mod gate;
 mod health;
+mod history;
 mod lockout;
 mod outcome;
 mod owner;
@@ -20,6 +22,7 @@ mod peers;
 mod release;
 mod render;
 mod retarget;
+mod revision;
 mod run;
 mod session;
 mod spec;
@@ -35,7 +38,9 @@ pub use environment::{Actor, Age, Environment, Newest, Options, Owners, SourceSt
 pub use finalize::{is_unfinished, release_hook};
 pub use gate::Wait;
 pub use health::{Checked, Verdict};
+pub use history::StoredHistory;
 pub use outcome::{Delivered, Outcome, Problem, Retry, lines, reason};
+pub use revision::artifact_at;
 
 pub use owner::{OwnerObject, OwnerStatus, StatusMut};
 pub use release::{ReleaseState, Told, preview_release};

@@ -14,6 +14,9 @@ use crate::changeset::hooks::Event;
 use crate::cluster::Error;
 use crate::manifest::{ObjectId, Redactor};
 use crate::render;
+use crate::rollout::history;
+use crate::rollout::pin::Rollback;
+use crate::rollout::rollback::Refusal;
 use crate::source::Artifact;
 use crate::sync::record::{Note, NoteState};
 use crate::sync::{Connection, Phase, Report, Versions};
@@ -29,6 +32,8 @@ pub mod reason {
     pub const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
     pub const RETRIES_EXCEEDED: &str = "RetriesExceeded";
     pub const WINDOW_CLOSED: &str = "WindowClosed";
+    pub const APPROVAL_NEEDED: &str = crate::api::sync_policy::APPROVAL_NEEDED;
+    pub const BUILD_FAILED: &str = "BuildFailed";
     pub const OWNED_ELSEWHERE: &str = "OwnedElsewhere";
     /// Objects are no longer managed, and stay in place.
     pub const UNMANAGED: &str = "Released";
@@ -41,10 +46,20 @@ pub struct Outcome {
     /// The revision that was attempted.
     pub artifact: Option<Arc<Artifact>>,
     pub result: Result<Delivered, Problem>,
-    /// A newer revision, which a window holds back.
+    /// A newer revision, which the gate holds back.
     pub wait: Option<Wait>,
     /// Of a HelmRelease whose run got as far as its records.
     pub release: Option<ReleaseState>,
+    /// The pinned revision was the one that was attempted.
+    pub is_pinned: bool,
+    /// The outcome that an attempt has come to with this run.
+    pub ended: Option<history::Outcome>,
+    /// Its SyncPolicy has `rollback`, and it is not pinned.
+    pub may_roll_back: bool,
+    /// What that makes of an unhealthy revision. The caller sets the pin.
+    pub rollback: Option<Result<Rollback, Refusal>>,
+    /// When to run again for the sake of the history.
+    pub due: Option<Duration>,
 }
 
 /// A run that got as far as the cluster.
@@ -115,7 +130,7 @@ impl Problem {
     }
 
     pub fn build(message: String) -> Self {
-        Self { reason: "BuildFailed", ..Self::failed(message) }
+        Self { reason: BUILD_FAILED, ..Self::failed(message) }
     }
 
     pub fn dependency(message: String) -> Self {
@@ -126,8 +141,13 @@ impl Problem {
         Self { reason: "InvalidCELExpression", ..Self::invalid(message) }
     }
 
-    pub fn outside_window(message: String) -> Self {
-        Self { reason: WINDOW_CLOSED, ..Self::failed(message) }
+    pub fn waiting(wait: &Wait) -> Self {
+        Self { reason: wait.reason(), ..Self::failed(wait.to_string()) }
+    }
+
+    /// Whether all that is wrong is that the gate holds a revision back.
+    pub fn is_wait(&self) -> bool {
+        [WINDOW_CLOSED, APPROVAL_NEEDED].contains(&self.reason)
     }
 
     pub fn progressing(message: String) -> Self {
@@ -230,7 +250,7 @@ impl std::error::Error for Problem {}
 
 impl From<Problem> for Outcome {
     fn from(problem: Problem) -> Self {
-        Self { artifact: None, result: Err(problem), wait: None, release: None }
+        Self::of(Err(problem))
     }
 }
 
@@ -244,6 +264,11 @@ impl Delivered {
 }
 
 impl Outcome {
+    pub fn of(result: Result<Delivered, Problem>) -> Self {
+        let (artifact, wait, release, is_pinned, ended, may_roll_back, rollback, due) =
+            Default::default();
+        Self { artifact, result, wait, release, is_pinned, ended, may_roll_back, rollback, due }
+    }
     pub fn report(&self) -> Option<&Report> {
         self.result.as_ref().ok().map(|delivered| &delivered.report)
     }

@@ -9,13 +9,15 @@ use serde_json::{Value, json};
 
 use super::reason::{FAILED, SUCCEEDED, UNHEALTHY};
 use super::spec::{ClusterRef, source_of};
-use super::{Delivery, Options, Problem};
+use super::{Actor, Delivery, Options, Problem};
 use crate::api::kustomization::{self, Dependency, KubeConfig, Snapshot};
+use crate::api::kustomization_set::stages::Staged;
 use crate::api::{ConditionStatus, Conditions, HelmRelease, Kustomization, Object, helm_release};
 use crate::changeset::{Inventory, Owner, OwnerKind, Pause};
 use crate::cluster::events::Involved;
 use crate::cluster::{Client, Error, Resource};
 use crate::manifest::{Digest, Meta, NamespacedName};
+use crate::rollout::Pin;
 use crate::source::SourceRef;
 
 #[derive(Clone)]
@@ -125,13 +127,23 @@ impl OwnerObject {
     }
 
     pub fn delivery(&self, options: &Options) -> Result<Delivery, Problem> {
-        match self {
+        let mut delivery = match self {
             Self::Kustomization(object) => {
                 let spec = object.spec.as_ref().map_err(|why| Problem::invalid(why.clone()))?;
                 Delivery::of_kustomization(object.meta.key(), spec, Some(self.clone()), options)
             }
             Self::HelmRelease(object) => Delivery::of_helm_release(object, options),
+        }?;
+        // A command has the files that a person has chosen.
+        if options.actor == Actor::Controller {
+            (delivery.pin, delivery.stage) = (Pin::of(self.meta()), self.stage());
+            delivery.health.is_wait_implied = delivery.stage.is_some();
         }
+        Ok(delivery)
+    }
+
+    pub fn stage(&self) -> Option<Staged> {
+        Staged::of(self.meta()).filter(|_| self.kind() == OwnerKind::Kustomization)
     }
 
     pub fn source(&self) -> Option<SourceRef> {

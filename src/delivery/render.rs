@@ -10,6 +10,7 @@ use super::{Actor, Delivery, Environment, Options, Problem, connect};
 use crate::changeset::Build;
 use crate::cluster::Client;
 use crate::render::{Context, Error, Freshness, Reader, Rendering, Target, Variables};
+use crate::rollout::revision::is_same;
 use crate::source::Artifact;
 
 /// A command's build may fetch and render for this long, however short its timeout.
@@ -37,7 +38,7 @@ pub async fn rendering(
     };
     let reader = env.reader(&delivery.owner, None);
     let target = TargetOf(env, delivery);
-    let context = Context { freshness, ..target.context(&*reader) };
+    let context = Context { freshness, ..target.context(artifact, &*reader) };
     Ok(delivery.renderer.render(artifact, context).await?)
 }
 
@@ -45,7 +46,7 @@ pub async fn rendering(
 pub struct TargetOf<'a>(pub &'a dyn Environment, pub &'a Delivery);
 
 impl TargetOf<'_> {
-    pub fn context<'a>(&'a self, reader: &'a dyn Reader) -> Context<'a> {
+    pub fn context<'a>(&'a self, artifact: &Artifact, reader: &'a dyn Reader) -> Context<'a> {
         let Self(env, delivery) = *self;
         let Options { actor, strict_substitutions, .. } = env.options();
         Context {
@@ -55,6 +56,11 @@ impl TargetOf<'_> {
             target: self,
             variables: if *strict_substitutions { Variables::Strict } else { Variables::Lenient },
             freshness: Freshness::Any,
+            variant: match (&delivery.pin, &delivery.stage) {
+                (Some(pin), _) if is_same(&pin.revision, &artifact.revision) => &pin.revision,
+                (_, Some(stage)) if is_same(&stage.revision, &artifact.revision) => &stage.name,
+                _ => "",
+            },
             timeout: match actor {
                 Actor::Controller => delivery.timeout,
                 Actor::Command => delivery.timeout.max(COMMAND_BUILD_TIMEOUT),

@@ -7,6 +7,7 @@ use chrono::Utc;
 use futures::FutureExt;
 
 use super::engine::{Intent, engine};
+use super::gate::Revision;
 use super::health::{Applied, Awaited};
 use super::outcome::Diff;
 use super::peers::Peers;
@@ -20,7 +21,8 @@ use crate::changeset::{Build, Hold, Policy};
 
 use crate::manifest::{ObjectId, Redactor};
 use crate::render::Rendering;
-use crate::source::{Artifact, Unavailable};
+use crate::rollout::Pin;
+use crate::source::Artifact;
 use crate::sync::record::NoteState;
 use crate::sync::{Connection, Engine, IgnoredFields, Preview, Report, State};
 
@@ -39,6 +41,8 @@ pub(super) struct Run<'a> {
     pub env: &'a dyn Environment,
     pub delivery: &'a Delivery,
     pub store: &'a InventoryStore<'a>,
+    /// That of the delivery, except while the revision that may end it is looked at.
+    pub pin: Option<&'a Pin>,
     pub began: Instant,
 }
 
@@ -71,62 +75,87 @@ pub async fn run(
     session: &mut Session,
     mode: Mode,
 ) -> Outcome {
-    let run = Run { env, delivery, store, began: Instant::now() };
+    let run = Run::new(env, delivery, store);
     if mode == Mode::Finalize {
-        let result = match &delivery.release {
+        return Outcome::of(match &delivery.release {
             Some(release) => run.finalize_release(release, session).boxed().await,
             None => run.finalize(session).await,
-        };
-        return Outcome { artifact: None, result, wait: None, release: None };
+        });
     }
-    let artifact = match run.fetch(session).await {
-        Ok(artifact) => artifact,
-        Err(problem) => return problem.into(),
-    };
-    if let Some(release) = &delivery.release {
-        return run.deliver_release(release, artifact, session, mode).boxed().await;
+    let mut outcome = run.advance(session, mode).await.unwrap_or_else(Outcome::from);
+    if run.is_controller() && !store.is_superseded() {
+        run.enter_history(&mut outcome, &mut session.history).boxed().await;
+        run.decide_on_rollback(&mut outcome, session).boxed().await;
     }
-    let result = run.deliver(&artifact, session, mode).await;
-    session.gate.outcome(Some(artifact), result)
+    outcome
 }
 
-impl Run<'_> {
-    /// The revision to deliver, once its dependencies allow it.
-    async fn fetch(self, session: &mut Session) -> Result<Arc<Artifact>, Problem> {
-        let Self { env, delivery, .. } = self;
-        let artifact = env.artifact(&delivery.source).await.map_err(|why| match why {
-            Unavailable::Pending => Problem::quiet(delivery.retry_interval, why.to_string()),
-            Unavailable::Failed(message) => Problem::artifact(message),
-        })?;
-        if self.is_controller() {
-            session.gate.pass_dependencies(env, delivery, &artifact.revision).await?;
+impl<'a> Run<'a> {
+    pub(super) fn new(
+        env: &'a dyn Environment,
+        delivery: &'a Delivery,
+        store: &'a InventoryStore<'a>,
+    ) -> Self {
+        Self { env, delivery, store, pin: delivery.pin.as_ref(), began: Instant::now() }
+    }
+
+    async fn advance(self, session: &mut Session, mode: Mode) -> Result<Outcome, Problem> {
+        self.prepare_history(&mut session.history).await?;
+        let mut fix = None;
+        match self.pin {
+            Some(pin) if mode == Mode::Apply => fix = self.end_pin(pin, session).boxed().await?,
+            _ => (session.pinned, session.fix_slot) = (None, None),
         }
-        Ok(artifact)
+        let outcome = match &self.delivery.release {
+            Some(release) => self.deliver_release(release, session, mode).boxed().await?,
+            None => {
+                let artifact = self.fetch(session).await?;
+                let outcome = self.deliver(&artifact, session, mode).await;
+                outcome.unwrap_or_else(|problem| Outcome {
+                    artifact: Some(artifact),
+                    ..problem.into()
+                })
+            }
+        };
+        let is_pinned = self.pin.is_some() && outcome.wait.is_none() && outcome.result.is_ok();
+        Ok(Outcome { is_pinned, wait: outcome.wait.or(fix), ..outcome })
     }
 
     async fn deliver(
         self,
-        offered: &Arc<Artifact>,
+        artifact: &Arc<Artifact>,
         session: &mut Session,
         mode: Mode,
-    ) -> Result<Delivered, Problem> {
+    ) -> Result<Outcome, Problem> {
         let Self { env, delivery, .. } = self;
         let mut state = self.store.load().await?;
-        self.restore_baseline(&state, offered, session);
-        let (build, secrets) = self.render(offered, session).await?;
+        self.restore_baseline(&state, artifact, session);
+        let (build, secrets) = self.render(artifact, session).await?;
         let connection = connect(env, &delivery.owner, &delivery.cluster).await?;
         if self.is_controller() && !connection.is_remote {
             lockout::check(&build, env).await?;
         }
         let left_behind = self.retarget(&mut state, &connection).await?;
-        let (offered, object) = ((offered.clone(), build), self.store.object());
-        session.gate.recover(env, &offered, delivery, object.as_ref()).await;
-        let (artifact, build) = session.gate.admit(offered, delivery, object.as_ref())?;
+        let offered = (artifact.clone(), build);
+        let prepared = self.prepared(connection, &offered);
+        let wait = self.gate_build(artifact, &prepared, &state, &secrets, session).boxed().await?;
+        // A revision that waits does not count as attempted.
+        let admitted = match &wait {
+            None => session.gate.admit(offered),
+            Some(_)
+                if let Some(in_force) =
+                    self.in_force(&artifact.revision, session).boxed().await =>
+            {
+                in_force
+            }
+            Some(cause) => {
+                return Ok(Outcome { wait: wait.clone(), ..Problem::waiting(cause).into() });
+            }
+        };
 
-        let drift_policy = session.gate.begin_sync(&delivery.sync_policy);
-        let policy = Policy { drift_policy, ..self.policy() };
-        let prepared =
-            Prepared { connection, artifact: Some(artifact.clone()), build, policy, release: None };
+        let (mut prepared, (artifact, _)) =
+            (self.prepared(prepared.connection, &admitted), admitted);
+        prepared.policy.drift_policy = session.gate.begin_sync(&delivery.sync_policy);
         let (mut report, diff) = self.sync(&prepared, state, session, mode).await;
         report.warnings.extend(left_behind);
         if report.is_complete() && report.holds().all(|hold| *hold == Hold::Terminating) {
@@ -134,21 +163,29 @@ impl Run<'_> {
         }
 
         let (revision, timeout) = (&artifact.revision, delivery.timeout);
-        let wait = Some(Awaited { revision, timeout, has_jobs: true, is_legacy: false });
-        let (health, causes) = self.check_health(&prepared, &report, wait, session).await;
-        Ok(Delivered {
+        let awaited = Some(Awaited { revision, timeout, has_jobs: true, is_legacy: false });
+        let (health, causes) = self.check_health(&prepared, &report, awaited, session).await;
+        let delivered = Delivered {
             health,
             causes,
             diff: Diff { secrets, ..diff },
-            ..self.delivered(prepared, report)
-        })
+            ..self.delivered(&prepared, report)
+        };
+        Ok(Outcome { artifact: Some(artifact), wait, ..Outcome::of(Ok(delivered)) })
     }
 
-    pub(super) fn delivered(
-        self,
-        Prepared { connection, build, .. }: Prepared,
-        report: Report,
-    ) -> Delivered {
+    pub(super) fn prepared(self, connection: Connection, (artifact, build): &Revision) -> Prepared {
+        Prepared {
+            connection,
+            artifact: Some(artifact.clone()),
+            build: build.clone(),
+            policy: self.policy(),
+            release: None,
+        }
+    }
+
+    pub(super) fn delivered(self, prepared: &Prepared, report: Report) -> Delivered {
+        let (connection, build) = (prepared.connection.clone(), prepared.build.clone());
         let (health, causes, diff) = Default::default();
         Delivered { report, connection, build, health, causes, diff, took: self.began.elapsed() }
     }
@@ -210,9 +247,10 @@ impl Run<'_> {
             namespace: OnceLock::new(),
         };
         let object = self.store.object().filter(|_| self.is_controller());
+        let policy = Policy { deletable: self.deletable(&session.history, mode), ..policy.clone() };
         let mut engine = Engine {
             build_was_applied: object.is_some_and(|it| it.status().was_applied(build.digest())),
-            ..engine(self.delivery, connection, policy.clone(), &intent, &peers)
+            ..engine(self.delivery, connection, policy, &intent, &peers)
         };
         let none = IgnoredFields::default();
         if let Some(ReleaseSync { occasion, was_applied, sets_every_field, .. }) = &prepared.release
@@ -226,23 +264,25 @@ impl Run<'_> {
                     (Duration::MAX, None);
             }
         }
+        // Boxed, or the future of each caller would hold all three.
         let (mut report, diff) = match mode {
             Mode::Apply => {
                 let memory = session.use_connection(connection, &self.delivery.ignore);
                 if self.delivery.requested.is_some() {
                     memory.forget_contents();
                 }
-                (engine.sync(build, state, memory).await, Diff::default())
+                (engine.sync(build, state, memory).boxed().await, Diff::default())
             }
             Mode::Diff => {
                 let created = prepared.release.as_ref().map_or(&[][..], |it| &it.created);
                 let Preview { report, versions, hooks } =
-                    engine.preview(build, state, created).await;
+                    engine.preview(build, state, created).boxed().await;
                 (report, Diff { versions, hooks, ..Diff::default() })
             }
-            Mode::Finalize => {
-                (engine.finalize(self.finalize_trigger(), build, state).await, Diff::default())
-            }
+            Mode::Finalize => (
+                engine.finalize(self.finalize_trigger(), build, state).boxed().await,
+                Diff::default(),
+            ),
         };
         report.changes.splice(..0, intent.namespace.get().cloned());
         peers.follow_up(&mut report, session);

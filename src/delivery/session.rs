@@ -8,6 +8,7 @@ use chrono::{DateTime, Utc};
 use super::Causes;
 use super::gate::Gate;
 use super::health::Checks;
+use super::history::HistorySession;
 use super::release::ReleaseSession;
 use crate::api::kustomization::IgnoreRule;
 use crate::manifest::Digest;
@@ -19,7 +20,13 @@ use crate::sync::{Connection, Memory};
 pub struct Session {
     /// Keeps its build cached.
     pub slot: Option<Arc<Slot>>,
+    /// The same for the newest revision while it is pinned.
+    pub(super) fix_slot: Option<Arc<Slot>>,
+    /// These keep the revision of its pin, and that of its stage, from being fetched again.
+    pub(super) pinned: Option<Arc<Artifact>>,
+    pub(super) staged: Option<Arc<Artifact>>,
     pub gate: Gate,
+    pub(super) history: HistorySession,
     /// The last revision at which it had nothing left to delete.
     pub(super) baseline: Option<Baseline>,
     pub(super) checks: Checks,

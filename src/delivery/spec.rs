@@ -14,9 +14,11 @@ use crate::api::SourceKind;
 use crate::api::kustomization::{
     DeletionPolicy, Dependency, IgnoreRule, KubeConfig, SecretKeyRef, Spec,
 };
+use crate::api::kustomization_set::stages::Staged;
 use crate::changeset::{DriftPolicy, Owner, Policy};
 use crate::manifest::NamespacedName;
 use crate::render::{Kustomize, Renderer};
+use crate::rollout::Pin;
 use crate::schedule::is_open;
 use crate::source::SourceRef;
 use crate::sync::IgnoredFields;
@@ -29,6 +31,9 @@ pub struct Delivery {
     /// As it was when the run began. A name that was given to `holdfast apply` has none.
     pub object: Option<OwnerObject>,
     pub source: SourceRef,
+    /// The revision to have in place of the source's newest. A pin counts before a stage.
+    pub pin: Option<Pin>,
+    pub stage: Option<Staged>,
     pub renderer: Box<dyn Renderer>,
     /// For a HelmRelease, whose records decide what is applied, and when.
     pub release: Option<ReleaseSpec>,
@@ -88,6 +93,8 @@ impl Delivery {
         Ok(Self {
             renderer: Box::new(Kustomize::new(&key.namespace, &source, spec)),
             release: None,
+            pin: None,
+            stage: None,
             cluster: ClusterRef::of(
                 spec.kube_config.as_ref(),
                 spec.service_account_name.as_ref(),
@@ -134,6 +141,7 @@ impl Delivery {
                 ..Rules::default()
             },
         };
+        self.health.is_wait_implied |= self.sync_policy.rollback.is_some();
         self.is_window_closed = !is_open(&self.sync_policy.windows, Utc::now());
         Ok(())
     }
@@ -146,6 +154,7 @@ impl Delivery {
             force: self.force,
             allow_empty: self.sync_policy.allow_empty,
             max_deletions: self.sync_policy.max_deletions,
+            deletable: None,
             drift_policy: DriftPolicy::default(),
             approval: None,
             interval: self.interval,

@@ -13,6 +13,7 @@ use super::{Caches, OwnerObject, StatusMut};
 use crate::api::kustomization;
 use crate::changeset::{APPROVE_PRUNE, Inventory, Owner};
 use crate::cluster::{Client, Error, retrying, store};
+use crate::rollout::Pin;
 use crate::sync::record::{self, Stored};
 use crate::sync::{Record, State};
 
@@ -249,6 +250,14 @@ impl<'a> InventoryStore<'a> {
         Ok(())
     }
 
+    /// Sends the owner a merge patch, on condition that it is as this run has it.
+    pub async fn amend(&self, patch: serde_json::Value) -> Result<(), Error> {
+        match self.caches().zip(self.object()) {
+            Some((caches, object)) => caches.amend(object, patch).await,
+            None => Ok(()),
+        }
+    }
+
     fn too_large(&self, error: Error, inventory: Option<kustomization::Inventory>) -> Error {
         let Some(inventory) = inventory.filter(|_| error.is_too_large()) else { return error };
         let part = if self.owner.is_helm_release() { "chart" } else { "path" };
@@ -312,12 +321,13 @@ impl<'a> InventoryStore<'a> {
                 store::reread(client, caches.map(|all| &all.releases), it).await?.map(Into::into)
             }
         };
+        let wanted = |it: &OwnerObject| (it.meta().generation, Pin::of(it.meta()), it.stage());
         let current = current.filter(|current| {
             let is_paused = current.pause(Utc::now()).is_some();
             current.listed() == ours.listed()
                 && match self.writer {
                     Writer::Apply => is_paused,
-                    _ => !is_paused && current.meta().generation == began_with.meta().generation,
+                    _ => !is_paused && wanted(current) == wanted(began_with),
                 }
         });
         current.map(Some).ok_or_else(|| self.changed_meanwhile())

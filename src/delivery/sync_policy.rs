@@ -5,15 +5,17 @@ use std::time::Duration;
 
 use chrono_tz::Tz;
 
-use crate::api::sync_policy::{self, Drift, ResyncPolicy, WindowKind};
+use crate::api::sync_policy::{self, Approval, Drift, ResyncPolicy, WindowKind};
 use crate::api::{Interval, Object, SyncPolicy};
 use crate::changeset::OnDrift;
 use crate::manifest::Meta;
+use crate::rollout::rollback::Automatic;
 use crate::schedule::{Access, LONGEST_WINDOW, MOST_WINDOWS, ResyncSchedule, Window};
 
 /// The reason of a policy that cannot be read, and of the owners that it stops.
 pub const INVALID_POLICY: &str = "InvalidPolicy";
 const DEFAULT_RESYNC_DELAY: Duration = Duration::from_secs(300);
+const DEFAULT_WITHIN: Duration = Duration::from_secs(600);
 const SHORTEST_RESYNC_DELAY: Duration = Duration::from_secs(1);
 
 pub type Policy = Arc<Object<SyncPolicy>>;
@@ -40,6 +42,8 @@ pub struct Rules {
     pub windows: Vec<Window>,
     pub allow_empty: bool,
     pub max_deletions: Option<usize>,
+    pub rollback: Option<Automatic>,
+    pub approval: Approval,
 }
 
 impl Rules {
@@ -64,8 +68,15 @@ impl Rules {
             windows: spec.windows.iter().enumerate().map(window).collect::<Result<_, _>>()?,
             allow_empty: spec.prune.allow_empty,
             max_deletions: spec.prune.max_deletions.map(count).transpose()?,
+            rollback: spec.rollback.as_ref().map(automatic).transpose()?,
+            approval: spec.approval,
         })
     }
+}
+
+fn automatic(rollback: &sync_policy::Rollback) -> Result<Automatic, String> {
+    let within = rollback.within.as_ref().map(|it| it.parse("spec.rollback.within")).transpose()?;
+    Ok(Automatic { within: within.unwrap_or(DEFAULT_WITHIN), after_hooks: rollback.after_hooks })
 }
 
 fn resync_schedule(policy: &ResyncPolicy) -> Result<ResyncSchedule, String> {
@@ -146,6 +157,7 @@ mod tests {
             (json!({"resyncPolicy": {"resyncDelay": "1ms"}}), "spec.resyncPolicy.resyncDelay: "),
             (json!({"resyncPolicy": {"backoffDelay": "3"}}), "spec.resyncPolicy.backoffDelay: "),
             (json!({"prune": {"maxDeletions": -1}}), "spec.prune.maxDeletions: -1"),
+            (json!({"rollback": {"within": "1d"}}), "spec.rollback.within: \"1d\""),
             (json!({"pruned": {}}), "spec.pruned is not supported"),
         ] {
             let error = read(spec).err().unwrap();

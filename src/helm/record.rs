@@ -13,6 +13,7 @@ use crate::api::helm_release::TestHook;
 use crate::changeset::{Live, Permit};
 use crate::cluster::secret::{self, secret_data};
 use crate::manifest::{Digest, Meta, NamespacedName, text};
+use crate::rollout::revision::stands_for;
 
 /// `FORMAT.REVISION`. The Helm CLI copies labels to the revisions that it makes, and they then
 /// name the wrong one.
@@ -165,6 +166,11 @@ pub fn unpack<T: DeserializeOwned>(secret: &Value) -> Result<T, String> {
     record.ok_or_else(|| "it is not a release in gzipped JSON, or is over 64 MiB".into())
 }
 
+/// The name of a revision that holdfast has not rendered, or that only a status tells of.
+pub fn name_by_values(chart_version: &str, config_digest: &str) -> String {
+    format!("{chart_version}@{}", Digest::of_parts([chart_version, config_digest]).short())
+}
+
 impl Record {
     pub fn digest(&self) -> Digest {
         let hooks = self.hooks.iter().map(|hook| &hook.manifest);
@@ -276,6 +282,29 @@ impl Revision {
 
     pub fn inputs(&self) -> Option<&str> {
         self.stamp.as_ref()?.inputs.as_deref()
+    }
+
+    /// As a history and a pin name it: its chart's version, and a digest of all that it was rendered from.
+    pub fn name(&self) -> String {
+        match self.inputs().filter(|it| ![MOVED, ABANDONED].contains(it)) {
+            Some(inputs) => format!("{}@{inputs}", self.chart_version),
+            None => self.name_by_values(),
+        }
+    }
+
+    fn name_by_values(&self) -> String {
+        name_by_values(&self.chart_version, &self.config_digest.to_string())
+    }
+
+    /// The newest of `all` that a pin's `text` stands for, and if possible one that was deployed.
+    pub fn find<'a>(all: &'a [Self], text: &str) -> Result<&'a Self, String> {
+        let usable =
+            all.iter().filter(|it| it.status != Status::Uninstalled && it.inputs() != Some(MOVED));
+        let named = usable
+            .filter(|it| stands_for(text, &it.name()) || stands_for(text, &it.name_by_values()));
+        named.max_by_key(|it| matches!(it.status, Status::Deployed | Status::Superseded)).ok_or_else(|| {
+            format!("Helm has no record of the revision {text}: spec.maxHistory says how many it keeps")
+        })
     }
 
     /// `podinfo@6.5.0`

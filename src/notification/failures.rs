@@ -8,7 +8,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use super::{Message, Phase};
 use crate::api::Conditions;
 use crate::api::kustomization::PRUNE_HELD;
-use crate::api::sync_policy::DRIFTED;
+use crate::api::sync_policy::{DRIFTED, ROLLED_BACK};
 use crate::cluster::events::{Details, Event, Recorded, Severity};
 use crate::manifest::{Digest, NamespacedName};
 
@@ -25,6 +25,7 @@ pub struct Health {
     pub is_ready: bool,
     pub holds_deletions: bool,
     pub has_drift: bool,
+    pub is_rolled_back: bool,
 }
 
 #[derive(Default)]
@@ -185,6 +186,7 @@ impl Failures {
 fn recovery(failure: &Recorded, news: Option<&Recorded>) -> Recorded {
     let heading = match failure.event.reason {
         PRUNE_HELD => "No deletion is held any more".into(),
+        ROLLED_BACK => "The rollback has ended".into(),
         reason if is_about_readiness(reason) => format!("Recovered from {reason}"),
         _ => "The drift has ended".into(),
     };
@@ -208,13 +210,17 @@ fn is_success(reason: &str) -> bool {
 }
 
 fn is_about_readiness(reason: &str) -> bool {
-    !lasts(reason, Health { is_ready: true, holds_deletions: true, has_drift: true })
+    !lasts(
+        reason,
+        Health { is_ready: true, holds_deletions: true, has_drift: true, is_rolled_back: true },
+    )
 }
 
 fn lasts(reason: &str, health: Health) -> bool {
     match reason {
         PRUNE_HELD => health.holds_deletions,
         DRIFTED | "Contested" => health.has_drift,
+        ROLLED_BACK => health.is_rolled_back,
         _ => !health.is_ready,
     }
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use crate::api::kustomization::PRUNE_HELD;
+use crate::api::sync_policy::APPROVAL_NEEDED;
 use crate::api::{Alert, Kind as _, KustomizationSet, Object, Plan, shorten};
 use crate::changeset::OwnerKind;
 use crate::cluster::events::{METADATA_PREFIX, Recorded, Severity, timestamp};
@@ -133,7 +135,7 @@ impl Message {
                 self.is_error().then(|| "holdfast get -A --failing".into())
             }
             "Paused" => Some(format!("holdfast resume {object}")),
-            crate::api::kustomization::PRUNE_HELD => Some(format!("holdfast approve {object}")),
+            PRUNE_HELD | APPROVAL_NEEDED => Some(format!("holdfast approve {object}")),
             _ if !self.is_error() => None,
             _ if resource.kind == "ArtifactGenerator" => Some(format!("kubectl describe {object}")),
             _ => Some(format!("holdfast get {object}")),

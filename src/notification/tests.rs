@@ -8,7 +8,8 @@ use super::*;
 use crate::api::{Kind, Kustomization, Object, Plan};
 use crate::cluster::events::{Details, Event, Recorded, Severity};
 
-const READY: Health = Health { is_ready: true, holds_deletions: false, has_drift: false };
+const READY: Health =
+    Health { is_ready: true, holds_deletions: false, has_drift: false, is_rolled_back: false };
 
 fn object<K: Kind>(name: &str, mut rest: Value) -> Arc<Object<K>> {
     json_patch::merge(

@@ -82,8 +82,14 @@ impl Kustomize {
         let login = self.login(context).await.unwrap_or_default();
         let identity =
             if let SshLogin::OfSource(_, digest) = &login { digest.hex() } else { String::new() };
-        let inputs =
-            serde_json::to_vec(&(self.source.kind, &self.source.name, &recipe, key_data, identity));
+        let inputs = serde_json::to_vec(&(
+            self.source.kind,
+            &self.source.name,
+            &recipe,
+            key_data,
+            identity,
+            context.variant,
+        ));
         Ok(RenderInput {
             key: Digest::of(inputs.map_err(|error| Error::Unusable(error.to_string()))?),
             namespace: self.namespace.clone(),

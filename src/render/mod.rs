@@ -42,6 +42,9 @@ pub struct Context<'a> {
     pub variables: Variables,
     pub freshness: Freshness,
     pub timeout: Duration,
+    /// The pin or the stage that the build is for. Each has its own place in the cache, since owners
+    /// with one recipe may be at several revisions.
+    pub variant: &'a str,
 }
 
 /// Says how a build gets at remote bases over SSH.

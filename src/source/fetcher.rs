@@ -6,8 +6,9 @@ use tokio::sync::oneshot;
 
 use super::cache::Attempt;
 use super::{Cause, Fault, StoredArtifact};
-use crate::api::ArtifactStatus;
 use crate::api::source::Observed;
+use crate::api::{ArtifactStatus, Source};
+use crate::rollout::revision::in_full;
 
 /// One source, with all that it takes to reach it. Both calls block.
 pub trait Fetcher: Send {
@@ -44,6 +45,19 @@ pub struct Fetched {
 }
 
 impl Wanted {
+    /// Any revision of `source`, which must have had one.
+    pub fn earlier(source: &Source, revision: &str) -> Result<Self, Fault> {
+        let revision = in_full(revision).map_err(|why| Cause::Content.because(why))?;
+        let newest = source.status.artifact.clone();
+        let newest =
+            newest.ok_or_else(|| Cause::Fetch.because("the source has no revision yet"))?;
+        Ok(Self::Earlier(ArtifactStatus { revision, ..newest }))
+    }
+
+    /// The revision in the status has passed `spec.verify` already. A pin can name any other.
+    pub(super) fn is_verified(&self) -> bool {
+        matches!(self, Self::Newest | Self::Earlier(_))
+    }
     /// The artifact, where it is not the newest.
     pub fn pinned(&self) -> Option<&ArtifactStatus> {
         match self {

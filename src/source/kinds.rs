@@ -41,7 +41,9 @@ pub async fn fetcher(
             Box::new(oci::OciFetcher::new(spec, &source.status, within, wanted).await?)
         }
         (_, Wanted::Earlier(_)) => {
-            return Err(invalid("a source of this kind has no earlier revisions"));
+            return Err(invalid(
+                "only a GitRepository and an OCIRepository keep earlier revisions",
+            ));
         }
         (Ok(Spec::Bucket(spec)), wanted) => {
             Box::new(bucket::BucketFetcher::new(spec, &source.status, within, wanted).await?)

@@ -106,8 +106,7 @@ impl OciFetcher {
             },
         };
         let signers =
-            Signers::read(spec.verify.as_ref().filter(|_| wanted == Wanted::Newest), within)
-                .await?;
+            Signers::read(spec.verify.as_ref().filter(|_| wanted.is_verified()), within).await?;
         Ok(Self { target, reference, signers, recipe, wanted })
     }
 

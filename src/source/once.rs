@@ -74,6 +74,14 @@ impl<'a> Once<'a> {
         fetched.await.map_err(|fault| fault.within(key))
     }
 
+    /// Any revision that its server still has.
+    pub async fn earlier(&self, key: &SourceRef, revision: &str) -> Outcome {
+        let source = self.source(key).await.map_err(invalid)?;
+        let source = source.ok_or_else(|| invalid("it does not exist"))?;
+        let fetcher = fetcher(&source, self, Wanted::earlier(&source, revision)?).await?;
+        self.run(&source, check(&source)?.timeout, fetcher).await
+    }
+
     /// What a source would fetch, which need not exist in the cluster.
     pub async fn fetch_manifest(&self, source: &Value) -> Result<Arc<StoredArtifact>, String> {
         let source = Source::decode(source).map_err(|error| error.to_string())?;

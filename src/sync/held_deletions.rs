@@ -28,7 +28,8 @@ impl Run<'_> {
         let (connection, policy) = (self.engine.connection, &self.engine.policy);
         connection.tracker().filter(|_| !trigger.is_finalize())?;
         let catalog = connection.client.catalog().await.ok()?;
-        let limits = (policy.allow_empty, policy.max_deletions, policy.timeout);
+        let deletable = policy.deletable.as_ref().map(|(ids, risk)| (ids.len(), risk));
+        let limits = (policy.allow_empty, policy.max_deletions, deletable, policy.timeout);
         let settings = (trigger, policy.prune, policy.awaits_termination, limits, &policy.approval);
         let mut parts = vec![format!("{settings:?}")];
         if !self.memory.held_contents.is_empty() {

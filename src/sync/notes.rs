@@ -142,6 +142,7 @@ fn instead(risk: &Risk) -> String {
         Risk::Applied(_) => "run holdfast apply under that name again".into(),
         Risk::Stuck(other) => format!("find out what keeps {other}"),
         Risk::AfterPaused(other) => format!("resume {other}"),
+        Risk::OlderThanRollback => "fix or revert the commit".into(),
         _ => "put it back into Git".into(),
     }
 }

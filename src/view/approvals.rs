@@ -5,9 +5,13 @@ use std::collections::BTreeMap;
 use anyhow::bail;
 
 use super::View;
+use crate::api::sync_policy::{APPROVAL_NEEDED, WAITING};
 use crate::changeset::{APPROVE_PRUNE, Owner};
 use crate::cluster::{Address, Resource};
-use crate::delivery::{InventoryStore, Writer};
+use crate::delivery::findings::Findings;
+use crate::delivery::{InventoryStore, StoredHistory, Writer};
+use crate::rollout::APPROVE;
+use crate::rollout::history::Review;
 
 use crate::migrate::APPROVE_MIGRATION;
 use crate::sync::record::{self, Note, NoteState};
@@ -24,6 +28,8 @@ pub struct Pending {
     /// A digest for each migration, set apart by commas.
     pub migration_digests: Option<String>,
     pub migrations: Vec<Note>,
+    /// The change that its SyncPolicy holds back, with its preview.
+    pub change: Option<(Review, Findings)>,
     /// The value of [`APPROVE_PRUNE`] so far.
     given: Option<String>,
 }
@@ -45,7 +51,17 @@ impl View<'_> {
             held.into_iter().partition(|it| has_no_digests || it.approval.is_some());
         let migrations =
             record.notes_in(NoteState::Migrating).filter(|_| record.migration_approval.is_some());
+        let mut change = None;
+        if let Some(object) = store.object()
+            && let Some(waiting) =
+                object.status().conditions.get(WAITING).filter(|it| it.reason == APPROVAL_NEEDED)
+        {
+            let StoredHistory { history, preview, .. } =
+                StoredHistory::read(self.client, &object).await?;
+            change = history.review.filter(|it| waiting.message.contains(&it.digest)).zip(preview);
+        }
         Ok(Pending {
+            change,
             digest: record.approvals.pending.clone(),
             migration_digests: record.migration_approval.clone(),
             migrations: migrations.cloned().collect(),
@@ -68,7 +84,8 @@ impl Pending {
         self.migrations.retain(|_| is_migration);
         self.digest.take_if(|pending| pending != digest);
         self.deletions.retain(|_| self.digest.is_some());
-        if self.digest.is_none() && !is_migration {
+        self.change.take_if(|(review, _)| review.digest != digest);
+        if self.digest.is_none() && !is_migration && self.change.is_none() {
             let (name, namespace) = (self.owner.argument(), &self.owner.key.namespace);
             bail!(
                 "what {} holds has changed since the digest {digest}, and nothing was approved: \
@@ -99,12 +116,17 @@ impl Pending {
         let all = std::mem::take(&mut self.deletions).into_iter().enumerate();
         self.deletions =
             all.filter(|(index, _)| chosen.contains(index)).map(|(_, note)| note).collect();
-        (self.migration_digests, self.migrations) = (None, Vec::new());
+        (self.migration_digests, self.migrations, self.change) = (None, Vec::new(), None);
         Ok(())
     }
 
     pub fn annotations(&self) -> BTreeMap<&'static str, String> {
-        let all = [(APPROVE_PRUNE, &self.digest), (APPROVE_MIGRATION, &self.migration_digests)];
+        let change = self.change.as_ref().map(|(review, _)| review.digest.clone());
+        let all = [
+            (APPROVE_PRUNE, &self.digest),
+            (APPROVE_MIGRATION, &self.migration_digests),
+            (APPROVE, &change),
+        ];
         all.into_iter().filter_map(|(key, digest)| Some((key, digest.clone()?))).collect()
     }
 }

@@ -4,6 +4,7 @@
 pub mod approvals;
 pub mod causes;
 mod chain;
+pub mod history;
 mod migrations;
 pub mod notifications;
 mod objects;

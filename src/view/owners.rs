@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::View;
 use super::causes::Causes;
 use super::chain::{Entry, Known, RootCause};
+use super::history::Attempt;
 use super::migrations::Migrations;
 use super::notifications::Notification;
 use super::readiness::{Attention, Readiness};
@@ -16,13 +17,14 @@ use super::sets::Set;
 use super::sources::{Source, Sources};
 use crate::api::SourceKind;
 use crate::api::kustomization_set::{TARGET, set_of};
-use crate::api::sync_policy::WAITING;
-use crate::api::{Commit, Conditions};
+use crate::api::sync_policy::{APPROVAL_NEEDED, ROLLED_BACK, WAITING};
+use crate::api::{Commit, ConditionStatus, Conditions};
 use crate::changeset::{Live, Owner, OwnerKind};
 use crate::cluster::{Client, Error, Filter, Resource};
 use crate::delivery::OwnerObject;
 use crate::delivery::reason::RETRIES_EXCEEDED;
 use crate::manifest::LabelSelector;
+use crate::rollout::Pin;
 use crate::sync::record::{self, Note, NoteState, Stored};
 use crate::sync::{Record, concurrently};
 
@@ -35,6 +37,7 @@ pub struct Summary {
     /// The KustomizationSet that made it, and for which cluster or target.
     pub set: Option<String>,
     pub target: Option<String>,
+    pub stage: Option<String>,
     /// The last that was applied in full.
     pub revision: Option<String>,
     pub commit: Option<Commit>,
@@ -44,8 +47,15 @@ pub struct Summary {
     /// Of a HelmRelease that has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<Release>,
-    /// Which revision waits for a window, and until when.
+    /// Which revision waits for a window or an approval.
     pub waiting: Option<String>,
+    pub awaits_approval: bool,
+    pub pin: Option<Pinned>,
+    /// Why an automatic rollback does not happen.
+    pub not_rolled_back: Option<String>,
+    /// Only where one owner was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_attempt: Option<Attempt>,
     /// The digest that approves the deletions which are held.
     pub approval: Option<String>,
     pub root_cause: Option<RootCause>,
@@ -55,6 +65,29 @@ pub struct Summary {
     /// Only where one Kustomization was asked for. They are those of its root cause, if it has one.
     #[serde(flatten)]
     pub causes: Option<Causes>,
+}
+
+#[derive(Serialize)]
+pub struct Pinned {
+    pub revision: String,
+    /// Why, and from what.
+    pub message: String,
+    /// A fix ends it, and not only `holdfast resume`.
+    #[serde(rename = "endsWithAFix")]
+    pub ends_with_a_fix: bool,
+    /// The command that makes Git agree with it.
+    pub revert: Option<String>,
+}
+
+impl From<Pin> for Pinned {
+    fn from(pin: Pin) -> Self {
+        Self {
+            message: pin.to_string(),
+            ends_with_a_fix: pin.may_end(),
+            revert: pin.revert_command(),
+            revision: pin.revision,
+        }
+    }
 }
 
 /// The latest revision of a Helm release.
@@ -117,9 +150,15 @@ impl Summary {
         match (&self.root_cause, self.readiness.attention()) {
             (Some(root), _) if root.is_progressing => Attention::Progressing,
             (Some(_), _) => Attention::Blocked,
+            _ if self.readiness.reason == APPROVAL_NEEDED => Attention::Held,
             (_, Attention::Failing) => Attention::Failing,
             _ if source == Some(Attention::Failing) => Attention::Blocked,
-            _ if self.objects.iter().any(needs_a_decision) => Attention::Held,
+            _ if self.awaits_approval
+                || self.pin.is_some()
+                || self.objects.iter().any(needs_a_decision) =>
+            {
+                Attention::Held
+            }
             (_, Attention::Ready) if source == Some(Attention::Paused) => Attention::Paused,
             (_, Attention::Ready) if self.paused_objects().next().is_some() => Attention::Paused,
             (_, own) => own,
@@ -145,7 +184,7 @@ impl Overview {
         self.kustomizations.retain(|it| stays(&it.readiness, it.attention()));
         self.releases.retain(|it| stays(&it.readiness, it.attention()));
         self.sources.retain(|it| stays(&it.readiness, it.readiness.attention()));
-        self.sets.retain(|it| stays(&it.readiness, it.readiness.attention()));
+        self.sets.retain(|it| stays(&it.readiness, it.attention()));
         self.notifications.retain(|it| stays(&it.readiness, it.readiness.attention()));
     }
 }
@@ -172,6 +211,9 @@ impl View<'_> {
         }
         let mut summary = self.summarize(&entry, &record, &migrations, &sources).await;
         link(&mut summary, &entry, &mut known).await;
+        // Whoever may not read it has been warned of the record.
+        let attempts = self.history(&entry.object).await.into_iter().flatten();
+        summary.last_attempt = attempts.map(|it| Attempt { objects: None, ..it }).next();
         summary.causes =
             Some(match summary.root_cause.as_ref().and_then(|root| root.entry.as_ref()) {
                 Some(root) => self.causes(root, &self.record(&root.owner()).await.notes).await,
@@ -298,6 +340,17 @@ impl View<'_> {
             release: Release::of(object),
             source,
             waiting: status.conditions.get(WAITING).map(|waiting| waiting.message.clone()),
+            awaits_approval: status
+                .conditions
+                .get(WAITING)
+                .is_some_and(|it| it.reason == APPROVAL_NEEDED),
+            stage: object.stage().map(|it| it.name),
+            pin: Pin::of(object.meta()).map(Pinned::from),
+            not_rolled_back: status
+                .conditions
+                .get(ROLLED_BACK)
+                .filter(|it| it.status == ConditionStatus::False)
+                .map(|it| it.message.clone()),
             ..self.of_record(&object.owner(), record, notes).await
         }
     }

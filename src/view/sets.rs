@@ -1,15 +1,56 @@
 //! The rows of a KustomizationSet: one per cluster, whether or not it has a Kustomization yet.
 
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+
 use super::View;
 use super::owners::Summary;
 use super::readiness::{Attention, Readiness};
-use crate::api::kustomization_set::UnreadyTarget;
+use crate::api::kustomization_set::stages::HALTED;
+use crate::api::kustomization_set::{Status, UnreadyTarget};
 use crate::api::{Conditions, KustomizationSet, Object};
 use crate::cluster::{Filter, Resource};
 use crate::manifest::NamespacedName;
+use crate::rollout::stages::{Phase, Progress};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stage {
+    pub name: String,
+    pub phase: Phase,
+    pub message: String,
+    pub revision: Option<String>,
+    pub since: Option<DateTime<Utc>>,
+    pub targets: i64,
+    pub healthy: i64,
+    pub approved_by: Option<String>,
+    /// What waits to enter it, and the digest that approves that if one is needed.
+    pub next: Option<String>,
+    pub approval: Option<String>,
+}
+
+impl Stage {
+    pub fn all(status: &Status) -> Vec<Self> {
+        let first = status.stages.first().and_then(|it| status.rollout(it.rollout.as_ref()));
+        let stage = |it: &Progress| Self {
+            name: it.name.clone(),
+            phase: it.phase,
+            message: it.message.clone(),
+            revision: status.rollout(it.rollout.as_ref()).map(|rollout| rollout.describe(first)),
+            since: it.entered_at,
+            targets: it.targets,
+            healthy: it.healthy,
+            approved_by: it.approved_by.clone(),
+            next: status.describe_next(it),
+            approval: it.approval.clone(),
+        };
+        status.stages.iter().map(stage).collect()
+    }
+}
 
 pub struct Set {
     pub readiness: Readiness,
+    pub stages: Vec<Stage>,
     not_ready: Vec<UnreadyTarget>,
 }
 
@@ -18,14 +59,27 @@ impl View<'_> {
         let filter = Filter::default().within(namespace);
         let found = self.client.list(&Resource::of::<KustomizationSet>(), &filter).await;
         let decode = |set| {
-            let not_ready = Object::<KustomizationSet>::decode(set).ok()?.status.not_ready;
-            Some(Set { readiness: Readiness::of(set), not_ready })
+            let status = Object::<KustomizationSet>::decode(set).ok()?.status;
+            Some(Set {
+                readiness: Readiness::of(set),
+                stages: Stage::all(&status),
+                not_ready: status.not_ready,
+            })
         };
         self.or_warn("KustomizationSets", namespace, found).iter().filter_map(decode).collect()
     }
 }
 
 impl Set {
+    pub fn attention(&self) -> Attention {
+        let of_stage = |stage: &Stage| match stage.phase {
+            _ if stage.approval.is_some() => Attention::Held,
+            Phase::Progressing | Phase::Soaking => Attention::Progressing,
+            _ => Attention::Ready,
+        };
+        let stages = self.stages.iter().filter(|_| !self.readiness.paused).map(of_stage);
+        stages.fold(self.readiness.attention(), Attention::min)
+    }
     /// Adds what the set knows and its Kustomizations do not: the faults of its own spec.
     pub(super) fn complete(&self, summaries: &mut Vec<Summary>) {
         let key = self.readiness.key();
@@ -47,7 +101,10 @@ impl Set {
                 Some(_) => {}
             }
         }
-        if self.readiness.attention() == Attention::Failing && self.not_ready.is_empty() {
+        if self.readiness.attention() == Attention::Failing
+            && self.not_ready.is_empty()
+            && self.readiness.reason != HALTED
+        {
             summaries.push(fault(None, &self.readiness.reason, &self.readiness.message));
         }
     }

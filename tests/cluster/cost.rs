@@ -75,10 +75,10 @@ impl Metered {
 }
 
 #[test]
-fn a_first_sync_costs_one_request_per_object_and_four_per_kustomization() {
+fn a_first_sync_costs_one_request_per_object_and_five_per_kustomization() {
     let (metered, _) = Metered::synced(json!({}));
     let spent = metered.spent();
-    assert_eq!((spent.objects, spent.kustomizations), (4 * APPS, 4));
+    assert_eq!((spent.objects, spent.kustomizations), (4 * APPS, 5));
 }
 
 #[test]

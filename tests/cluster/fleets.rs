@@ -23,7 +23,7 @@ fn kubeconfig(cluster: &Cluster) -> String {
     cluster.kubeconfig_for("holdfast-system", "holdfast", &cluster.server)
 }
 
-fn secret(t: &Scenario, name: &str, labels: Value, kubeconfig: &str) -> Object {
+pub fn secret(t: &Scenario, name: &str, labels: Value, kubeconfig: &str) -> Object {
     let rest = json!({"metadata": {"labels": labels}, "stringData": {"value": kubeconfig}});
     t.api.apply(&t.manifest("v1", "Secret", name, rest))
 }
@@ -215,7 +215,7 @@ fn targets_that_render_alike_share_one_build() {
 }
 
 /// A control plane with the scenario's namespace, and a kubeconfig for it.
-fn workload_cluster(t: &Scenario) -> (Arc<Cluster>, String) {
+pub fn workload_cluster(t: &Scenario) -> (Arc<Cluster>, String) {
     let cluster = Cluster::start();
     cluster
         .api

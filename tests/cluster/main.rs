@@ -36,6 +36,7 @@ mod plans;
 mod policies;
 mod random;
 mod released_state;
+mod rollout;
 mod secrets;
 mod source;
 mod sync;

@@ -4,17 +4,6 @@ use chrono::{SecondsFormat, TimeDelta, Timelike, Utc};
 
 use crate::support::*;
 
-fn manifest(t: &Scenario, name: &str, spec: Value) -> Value {
-    t.served("holdfast.dev/v1alpha1", "SyncPolicy", name, spec)
-}
-
-/// Applies the policy `policy`, and waits until holdfast has seen it.
-fn policy(t: &Scenario, spec: Value) -> Object {
-    let policy = t.api.apply(&manifest(t, "policy", spec));
-    policy.wait("be seen", |it| it["status"]["observedGeneration"] == it["metadata"]["generation"]);
-    policy
-}
-
 /// Writes a ConfigMap for each name and value into `./app`.
 fn put(t: &Scenario, values: &[(&str, &str)]) {
     t.repo.put("app/all.yaml", values.iter().map(|(name, value)| t.config_map(name, value)));
@@ -36,22 +25,10 @@ pub fn closed() -> (Value, String) {
     (windows, opening.format("%Y-%m-%dT%H:00:00Z").to_string())
 }
 
-#[track_caller]
-fn wait_message(object: &Object, kind: &str, parts: &[&str]) -> String {
-    let message = |it: &Value| text(&condition(it, kind)["message"]).to_owned();
-    let has_all = |it: &Value| parts.iter().all(|part| message(it).contains(part));
-    message(&object.wait(&format!("have {kind} with {parts:?}"), has_all))
-}
-
-#[track_caller]
-fn wait_without(object: &Object, kind: &str) {
-    object.wait(&format!("lose {kind}"), |it| condition(it, kind).is_null());
-}
-
 #[test]
 fn reported_drift_names_objects_fields_and_managers_and_stays() {
     let t = Scenario::new();
-    let policy = policy(&t, json!({"drift": "Report"}));
+    let policy = t.policy(json!({"drift": "Report"}));
     put(&t, &[("a", "1"), ("b", "1"), ("c", "1")]);
     let secret = |value| json!({"stringData": {"password": value}});
     t.repo.put("app/secret.yaml", [t.manifest("v1", "Secret", "login", secret("in-git"))]);
@@ -68,7 +45,7 @@ fn reported_drift_names_objects_fields_and_managers_and_stays() {
         "/c: it differs from Git in data.extra (by kubectl-patch)",
         "/login: it differs from Git in data.password (by kubectl-patch)",
     ];
-    let message = wait_message(&app, "Drifted", &parts);
+    let message = app.wait_message("Drifted", &parts);
     assert_eq!(message.lines().count(), parts.len());
     app.wait_event("Warning", &parts[..1]);
     app.wait_ready();
@@ -79,10 +56,10 @@ fn reported_drift_names_objects_fields_and_managers_and_stays() {
     a.patch_as("tuner", json!({"data": {"value": "1"}}));
     app.wait("not name a", |it| !text(&condition(it, "Drifted")["message"]).contains("/a:"));
     a.patch_as("tuner", json!({"data": {"value": "3"}}));
-    wait_message(&app, "Drifted", &parts[..1]);
+    app.wait_message("Drifted", &parts[..1]);
 
     policy.patch(json!({"spec": {"drift": "Correct"}}));
-    wait_without(&app, "Drifted");
+    app.wait_without("Drifted");
     assert_eq!((value(&a), value(&b)), (json!("1"), json!("1")));
     assert_eq!(c.get()["data"], json!({"value": "1"}));
 }
@@ -97,7 +74,7 @@ fn drift_that_is_left_alone_outlives_restarts_and_unrelated_commits() {
         let [a, b, gone] = ["a", "b", "gone"].map(|name| t.object("ConfigMap", name));
 
         holdfast.kill();
-        t.api.apply(&manifest(&t, "policy", json!({"drift": drift})));
+        t.api.apply(&t.sync_policy("policy", json!({"drift": drift})));
         set_value(&a, "by-hand");
         gone.delete();
         holdfast.restart();
@@ -122,7 +99,7 @@ fn a_revert_is_applied_though_the_reverted_commit_was_cut_off() {
     let t = Scenario::sharded();
     let proxy = Proxy::start(&t.cluster);
     let mut holdfast = t.start_behind(&proxy, &[]);
-    policy(&t, json!({"drift": "Ignore"}));
+    t.policy(json!({"drift": "Ignore"}));
     put(&t, &[("a", "1")]);
     let app = t.sync("app", json!({}));
     let (a, path) = (t.object("ConfigMap", "a"), app.path.clone());
@@ -149,7 +126,7 @@ fn resync_really_applies_again_and_the_first_apply_does_not_wait_for_it() {
     let t = Scenario::sharded();
     let proxy = Proxy::start(&t.cluster);
     let _holdfast = t.start_behind(&proxy, &[]);
-    let policy = policy(&t, json!({"resync": true}));
+    let policy = t.policy(json!({"resync": true}));
     put(&t, &[("a", "1")]);
     let app = t.sync("app", json!({}));
     let applies = || {
@@ -184,11 +161,11 @@ fn outside_a_window_a_revision_waits_and_the_one_in_force_is_kept_up() {
     let in_force = app.get()["status"]["lastAppliedRevision"].take();
     let [a, old, new] = ["a", "old", "new"].map(|name| t.object("ConfigMap", name));
     let (windows, opening) = closed();
-    let policy = policy(&t, windows);
+    let policy = t.policy(windows);
 
     put(&t, &[("a", "2"), ("new", "1")]);
     let revision = t.push();
-    wait_message(&app, "Waiting", &[&opening, &revision, "SyncPolicy policy"]);
+    app.wait_message("Waiting", &[&opening, &revision, "SyncPolicy policy"]);
     assert_contains(&t.cli(&["get"]).ok(), &[&format!("waits until {opening}")]);
     assert_contains(&t.cli(&["get", "app"]).ok(), &[&opening, &revision]);
     set_value(&a, "by-hand");
@@ -218,7 +195,7 @@ fn a_dependent_waits_for_the_window_and_then_for_its_dependency() {
     t.repo.put("base/b.yaml", [t.config_map("b", "1")]);
     let base = t.sync("base", json!({}));
     let app = t.sync("app", json!({"dependsOn": [{"name": "base"}]}));
-    let policy = policy(&t, closed().0);
+    let policy = t.policy(closed().0);
     put(&t, &[("a", "2")]);
     t.repo.put("base/b.yaml", [t.config_map("b", "2")]);
     let revision = t.push();
@@ -245,7 +222,7 @@ fn a_waiting_revision_is_applied_when_its_window_opens() {
         "kind": "Deny", "schedule": schedule, "duration": format!("{seconds}s"),
         "timeZone": "Asia/Kathmandu",
     });
-    policy(&t, json!({"windows": [deny]}));
+    t.policy(json!({"windows": [deny]}));
     t.create("app", json!({})).wait_applied(&revision);
 
     let opening = (now.to_utc() + TimeDelta::seconds(5)).to_rfc3339_opts(SecondsFormat::Secs, true);
@@ -260,7 +237,7 @@ fn a_policy_guards_a_kustomization_that_arrives_in_the_same_commit() {
     let selector = json!({"selector": {"matchLabels": {"tier": "prod"}}});
     let labels = json!({"metadata": {"labels": {"tier": "prod"}}});
     let child = merged(t.kustomization("app", json!({})), labels);
-    t.repo.put("parent/all.yaml", [child, manifest(&t, "policy", merged(closed().0, selector))]);
+    t.repo.put("parent/all.yaml", [child, t.sync_policy("policy", merged(closed().0, selector))]);
     t.sync("parent", json!({}));
     t.object("Kustomization", "app").wait_failed("WindowClosed");
     assert!(!t.object("ConfigMap", "a").exists());
@@ -269,7 +246,7 @@ fn a_policy_guards_a_kustomization_that_arrives_in_the_same_commit() {
 #[test]
 fn a_policy_sets_when_deletions_need_approval() {
     let t = Scenario::new();
-    let policy = policy(&t, json!({"prune": {"maxDeletions": 1}}));
+    let policy = t.policy(json!({"prune": {"maxDeletions": 1}}));
     put(&t, &[("a", "1"), ("b", "1"), ("c", "1")]);
     let app = t.sync("app", json!({}));
     let [a, b, c] = ["a", "b", "c"].map(|name| t.object("ConfigMap", name).pin());
@@ -280,7 +257,7 @@ fn a_policy_sets_when_deletions_need_approval() {
     let printed = String::from_utf8([diff.stdout, diff.stderr].concat()).unwrap();
     assert_contains(&printed, &["2 deletions are more than the 1"]);
     app.wait_applied(&t.push());
-    wait_message(&app, "PruneHeld", &["2 deletions are more than the 1"]);
+    app.wait_message("PruneHeld", &["2 deletions are more than the 1"]);
     a.assert_survives();
     policy.patch(json!({"spec": {"prune": {"maxDeletions": 2}}}));
     a.wait_gone();
@@ -297,10 +274,10 @@ fn a_policy_sets_when_deletions_need_approval() {
 fn the_oldest_policy_wins_and_the_other_says_so() {
     let t = Scenario::new();
     let on_prod = json!({"selector": {"matchLabels": {"tier": "prod"}}});
-    let older = policy(&t, merged(closed().0, on_prod));
+    let older = t.policy(merged(closed().0, on_prod));
     let born = older.get()["metadata"]["creationTimestamp"].take();
     let younger = eventually("a second to pass", || {
-        let younger = t.api.apply(&manifest(&t, "all", json!({})));
+        let younger = t.api.apply(&t.sync_policy("all", json!({})));
         if younger.get()["metadata"]["creationTimestamp"] != born {
             return Ok(younger);
         }
@@ -339,7 +316,7 @@ fn a_policy_that_cannot_be_read_names_its_field_and_stops_its_kustomizations() {
         (windows(json!({"duration": "a while"})), "spec.windows[0].duration"),
         (json!({"selector": near}), "spec.selector.matchExpressions[0]"),
     ] {
-        policy(&t, spec).wait_error(&[field]);
+        t.policy(spec).wait_error(&[field]);
         app.wait_error(&["SyncPolicy policy", field]);
     }
     put(&t, &[("a", "2")]);
@@ -348,7 +325,7 @@ fn a_policy_that_cannot_be_read_names_its_field_and_stops_its_kustomizations() {
     app.reconcile();
     assert_eq!(value(&t.object("ConfigMap", "a")), "1");
 
-    policy(&t, windows(json!({})));
+    t.policy(windows(json!({})));
     app.wait_applied(&revision);
 }
 
@@ -389,7 +366,7 @@ fn absent_crds_are_not_polled_and_are_served_once_they_appear() {
     assert_contains(&t.cli(&["get"]).ok(), &["app"]);
 
     cluster.holdfast().arg("install").ok();
-    policy(&t, closed().0);
+    t.policy(closed().0);
     put(&t, &[("a", "3")]);
     t.push();
     app.wait_condition("Waiting", "True");

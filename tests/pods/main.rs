@@ -10,4 +10,5 @@ mod causes;
 mod hooks;
 mod installation;
 mod releases;
+mod rollouts;
 mod site;

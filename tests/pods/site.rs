@@ -77,8 +77,11 @@ impl Deref for Site {
 
 impl Drop for Site {
     fn drop(&mut self) {
-        self.tool("kubectl", &["delete", "kustomizations,helmreleases", "--all", "--wait=false"])
-            .run();
+        self.tool(
+            "kubectl",
+            &["delete", "kustomizationsets,kustomizations,helmreleases", "--all", "--wait=false"],
+        )
+        .run();
     }
 }
 

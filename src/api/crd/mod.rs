@@ -95,7 +95,10 @@ fn kustomization_set() -> Value {
     // Any string may hold a variable, so the template is checked once it is filled.
     let open = json!({"additionalProperties": null, "x-kubernetes-preserve-unknown-fields": true});
     define::<KustomizationSet>(Details {
-        keywords: vec![("spec.template.spec", open)],
+        keywords: vec![
+            ("spec.template.spec", open.clone()),
+            ("status.templates.template.spec", open),
+        ],
         ..Details::default()
     })
 }
@@ -105,6 +108,7 @@ fn sync_policy() -> Value {
     let durations = [
         "spec.resyncPolicy.backoffDelay",
         "spec.resyncPolicy.resyncDelay",
+        "spec.rollback.within",
         "spec.windows.duration",
     ];
     let mut keywords = durations.map(|path| (path, json!({"pattern": null}))).to_vec();

@@ -17,9 +17,11 @@ pub const TEMPLATE_DIGEST: &str = "holdfast.dev/template";
 const LONGEST_NAME: usize = 63;
 
 /// One target on this cluster, or one matched cluster.
+#[derive(Clone)]
 pub struct Member {
     pub target: String,
     pub is_local: bool,
+    pub stage: Option<String>,
     /// The name of its Kustomization.
     pub name: String,
     /// A member that has none keeps the Kustomization that it has.
@@ -41,8 +43,13 @@ pub fn members(set: &Meta, spec: &Spec, clusters: &[Cluster]) -> Result<Vec<Memb
                     .map_err(|why| why + &missing_labels(target, &field, cluster))
                     .and_then(|filled| complete(filled, set, spec, (&name, place), cluster)),
             };
-            let member =
-                Member { target: place.into(), is_local: cluster.is_none(), name, manifest };
+            let member = Member {
+                target: place.into(),
+                is_local: cluster.is_none(),
+                stage: target.stage.clone(),
+                name,
+                manifest,
+            };
             members.insert(member.name.clone(), member);
         }
     }

@@ -2,6 +2,7 @@
 
 pub mod clusters;
 pub mod members;
+pub mod stages;
 
 use std::collections::BTreeMap;
 
@@ -11,6 +12,7 @@ use serde_json::{Map, Value};
 
 use super::{Conditions, Kind, Selector};
 use crate::manifest::{Meta, NamespacedName};
+use crate::rollout::stages::Progress;
 
 /// On a kubeconfig Secret: the name of its cluster.
 pub const CLUSTER_LABEL: &str = "holdfast.dev/cluster";
@@ -57,6 +59,9 @@ pub struct Spec {
     /// What happens to a target's objects when it stops matching. The default is Orphan.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
+    /// The order in which targets get a revision, or a change to the template. The default is all at once.
+    #[serde(default)]
+    pub stages: Vec<stages::Stage>,
 }
 
 /// The Kustomization to make. Its strings may use the target's variables.
@@ -85,6 +90,8 @@ pub struct Target {
     pub variables: BTreeMap<String, String>,
     /// For each variable, the cluster's label that gives its value. It wins over variables.
     pub variables_from_labels: BTreeMap<String, String>,
+    /// Required where there are stages.
+    pub stage: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -105,6 +112,26 @@ pub struct Status {
     pub ready_targets: Option<i64>,
     /// The others.
     pub not_ready: Vec<UnreadyTarget>,
+    /// How far each stage has come.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<Progress>,
+    /// Those that a stage refers to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rollouts: Vec<stages::Rollout>,
+    /// Those that a rollout refers to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub templates: Vec<stages::NamedTemplate>,
+}
+
+impl Status {
+    pub fn rollout(&self, name: Option<&String>) -> Option<&stages::Rollout> {
+        self.rollouts.iter().find(|it| Some(&it.name) == name)
+    }
+
+    /// The rollout that waits to enter a stage, as a person knows it.
+    pub fn describe_next(&self, stage: &Progress) -> Option<String> {
+        Some(self.rollout(stage.next.as_ref())?.describe(self.rollout(stage.rollout.as_ref())))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

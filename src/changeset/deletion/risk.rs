@@ -37,7 +37,9 @@ pub fn assess(
         .filter(|(_, verdict)| matches!(verdict, Verdict::Delete(_)))
         .map(|(one, _)| one)
         .collect();
-    let harmless = open.iter().filter(|(_, one)| volume(one).or_else(|| confirm(one)).is_none());
+    let harmless = open.iter().filter(|(_, one)| {
+        volume(one).or_else(|| confirm(one)).or_else(|| unexpected(one, policy)).is_none()
+    });
     let going: BTreeSet<&str> = harmless.map(|(_, one)| one.uid()).collect();
     // Approving some of too many deletions must not bring the others under the limit.
     let deletions = open.len().max(facts.approvals.counted);
@@ -64,6 +66,7 @@ pub fn assess(
         let own = confirm(one)
             .or_else(|| costly().filter(|_| !is_ordered))
             .or_else(|| holds_confirm(&loss))
+            .or_else(|| unexpected(one, policy))
             .or_else(|| empty_build(facts, policy))
             .or_else(|| count.clone());
         let stalled = stalled.as_ref().filter(|(step, ..)| *step < steps.of_candidate(index));
@@ -91,6 +94,11 @@ fn volume(candidate: &Candidate) -> Option<Risk> {
 
 fn confirm(candidate: &Candidate) -> Option<Risk> {
     candidate.protection().confirm.then_some(Risk::Confirm)
+}
+
+fn unexpected(candidate: &Candidate, policy: &Policy) -> Option<Risk> {
+    let (deletable, risk) = policy.deletable.as_ref()?;
+    (!deletable.contains(&candidate.id)).then(|| risk.clone())
 }
 
 fn contents(loss: &Loss) -> Option<Risk> {

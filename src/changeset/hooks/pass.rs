@@ -203,6 +203,16 @@ impl Pass {
             && self.to_delete.is_empty()
     }
 
+    /// Whether a hook of an install or an upgrade has begun, and so may have changed anything.
+    pub fn has_run(&self, hooks: &[Arc<Rendered>]) -> bool {
+        let is_running = self.running.as_ref().is_some_and(|it| it.relevance == Relevance::Current);
+        matches!(self.kind, Kind::Install | Kind::Upgrade)
+            && (is_running
+                || self.failure.is_some()
+                || !self.done.is_empty()
+                || (self.finished && hooks.iter().any(|one| runs_in(one, self.kind))))
+    }
+
     /// Whether the hooks that follow the apply have begun.
     pub fn is_past_the_apply(&self) -> bool {
         let attempts = self.running.iter().chain(self.failure.iter().map(|it| &it.attempt));

@@ -8,7 +8,6 @@ use anyhow::Context as _;
 use serde_json::{Value, json};
 
 use super::releases::{self, has_releases};
-use super::{DueHook, Entry, Findings};
 use crate::changeset::deletion::{self, Candidate, Contained, Facts, Trigger, Verdict};
 use crate::changeset::hooks::{self, Event, Kind, Pass};
 use crate::changeset::peers::PeerSet;
@@ -18,6 +17,7 @@ use crate::changeset::{
 use crate::cli::build::Folder;
 use crate::cli::releases::Releases;
 use crate::cli::{block_on, git, local};
+use crate::delivery::findings::{DueHook, Entry, Findings};
 use crate::manifest::{Manifest, NamespacedName, ObjectId, Redactor};
 use crate::sync::Versions;
 
@@ -36,16 +36,12 @@ pub struct Sides {
 
 impl Sides {
     pub fn of_release(owner: &Owner) -> Self {
-        Self { release: Some(owner.clone()), ..Self::new(empty(), empty()) }
+        Self { release: Some(owner.clone()), ..Self::new(Build::default(), Build::default()) }
     }
 
     fn new(old: Build, new: Build) -> Self {
         Self { release: None, old, new, secrets: Redactor::default(), is_removed: false }
     }
-}
-
-fn empty() -> Build {
-    Build::new(Vec::new(), Redactor::default())
 }
 
 pub fn compare(source: &Folder, revision: &str, with_releases: bool) -> anyhow::Result<Findings> {
@@ -66,7 +62,7 @@ pub fn compare(source: &Folder, revision: &str, with_releases: bool) -> anyhow::
     });
     let old = earlier.as_ref().map(build).transpose().with_context(|| format!("at {revision}"))?;
     let (mut all, mut findings) =
-        (vec![Sides::new(old.unwrap_or_else(empty), new)], Findings::default());
+        (vec![Sides::new(old.unwrap_or_default(), new)], Findings::default());
     let Sides { old, new, .. } = &all[0];
     if with_releases && (has_releases(old) || has_releases(new)) {
         let old = Releases::new(earlier.as_ref().unwrap_or(source), old, None)?;

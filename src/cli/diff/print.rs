@@ -1,16 +1,26 @@
 //! A diff for a person to read.
 
-use indexmap::IndexMap;
-
-use super::{DueHook, Entry, Findings, UNMANAGE};
-use crate::cli::terminal::printable;
+use crate::cli::terminal::{self, printable};
+use crate::delivery::findings::{DueHook, Entry, Findings};
 
 const BOLD: &str = "1";
 const RED: &str = "31";
 const GREEN: &str = "32";
 const CYAN: &str = "36";
 
-pub fn text(findings: &Findings, colour: bool) -> String {
+/// With its warnings and errors on standard error.
+pub fn all(findings: &Findings) -> std::io::Result<()> {
+    terminal::write(text(findings, terminal::wants_colour()).as_bytes())?;
+    findings.warnings.iter().for_each(|text| terminal::warning(text));
+    errors(findings);
+    Ok(())
+}
+
+pub fn errors(findings: &Findings) {
+    findings.errors.iter().for_each(|text| terminal::warn(&format!("error: {text}")));
+}
+
+fn text(findings: &Findings, colour: bool) -> String {
     let mut text = String::new();
     let mut add = |line: &str, style: Option<&str>| {
         text += &match style.filter(|_| colour) {
@@ -18,11 +28,11 @@ pub fn text(findings: &Findings, colour: bool) -> String {
             None => format!("{}\n", printable(line)),
         }
     };
-    for Entry { object, action, reason, diff, release, .. } in &findings.changes {
+    for entry @ Entry { object, reason, diff, release, .. } in &findings.changes {
         let reason = reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-        let aside = if *action == UNMANAGE { ", no longer managed" } else { "" };
+        let aside = if entry.is_unmanaged() { ", no longer managed" } else { "" };
         let release = release.as_ref().map(|it| format!(" of {it}")).unwrap_or_default();
-        add(&format!("{} {object}{release}{aside}{reason}", verb(action)), Some(BOLD));
+        add(&format!("{} {object}{release}{aside}{reason}", entry.verb()), Some(BOLD));
         for line in diff.iter().flat_map(|diff| diff.lines().chain([""])) {
             let styles = [('-', RED), ('+', GREEN), ('@', CYAN)];
             add(
@@ -34,25 +44,10 @@ pub fn text(findings: &Findings, colour: bool) -> String {
     for DueHook { event, object } in &findings.hooks {
         add(&format!("run {event} hook {object}"), Some(BOLD));
     }
-    summary(findings).iter().for_each(|summary| add(summary, None));
+    match findings.summary() {
+        Some(summary) => add(&format!("{summary}."), None),
+        None if findings.errors.is_empty() => add("No differences.", None),
+        None => {}
+    }
     text
-}
-
-fn verb(action: &str) -> &str {
-    if action == UNMANAGE { "leave" } else { action }
-}
-
-fn summary(findings: &Findings) -> Option<String> {
-    let mut counts = IndexMap::<_, usize>::new();
-    let actions =
-        findings.changes.iter().filter(|one| one.is_difference).map(|one| verb(one.action));
-    for action in actions.chain(findings.hooks.iter().map(|_| "run")) {
-        *counts.entry(action).or_default() += 1;
-    }
-    let parts: Vec<_> =
-        counts.iter().map(|(action, count)| format!("{count} to {action}")).collect();
-    match parts.is_empty() {
-        true => findings.errors.is_empty().then(|| "No differences.".into()),
-        false => Some(format!("{}.", parts.join(", "))),
-    }
 }

@@ -3,12 +3,12 @@
 
 use std::collections::BTreeSet;
 
-use super::Findings;
 use super::against::Sides;
 use crate::changeset::hooks::Event;
 use crate::changeset::{Action, Build, Change, Owner};
 use crate::cli::build::Folder;
 use crate::cli::releases::{Declared, Failure, Releases};
+use crate::delivery::findings::Findings;
 use crate::delivery::{
     Delivered, Direct, Environment as _, InventoryStore, OwnerObject, ReleaseState, Writer,
     preview_release,
@@ -44,10 +44,19 @@ pub async fn with_cluster(
                 findings.add(&mut delivered, Some(&owner));
             }
             Ok(None) => {}
-            Err(failure) => findings.fail(&owner, failure.redacted(&diff.secrets)),
+            Err(failure) => fail(findings, &owner, failure.redacted(&diff.secrets)),
         }
     }
     Ok(())
+}
+
+fn fail(findings: &mut Findings, release: &Owner, failure: Failure) {
+    match failure {
+        Failure::Wrong(why) => findings.errors.push(format!("{}: {why}", release.id())),
+        Failure::Unknown(why) => {
+            findings.warnings.push(format!("the objects of {} are not shown: {why}", release.id()))
+        }
+    }
 }
 
 pub fn has_releases(build: &Build) -> bool {
@@ -100,7 +109,7 @@ pub async fn against(
     for owner in BTreeSet::from_iter(old.owners().chain(new.owners())) {
         match sides(old, new, &owner, &mut findings.warnings).await {
             Ok(sides) => all.extend(sides),
-            Err(failure) => findings.fail(&owner, failure),
+            Err(failure) => fail(findings, &owner, failure),
         }
     }
     all

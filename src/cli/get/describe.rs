@@ -2,9 +2,10 @@
 
 use crate::api::Commit;
 use crate::cli::page::{Page, Tone, age};
+use crate::rollout::revision::short;
 use crate::sync::approve_command;
 use crate::view::causes::{Cause, Causes};
-use crate::view::owners::{Release, Remark, Summary};
+use crate::view::owners::{Pinned, Release, Remark, Summary};
 use crate::view::readiness::{Attention, Readiness};
 use crate::view::sources::Source;
 
@@ -32,6 +33,7 @@ pub fn owner(page: &mut Page, summary: &Summary) {
         page.field("Retries", &advice, Tone::Doubtful);
     }
     summary.waiting.iter().for_each(|waiting| page.field("Waiting", waiting, Tone::Plain));
+    rollout(page, summary);
     if let Some(source) = &summary.source {
         let obstacle = source.readiness.obstacle().map(|why| format!(": {why}"));
         let tone = obstacle.as_ref().map_or(Tone::Plain, |_| tone(source.readiness.attention()));
@@ -53,6 +55,34 @@ pub fn owner(page: &mut Page, summary: &Summary) {
         page.field("  To do", advice, Tone::Plain);
     }
     approvals(page, [summary]);
+}
+
+fn rollout(page: &mut Page, summary: &Summary) {
+    let name = format!("{} -n {}", summary.owner().argument(), summary.readiness.namespace);
+    summary.stage.iter().for_each(|stage| page.field("Stage", stage, Tone::Plain));
+    summary.not_rolled_back.iter().for_each(|why| page.field("Rollback", why, Tone::Doubtful));
+    if let Some(Pinned { message, ends_with_a_fix, revert, .. }) = &summary.pin {
+        page.field("Pin", message, Tone::Doubtful);
+        let revert = revert
+            .as_ref()
+            .map(|command| format!(", such as that of {command}"))
+            .unwrap_or_default();
+        let fix = if *ends_with_a_fix {
+            format!("a fix ends it{revert}\nso does ")
+        } else {
+            format!("make Git agree with a commit{revert}\nthen end it with ")
+        };
+        page.field("  To do", &format!("{fix}holdfast resume {name}"), Tone::Plain);
+    }
+    if let Some(last) = &summary.last_attempt {
+        let changes = last.changes().map(|it| format!("; objects: {it}")).unwrap_or_default();
+        let (revision, age) = (short(&last.revision), age(Some(last.started)));
+        page.field(
+            "History",
+            &format!("{revision}, {age} ago: {}{changes}", last.outcome),
+            Tone::Plain,
+        );
+    }
 }
 
 pub fn source(page: &mut Page, source: &Source) {

@@ -13,6 +13,7 @@ use super::{KubeFlags, block_on, name, terminal};
 use crate::api::{Kind, Plan, SourceKind};
 use crate::changeset::{Live, Owner, OwnerKind};
 use crate::manifest::{LabelSelector, NamespacedName};
+use crate::view::owners::Overview;
 use crate::view::readiness::Attention;
 use crate::view::sources::Source;
 use crate::view::{View, notifications};
@@ -120,7 +121,9 @@ impl Args {
                 .map(|set| &set.readiness)
                 .chain(overview.notifications.iter().map(|it| &it.readiness))
                 .collect();
-            shown.content += &terminal::json(&(&overview.sources, &overview.releases, others))?;
+            let stages = Vec::from_iter(overview.sets.iter().map(|set| &set.stages));
+            shown.content +=
+                &terminal::json(&(&overview.sources, &overview.releases, others, stages))?;
         }
         Ok(shown)
     }
@@ -139,9 +142,14 @@ impl Args {
                 return self.plans(view, namespace, Some(&id.name)).await;
             }
             Some((id, _)) if id.is_kustomization_set() => {
-                let mut members = view.overview(namespace).await?.kustomizations;
+                let Overview { kustomizations: mut members, sets, .. } =
+                    view.overview(namespace).await?;
                 members.retain(|member| member.is_of(&id.namespaced_name()));
-                return self.print(&members, |page| table::of_set(page, &members));
+                let set = sets.iter().find(|set| set.readiness.name == id.name);
+                let mut shown = self.print(&members, |page| table::of_set(page, set, &members))?;
+                shown.content +=
+                    &terminal::json(&set.filter(|_| self.output.is_none()).map(|it| &it.stages))?;
+                return Ok(shown);
             }
             Some((id, object)) if let Some(kind) = SourceKind::of(&id) => {
                 let source = Source::of(kind, object);

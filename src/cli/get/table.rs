@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use super::describe::{approvals, readiness, tone};
 use crate::api::{Alert, Kind, KustomizationSet, Provider, Receiver};
 use crate::cli::name;
-use crate::cli::page::{Page, Row, age};
+use crate::cli::page::{Page, Row, Tone, age};
 use crate::cluster::Resource;
 
+use crate::rollout::revision::short;
+use crate::rollout::stages::Phase;
 use crate::view::owners::{Overview, Summary};
 use crate::view::readiness::{Attention, Readiness};
-use crate::view::sets::Set;
+use crate::view::sets::{Set, Stage};
 use crate::view::sources::Source;
 
 /// How much of a message stands below its row.
@@ -73,7 +75,16 @@ pub fn of_all(
     true
 }
 
-pub fn of_set(page: &mut Page, members: &[Summary]) {
+pub fn of_set(page: &mut Page, set: Option<&Set>, members: &[Summary]) {
+    if let Some(set) = set.filter(|it| !it.stages.is_empty()) {
+        set.readiness
+            .pause_in_full()
+            .iter()
+            .for_each(|pause| page.say(&format!("The rollout is {pause}\n")));
+        let rows = Vec::from_iter(set.stages.iter().map(|stage| stage_row(set, stage)));
+        page.table(&["STAGE", "PHASE", "AGE", "HEALTHY", "REVISION"], &rows);
+        page.say("");
+    }
     let mut members: Vec<_> = members.iter().collect();
     members.sort_by_key(|member| member.attention());
     let row = |member: &&Summary| {
@@ -86,14 +97,48 @@ pub fn of_set(page: &mut Page, members: &[Summary]) {
     approvals(page, members);
 }
 
+fn stage_row(set: &Set, stage: &Stage) -> Row {
+    let Stage { name, phase, message, revision, since, targets, healthy, approved_by, .. } = stage;
+    let tone = match phase {
+        Phase::Passed => Tone::Good,
+        Phase::Halted => Tone::Bad,
+        _ => Tone::Doubtful,
+    };
+    let is_plain = *phase == Phase::Passed && healthy == targets;
+    let told = message.lines().filter(|_| !is_plain).map(String::from);
+    let approver = approved_by.as_ref().map(|user| format!("approved by {user}"));
+    let cells = vec![
+        name.clone(),
+        format!("{phase:?}"),
+        age(*since),
+        format!("{healthy}/{targets}"),
+        revision.clone().unwrap_or("-".into()),
+    ];
+    Row { cells, tone: (1, tone), notes: told.chain(approver).chain(next(set, stage)).collect() }
+}
+
+/// What waits to enter a stage, and for what.
+fn next(Set { readiness, .. }: &Set, stage: &Stage) -> Vec<String> {
+    let (Readiness { name, namespace, .. }, Stage { name: stage, next, approval, .. }) =
+        (readiness, stage);
+    match (next, approval) {
+        (Some(next), Some(digest)) => vec![
+            format!("{next} waits for approval to enter the stage {stage}"),
+            format!("holdfast approve kustomizationset/{name} -n {namespace} --digest {digest}"),
+        ],
+        (Some(next), None) => {
+            vec![format!("{next} follows once this revision has passed the stage {stage}")]
+        }
+        (None, _) => Vec::new(),
+    }
+}
+
 impl<'a> Entry<'a> {
     fn new(readiness: &'a Readiness, name: String) -> Self {
-        let lines: Vec<_> = readiness.trouble().unwrap_or_default().lines().collect();
-        // The cause comes last.
-        let shown =
-            lines.iter().enumerate().filter(|(at, _)| *at == 0 || at + MOST_LINES > lines.len());
-        let notes =
-            readiness.pause_in_full().into_iter().chain(shown.map(|(_, line)| line.to_string()));
+        let notes = readiness
+            .pause_in_full()
+            .into_iter()
+            .chain(beginning_and_end(readiness.trouble().unwrap_or_default()));
         let (revision, commit) = ("-".into(), String::new());
         Self {
             readiness,
@@ -105,10 +150,16 @@ impl<'a> Entry<'a> {
         }
     }
 
-    fn of_set(Set { readiness, .. }: &'a Set) -> Self {
-        let entry =
+    fn of_set(set @ Set { readiness, stages, .. }: &'a Set) -> Self {
+        let mut entry =
             Self::new(readiness, name::of(&Resource::of::<KustomizationSet>(), &readiness.name));
+        for stage @ Stage { name, phase, message, .. } in stages {
+            let is_under_way = matches!(phase, Phase::Progressing | Phase::Soaking);
+            entry.notes.extend(is_under_way.then(|| format!("stage {name}: {message}")));
+            entry.notes.extend(next(set, stage));
+        }
         Self {
+            attention: set.attention(),
             commit: if readiness.ready { readiness.message.clone() } else { String::new() },
             ..entry
         }
@@ -152,7 +203,14 @@ impl<'a> Entry<'a> {
         }));
         let waiting =
             summary.waiting.as_ref().filter(|waiting| **waiting != summary.readiness.message);
-        entry.notes.extend(waiting.cloned());
+        entry.notes.extend(waiting.iter().flat_map(|it| it.lines()).map(String::from));
+        entry.notes.extend(summary.not_rolled_back.clone());
+        if let Some(pin) = &summary.pin {
+            entry.notes.extend(beginning_and_end(&pin.message));
+            entry.notes.extend(
+                pin.revert.iter().map(|command| format!("to undo it in Git, run {command}")),
+            );
+        }
         let paused = summary.paused_objects().take(MOST_LINES);
         entry.notes.extend(paused.map(|it| format!("{}: {}", it.object, it.reason)));
         let counts = count(summary.objects.iter().map(|remark| remark.state));
@@ -171,6 +229,16 @@ impl<'a> Entry<'a> {
     }
 }
 
+/// The cause comes last.
+fn beginning_and_end(message: &str) -> impl Iterator<Item = String> {
+    let count = message.lines().count();
+    message
+        .lines()
+        .enumerate()
+        .filter(move |(at, _)| *at == 0 || at + MOST_LINES > count)
+        .map(|(_, line)| line.into())
+}
+
 /// `3 Kustomizations: 1 failing, 2 ready`
 fn total(noun: &str, entries: &[Entry]) -> Option<String> {
     let counts = count(entries.iter().map(|entry| entry.attention));
@@ -185,12 +253,4 @@ fn count<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
     let mut counts = BTreeMap::new();
     items.for_each(|item| *counts.entry(item).or_default() += 1);
     counts
-}
-
-/// Flux's short form: the name of the reference, and eight digits of the commit.
-fn short(revision: &str) -> String {
-    let short = revision
-        .rsplit_once(':')
-        .and_then(|(name, hash)| Some(format!("{name}:{}", hash.get(..8)?)));
-    short.unwrap_or(revision.into())
 }

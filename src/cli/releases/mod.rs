@@ -185,7 +185,7 @@ impl<'a> Releases<'a> {
     pub async fn render(&self, declared: &Declared, inputs: &Inputs) -> Result<Build, Failure> {
         let (release, builds) = (&declared.release, &self.builds);
         let failed = |why: String| match declared.left_out.is_empty()
-            && !wants_cluster(&why, &*inputs.chart.tree)
+            && !inputs.chart.as_ref().is_some_and(|it| wants_cluster(&why, &*it.tree))
         {
             true => Failure::Wrong(why),
             false => Failure::Unknown(why),

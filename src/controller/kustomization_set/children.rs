@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use chrono::Utc;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::Controller;
-use crate::api::kustomization_set::members::{Member, deletion_policy, dns_label, is_current};
+use super::{Controller, Wanted};
+use crate::api::kustomization_set::members::{deletion_policy, dns_label, is_current};
+use crate::api::kustomization_set::stages::Staged;
 use crate::api::kustomization_set::{MEMBER_OF, SET_LABEL, Spec, owning_set, set_of};
 use crate::api::{Kustomization, Object};
 use crate::changeset::deletion::Protected;
@@ -24,11 +25,43 @@ impl Controller {
         all
     }
 
-    /// The member's Kustomization, made equal to its manifest.
-    pub(super) async fn provide(&self, set: &Meta, member: &Member) -> Result<Child, Error> {
-        let mut manifest = member.manifest.clone().map_err(Error::Invalid)?;
+    /// The member's Kustomization, made equal to its manifest if it has one now.
+    pub(super) async fn provide(
+        &self,
+        set: &Meta,
+        Wanted { member, manifest }: &Wanted<'_>,
+    ) -> Result<Option<Child>, Error> {
         let key = NamespacedName::new(&set.namespace, &member.name);
-        let child = self.caches.kustomizations.get(&key);
+        let Some(manifest) = manifest.clone().map_err(Error::Invalid)? else {
+            return Ok(self.caches.kustomizations.get(&key).filter(|it| belongs_to(&it.meta, set)));
+        };
+        let child = self.apply(set, &key, manifest).await?;
+        match member.stage.is_none() && Staged::of(&child.meta).is_some() {
+            true => self.stage(&child, None).await.map(Some),
+            false => Ok(Some(child)),
+        }
+    }
+
+    pub(super) async fn stage(
+        &self,
+        child: &Child,
+        staged: Option<&Staged>,
+    ) -> Result<Child, Error> {
+        let patched = self
+            .context
+            .client
+            .patch(&address(&child.meta.key()), &Staged::patch(staged, None))
+            .await?;
+        self.caches.kustomizations.take_in(&patched)
+    }
+
+    async fn apply(
+        &self,
+        set: &Meta,
+        key: &NamespacedName,
+        mut manifest: Value,
+    ) -> Result<Child, Error> {
+        let child = self.caches.kustomizations.get(key);
         // With an owner reference, the garbage collector would delete it along with the set.
         let lives = [Some(Live::parse(&manifest)), child.as_ref().map(|it| Live::from(&it.meta))];
         let is_protected =
@@ -54,7 +87,7 @@ impl Controller {
             }
             Some(child) => body::set(&mut manifest, &["metadata", "uid"], json!(child.meta.uid)),
         }
-        let (client, address) = (&self.context.client, address(&key));
+        let (client, address) = (&self.context.client, address(key));
         self.caches
             .kustomizations
             .take_in(&client.apply(&address, &manifest, OWN_MANAGER, Mode::Write).await?)

@@ -2,9 +2,12 @@
 
 mod children;
 mod fleet;
-
+mod rollouts;
+mod stages;
 mod status;
+mod targets;
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -16,9 +19,14 @@ use chrono::Utc;
 use fleet::Fleet;
 use futures::{StreamExt, stream};
 
-use super::Context;
+use parking_lot::Mutex;
+use serde_json::Value;
+
 use super::metrics::{Measured, Sample, Subject};
 use super::runtime::{self, Next, Priority, Queue, Reconciler, SOON};
+use super::source::Sources;
+use super::{Context, owner};
+use crate::api::kustomization_set::stages as stages_api;
 use crate::api::kustomization_set::{Spec, Status, owning_set, set_of};
 use crate::api::{KustomizationSet, Object};
 use crate::changeset::Pause;
@@ -32,16 +40,33 @@ const IN_FLIGHT: usize = 8;
 /// Lets the news of many targets gather, so that a rollout costs few writes of the status.
 const STATUS_PAUSE: Duration = Duration::from_millis(200);
 
+type Set = Arc<Object<KustomizationSet>>;
+
+/// A member, and what its Kustomization is to be now. `None` leaves that as it is, until its turn comes.
+struct Wanted<'a> {
+    member: &'a Member,
+    manifest: Result<Option<Value>, String>,
+}
+
 pub struct Controller {
     context: Arc<Context>,
     caches: Arc<Caches>,
+    sources: Arc<Sources>,
+    owners: Arc<owner::Controller>,
+    /// Of the sets that have stages.
+    sessions: Mutex<HashMap<NamespacedName, stages::Session>>,
     /// Nothing is watched until a set has a selector.
     fleet: OnceLock<Fleet>,
     queue: Arc<Queue<NamespacedName>>,
 }
 
 /// Runs until it is dropped.
-pub async fn run(context: Arc<Context>, caches: Arc<Caches>) -> anyhow::Result<()> {
+pub async fn run(
+    context: Arc<Context>,
+    caches: Arc<Caches>,
+    sources: Arc<Sources>,
+    owners: Arc<owner::Controller>,
+) -> anyhow::Result<()> {
     caches.kustomizations.synced().await;
     let (metrics, queue) = (context.metrics.clone(), Arc::<Queue<_>>::default());
     let waking = queue.clone();
@@ -50,9 +75,17 @@ pub async fn run(context: Arc<Context>, caches: Arc<Caches>) -> anyhow::Result<(
             waking.wake(key, Priority::Urgent);
         }
     });
-    let controller =
-        Arc::new(Controller { context, caches, fleet: OnceLock::new(), queue: queue.clone() });
+    let controller = Arc::new(Controller {
+        context,
+        caches,
+        sources,
+        owners,
+        sessions: Mutex::default(),
+        fleet: OnceLock::new(),
+        queue: queue.clone(),
+    });
     controller.follow_kustomizations();
+    controller.follow_sources();
     metrics.measure(&controller);
     runtime::run(controller, queue, WORKERS, metrics).await;
     Ok(())
@@ -71,6 +104,7 @@ impl Reconciler for Controller {
 
     async fn reconcile(self: Arc<Self>, key: NamespacedName) -> Result<Next, Error> {
         let Some(set) = self.caches.sets.get(&key) else {
+            self.sessions.lock().remove(&key);
             return self.delete_members_of(&key).await.map(|()| Next::default());
         };
         if !self.context.is_mine(&set.meta) {
@@ -91,7 +125,7 @@ impl Measured for Controller {
         let mine = all.iter().filter(|set| self.context.is_mine(&set.meta));
         mine.map(|set| {
             let paused = Pause::at(&set.meta, Utc::now()).is_some();
-            Sample::new(set, &set.status.conditions, paused)
+            Sample::new(set, &set.status.conditions, paused).in_stages(&set.status.stages)
         })
         .collect()
     }
@@ -112,6 +146,18 @@ impl Controller {
         });
     }
 
+    fn follow_sources(self: &Arc<Self>) {
+        let controller = Arc::downgrade(self);
+        self.sources.on_change(move |source| {
+            let Some(this) = controller.upgrade() else { return };
+            for (set, _) in
+                this.sessions.lock().iter().filter(|(_, it)| it.sources.contains(source))
+            {
+                this.queue.wake(set, Priority::Urgent);
+            }
+        });
+    }
+
     fn wake_sets(&self, namespace: Option<&str>) {
         for set in self.caches.sets.all() {
             if namespace.is_none_or(|namespace| set.meta.namespace == namespace) {
@@ -127,31 +173,23 @@ impl Controller {
         let deletes =
             set.spec.as_ref().is_ok_and(|spec| members::deletion_policy(spec) != "Orphan");
         let set = &if deletes { self.caches.sets.add_finalizer(set).await? } else { set.clone() };
-        let (status, retry) = match &set.spec {
-            Err(why) => (status::failed(set, why), Next::default()),
-            Ok(spec) => match self.clusters(set, spec).await {
-                Err(error) => {
-                    let why = format!("the clusters cannot be listed: {error}");
-                    (status::failed(set, &why), Next::retry(SOON))
-                }
-                Ok(clusters) => match members(&set.meta, spec, &clusters) {
-                    Err(why) => (status::failed(set, &why), Next::default()),
-                    Ok(members) => self.converge(set, spec, &members).await,
-                },
-            },
-        };
+        let (stored, status, retry) = self.bring_about(set).await?;
+        let (events, details) = (&self.context.events, Default::default());
+        for event in status::of_stages(&set.status, &status) {
+            events.publish(set, event).await;
+        }
         if let Some(event) = status::event(&status) {
-            let (events, details) = (&self.context.events, Default::default());
             match status::event(&set.status).is_some_and(|it| it.reason == event.reason) {
                 true if event.severity == Severity::Warning => {
                     events.repeat(set, &event, &details, false)
                 }
                 true => {}
+                false if event.reason == stages_api::HALTED => events.publish(set, event).await,
                 false => events.forward(set, &event, &details),
             }
         }
-        if status != set.status {
-            self.caches.sets.write_status(set, &status).await?;
+        if status != stored.status {
+            self.caches.sets.write_status(&stored, &status).await?;
             tokio::time::sleep(STATUS_PAUSE).await;
         }
         // The end of a member's pause lets it be deleted, or owned again.
@@ -160,6 +198,43 @@ impl Controller {
             .into_iter()
             .filter_map(|it| Pause::at(&it.meta, Utc::now())?.until);
         Ok(retry.or_at(pauses.min()))
+    }
+
+    /// The set as it is stored by then, and the status that it is to have.
+    async fn bring_about(self: &Arc<Self>, set: &Set) -> Result<(Set, Status, Next), Error> {
+        let failed = |why: &str, next| Ok((set.clone(), status::failed(set, why), next));
+        let (spec, stages) = match set
+            .spec
+            .as_ref()
+            .map_err(Clone::clone)
+            .and_then(|it| Ok((it, stages_api::read(it)?)))
+        {
+            Ok(read) => read,
+            Err(why) => return failed(&why, Next::default()),
+        };
+        let clusters = match self.clusters(set, spec).await {
+            Ok(clusters) => clusters,
+            Err(error) => {
+                return failed(
+                    &format!("the clusters cannot be listed: {error}"),
+                    Next::retry(SOON),
+                );
+            }
+        };
+        match members(&set.meta, spec, &clusters) {
+            Err(why) => failed(&why, Next::default()),
+            Ok(members) if stages.is_empty() => {
+                self.sessions.lock().remove(&set.meta.key());
+                let wanted =
+                    Vec::from_iter(members.iter().map(|member| Wanted {
+                        member,
+                        manifest: member.manifest.clone().map(Some),
+                    }));
+                let (counted, next, _) = self.converge(set, spec, &wanted).await;
+                Ok((set.clone(), status::with_stages(&set.meta, counted, Status::default()), next))
+            }
+            Ok(members) => self.roll_out(set, (spec, &stages), &clusters, &members).await,
+        }
     }
 
     async fn clusters(
@@ -179,53 +254,51 @@ impl Controller {
     }
 
     /// Adds before it removes, so that a renamed target's objects find their new owner.
-    async fn converge(
+    /// It also returns the members whose Kustomization could not be written.
+    async fn converge<'a>(
         &self,
         set: &Object<KustomizationSet>,
         spec: &Spec,
-        members: &[Member],
-    ) -> (Status, Next) {
-        let provisions: Vec<_> = members.iter().map(|one| self.provide(&set.meta, one)).collect();
+        wanted: &[Wanted<'a>],
+    ) -> (Status, Next, Vec<(&'a Member, Error)>) {
+        let provisions: Vec<_> = wanted.iter().map(|one| self.provide(&set.meta, one)).collect();
         let provided: Vec<_> = stream::iter(provisions).buffered(IN_FLIGHT).collect().await;
-        let (mut others, mut errors) = (Vec::new(), Vec::new());
-        for (member, child) in members.iter().zip(&provided) {
-            others.extend(status::unready(&member.target, child.as_deref()));
-            errors.extend(child.as_ref().err().filter(|_| member.manifest.is_ok()).cloned());
+        let (mut others, mut errors, mut may_remove) = (Vec::new(), Vec::new(), true);
+        for (Wanted { member, manifest }, child) in wanted.iter().zip(provided) {
+            others.extend(status::unready(member, child.as_ref().map(Option::as_deref)));
+            // A member that has failed, or waits, may be the successor of one that is to go.
+            may_remove &= matches!(child, Ok(Some(_)))
+                || !(member.is_local || child.as_ref().is_err_and(Error::is_transient));
+            errors.extend(child.err().filter(|_| manifest.is_ok()).map(|error| (*member, error)));
         }
-        // A member that failed may be the successor of one that is to go.
-        let may_remove = members.iter().zip(&provided).all(|(member, child)| {
-            child.as_ref().err().is_none_or(|error| !member.is_local && !error.is_transient())
-        });
-        let removed = self.tend_others(set, spec, members, may_remove).await;
+        let removed = self.tend_others(set, spec, wanted, may_remove).await;
         let status = match &removed {
             Err(error) if !error.is_conflict() => {
                 status::failed(set, &format!("a target cannot be removed: {error}"))
             }
-            _ => status::counted(set, members.len(), others),
+            _ => status::counted(set, wanted.len(), others),
         };
-        errors.extend(removed.err());
-        (
-            status,
-            errors
-                .iter()
-                .max_by_key(|it| it.is_transient())
-                .map(Next::after_error)
-                .unwrap_or_default(),
-        )
+        let worst = errors
+            .iter()
+            .map(|it| &it.1)
+            .chain(removed.as_ref().err())
+            .max_by_key(|it| it.is_transient());
+        (status, worst.map(Next::after_error).unwrap_or_default(), errors)
     }
 
-    /// Sees to the Kustomizations that have no manifest, or no target any more.
+    /// Sees to the Kustomizations that have no manifest now, or no target any more.
     async fn tend_others(
         &self,
         set: &Object<KustomizationSet>,
         spec: &Spec,
-        members: &[Member],
+        wanted: &[Wanted<'_>],
         may_remove: bool,
     ) -> Result<(), Error> {
         for child in self.children(&set.meta.key()) {
-            let member = members.binary_search_by(|one| one.name.as_str().cmp(&child.meta.name));
-            match member.ok().and_then(|index| members.get(index)) {
-                Some(Member { manifest: Ok(_), .. }) => {}
+            let found =
+                wanted.binary_search_by(|one| one.member.name.as_str().cmp(&child.meta.name));
+            match found.ok().and_then(|index| wanted.get(index)) {
+                Some(Wanted { manifest: Ok(Some(_)), .. }) => {}
                 None if may_remove => {
                     self.remove(set, spec, self.align(child, spec).await?).await?
                 }

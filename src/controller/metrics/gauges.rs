@@ -7,9 +7,14 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType::Gauge;
 
 use super::Subject;
-use crate::api::{ConditionStatus, Conditions};
+use crate::api::sync_policy::WAITING;
+use crate::api::{ConditionStatus, Conditions, Kind, KustomizationSet};
+use crate::changeset::OwnerKind;
 use crate::cluster::events::Involved;
+use crate::delivery::reason::APPROVAL_NEEDED;
 use crate::notification::Health;
+use crate::rollout::Pin;
+use crate::rollout::stages::{Phase, Progress};
 
 #[derive(Debug)]
 pub struct Sample {
@@ -19,6 +24,11 @@ pub struct Sample {
     /// It is at work, and a warning about that work still holds.
     is_busy: bool,
     counts: Option<ObjectCounts>,
+    /// `None` for a kind that has no approvals, or no pins.
+    awaits_approval: Option<bool>,
+    is_pinned: Option<bool>,
+    is_rolled_back: bool,
+    stages: Vec<Progress>,
 }
 
 /// How many objects an owner has in each state.
@@ -32,7 +42,16 @@ pub struct ObjectCounts {
 impl Sample {
     pub fn new(object: &impl Involved, conditions: &Conditions, paused: bool) -> Self {
         let ready = conditions.get(Conditions::READY);
-        Self::judged(object, ready.map_or(ConditionStatus::Unknown, |ready| ready.status), paused)
+        let sample = Self::judged(
+            object,
+            ready.map_or(ConditionStatus::Unknown, |ready| ready.status),
+            paused,
+        );
+        let can_wait = OwnerKind::ALL.iter().any(|it| it.name() == sample.subject.kind)
+            || sample.subject.kind == KustomizationSet::KIND;
+        let awaits_approval = can_wait
+            .then(|| conditions.get(WAITING).is_some_and(|it| it.reason == APPROVAL_NEEDED));
+        Self { awaits_approval, ..sample }
     }
 
     /// For a kind that has no Ready condition.
@@ -44,17 +63,41 @@ impl Sample {
             paused,
             is_busy: false,
             counts: None,
+            awaits_approval: None,
+            is_pinned: None,
+            is_rolled_back: false,
+            stages: Vec::new(),
         }
     }
 
     pub(super) fn into_health(self) -> (Subject, Health) {
         let (held, drifted) = self.counts.map_or((0, 0), |it| (it.held, it.drifted));
         let is_ready = self.ready == ConditionStatus::True && !self.is_busy;
-        (self.subject, Health { is_ready, holds_deletions: held > 0, has_drift: drifted > 0 })
+        (
+            self.subject,
+            Health {
+                is_ready,
+                holds_deletions: held > 0,
+                has_drift: drifted > 0,
+                is_rolled_back: self.is_rolled_back,
+            },
+        )
     }
 
     pub fn busy(self, is_busy: bool) -> Self {
         Self { is_busy, ..self }
+    }
+
+    pub fn pinned(self, pin: Option<&Pin>) -> Self {
+        Self {
+            is_pinned: Some(pin.is_some()),
+            is_rolled_back: pin.is_some_and(Pin::is_automatic),
+            ..self
+        }
+    }
+
+    pub fn in_stages(self, stages: &[Progress]) -> Self {
+        Self { stages: stages.into(), ..self }
     }
 
     pub fn with(self, counts: ObjectCounts) -> Self {
@@ -71,6 +114,19 @@ impl Collector for Gauges {
         self.each(&mut page, "gotk_suspend_status", "Whether it is suspended or paused.", |it| {
             Some(it.paused.into())
         })?;
+        self.stages(&mut page)?;
+        self.each(
+            &mut page,
+            "holdfast_pinned",
+            "Whether it is held at an earlier revision.",
+            |it| it.is_pinned.map(usize::from),
+        )?;
+        self.each(
+            &mut page,
+            "holdfast_awaiting_approval",
+            "Whether a change waits for holdfast approve.",
+            |it| it.awaits_approval.map(usize::from),
+        )?;
         self.each(&mut page, "holdfast_managed_objects", "Objects in the inventory.", |it| {
             Some(it.counts.as_ref()?.managed)
         })?;
@@ -99,6 +155,30 @@ impl Gauges {
             }
         }
         Ok(())
+    }
+
+    fn stages(&self, page: &mut DescriptorEncoder) -> fmt::Result {
+        let all = || {
+            self.0.iter().flat_map(|it| it.stages.iter().map(|stage| (it.subject.labels(), stage)))
+        };
+        let help = "The targets of a stage, by how they fare on its revision.";
+        let mut gauge = page.encode_descriptor("holdfast_stage_targets", help, None, Gauge)?;
+        for ([kind, name, namespace], Progress { name: stage, targets, healthy, failed, .. }) in
+            all()
+        {
+            let pending = targets.saturating_sub(*healthy).saturating_sub(*failed);
+            for (state, count) in [("healthy", *healthy), ("failed", *failed), ("pending", pending)]
+            {
+                let labels = [kind, name, namespace, ("stage", stage), ("state", state)];
+                gauge.encode_family(&labels)?.encode_gauge(&count)?;
+            }
+        }
+        let help = "Whether failures have halted the rollout in a stage.";
+        let mut gauge = page.encode_descriptor("holdfast_stage_halted", help, None, Gauge)?;
+        all().try_for_each(|([kind, name, namespace], stage)| {
+            let labels = [kind, name, namespace, ("stage", &stage.name)];
+            gauge.encode_family(&labels)?.encode_gauge(&i64::from(stage.phase == Phase::Halted))
+        })
     }
 
     fn each(

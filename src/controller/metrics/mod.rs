@@ -25,6 +25,7 @@ use crate::api::Kind;
 use crate::cluster::traffic::REQUESTS;
 use crate::manifest::NamespacedName;
 use crate::notification::Health;
+use crate::rollout::history::Outcome;
 
 /// Few, because each is a series for every object.
 const RECONCILE_SECONDS: [f64; 5] = [0.01, 0.1, 1.0, 10.0, 100.0];
@@ -41,6 +42,8 @@ pub struct Metrics {
     durations: Family<Subject, Histogram>,
     corrections: Family<Subject, Counter>,
     deliveries: Histogram,
+    attempts: Family<[(&'static str, String); 2], Counter>,
+    rollbacks: Family<Subject, Counter>,
     sent: Family<Subject, Counter>,
     dropped: Family<Subject, Counter>,
 }
@@ -53,6 +56,7 @@ impl Drop for Term<'_> {
         self.0.controllers.lock().clear();
         self.0.durations.clear();
         self.0.corrections.clear();
+        self.0.rollbacks.clear();
         self.0.sent.clear();
         self.0.dropped.clear();
     }
@@ -105,6 +109,8 @@ impl Metrics {
             controllers: Mutex::default(),
             durations: Family::new_with_constructor(|| Histogram::new(RECONCILE_SECONDS)),
             corrections: Family::default(),
+            attempts: Family::default(),
+            rollbacks: Family::default(),
             sent: Family::default(),
             dropped: Family::default(),
             deliveries: Histogram::new(DELIVERY_SECONDS),
@@ -122,6 +128,7 @@ impl Metrics {
             None => {
                 self.durations.remove(subject);
                 self.corrections.remove(subject);
+                self.rollbacks.remove(subject);
                 self.sent.remove(subject);
                 self.dropped.remove(subject);
             }
@@ -130,6 +137,16 @@ impl Metrics {
 
     pub fn corrected(&self, subject: &Subject, objects: usize) {
         self.corrections.get_or_create(subject).inc_by(objects as u64);
+    }
+
+    pub fn attempted(&self, kind: &str, outcome: Outcome) {
+        self.attempts
+            .get_or_create(&[("kind", kind.into()), ("outcome", format!("{outcome:?}"))])
+            .inc();
+    }
+
+    pub fn rolled_back(&self, subject: &Subject) {
+        self.rollbacks.get_or_create(subject).inc();
     }
 
     pub fn notified(&self, provider: &Subject, sent: u64, dropped: u64) {
@@ -179,6 +196,16 @@ impl Metrics {
             "holdfast_commit_to_applied_seconds",
             "From a commit until a Kustomization had applied its changes",
             self.deliveries.clone(),
+        );
+        registry.register(
+            "holdfast_attempts",
+            "Outcomes that attempts in a history have come to",
+            self.attempts.clone(),
+        );
+        registry.register(
+            "holdfast_automatic_rollbacks",
+            "Revisions that were pinned back",
+            self.rollbacks.clone(),
         );
         registry.register(
             "holdfast_notifications_sent",

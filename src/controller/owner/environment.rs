@@ -71,7 +71,7 @@ impl Environment for Controller {
         &'a self,
         source: &'a SourceRef,
         revision: &'a str,
-    ) -> BoxFuture<'a, Option<Arc<Artifact>>> {
+    ) -> BoxFuture<'a, Result<Arc<Artifact>, Unavailable>> {
         self.sources.earlier(source, revision).boxed()
     }
 

@@ -1,15 +1,16 @@
 //! From the outcome of a run to events. Nothing else words them.
 
 use crate::api::kustomization::PRUNE_HELD;
-use crate::api::sync_policy::{DRIFTED, WAITING};
-use crate::api::{Conditions, Interval};
+use crate::api::sync_policy::{DRIFTED, ROLLED_BACK, WAITING};
+use crate::api::{ConditionStatus, Conditions, Interval};
 use crate::changeset::Hold;
 use crate::cluster::events::{Details, Event, Severity};
 use crate::delivery::reason::{
-    ARTIFACT_FAILED, DEPENDENCY_NOT_READY, FAILED, OWNED_ELSEWHERE, PROGRESSING, SOURCE_NOT_READY,
-    SUCCEEDED, UNHEALTHY, UNMANAGED, WINDOW_CLOSED,
+    ARTIFACT_FAILED, BUILD_FAILED, DEPENDENCY_NOT_READY, FAILED, OWNED_ELSEWHERE, PROGRESSING,
+    SOURCE_NOT_READY, SUCCEEDED, UNHEALTHY, UNMANAGED,
 };
 use crate::delivery::{Outcome, OwnerObject, OwnerStatus, Problem, Retry, lines};
+use crate::rollout::Pin;
 use crate::sync::record::{Note, NoteState};
 use crate::sync::{Record, Report};
 
@@ -50,10 +51,10 @@ pub fn after_run(
         message(after).filter(|now| message(before).as_ref() != Some(now)).unwrap_or_default()
     };
     let written = lines(outcome.report().into_iter().flat_map(Report::writes));
-    add(Severity::Normal, WINDOW_CLOSED, news(WAITING));
+    outcome.wait.iter().for_each(|wait| add(Severity::Normal, wait.reason(), news(WAITING)));
     let mut failure = None;
     match outcome.problem() {
-        Some(problem) if problem.reason == WINDOW_CLOSED => {}
+        Some(problem) if problem.is_wait() => {}
         // Each Pod that comes up changes the message, which is no news.
         Some(problem) if problem.retry == Retry::WhenDue && outcome.health().is_some() => {
             add(Severity::Normal, PROGRESSING, written)
@@ -109,14 +110,63 @@ pub fn after_run(
     if let Some((problem, message)) = failure {
         let severity =
             if is_failure(&problem, outcome) { Severity::Warning } else { Severity::Normal };
-        add(severity, problem.reason, message);
+        match &outcome.rollback {
+            None => add(severity, problem.reason, message),
+            // Its own event has the failure.
+            Some(Ok(_)) => {}
+            Some(Err(_)) if message.is_empty() => {
+                add(Severity::Normal, "NotRolledBack", news(ROLLED_BACK))
+            }
+            Some(Err(refusal)) => add(severity, problem.reason, format!("{message}\n{refusal}")),
+        }
     }
+    events.extend(outcome.rollback.iter().flatten().map(|it| of_pin(&it.clone().into())));
     // The event of a failure has them already.
     let causes = outcome.causes().filter(|causes| causes.due.is_some());
-    events.extend(
-        causes.iter().flat_map(|it| &it.news).map(|it| Event::of_cause(it, outcome.revision())),
-    );
+    let causes =
+        causes.iter().flat_map(|it| &it.news).map(|it| Event::of_cause(it, outcome.revision()));
+    // Where a rollback may follow, that is the one thing to be warned of.
+    events.extend(causes.map(|it| {
+        if outcome.may_roll_back { Event { severity: Severity::Normal, ..it } } else { it }
+    }));
     events
+}
+
+/// An automatic rollback is a warning about the revision that it undoes.
+fn of_pin(pin: &Pin) -> Event {
+    let revert = pin.revert_command().map(|command| format!("\nto undo it in Git, run {command}"));
+    let message = format!("{pin}{}", revert.unwrap_or_default());
+    match pin.rollback.as_ref().filter(|_| pin.is_automatic()) {
+        Some(rollback) => {
+            Event { revision: Some(rollback.from.clone()), ..Event::warning(ROLLED_BACK, message) }
+        }
+        None => Event {
+            severity: Severity::Normal,
+            reason: "Pinned",
+            message,
+            revision: Some(pin.revision.clone()),
+        },
+    }
+}
+
+/// For a pin that a person has set, and for the end of any.
+pub fn after_pinning(
+    pin: Option<&Pin>,
+    before: &OwnerStatus,
+    after: &OwnerStatus,
+) -> Option<Event> {
+    let told = |status: &OwnerStatus| {
+        status
+            .conditions
+            .get(ROLLED_BACK)
+            .filter(|it| it.status != ConditionStatus::False)
+            .map(|it| it.message.clone())
+    };
+    let message = "it is no longer pinned".into();
+    let ended = Event { severity: Severity::Normal, reason: "Unpinned", message, revision: None };
+    (told(before) != told(after))
+        .then(|| pin.map_or(ended, of_pin))
+        .filter(|it| it.severity == Severity::Normal)
 }
 
 /// As opposed to a wait, which pages nobody.
@@ -124,7 +174,8 @@ fn is_failure(problem: &Problem, outcome: &Outcome) -> bool {
     let awaits_migration =
         problem.reason == OWNED_ELSEWHERE && outcome.report().is_some_and(|it| it.is_migrating);
     !(problem.retry == Retry::WhenDue
-        || [DEPENDENCY_NOT_READY, WINDOW_CLOSED].contains(&problem.reason)
+        || problem.reason == DEPENDENCY_NOT_READY
+        || problem.is_wait()
         || awaits_migration)
 }
 
@@ -133,11 +184,16 @@ pub fn lasting_failure(events: &[Event], outcome: &Outcome) -> Option<Event> {
     let Problem { reason, message, .. } = outcome.problem().filter(|it| is_failure(it, outcome))?;
     let event =
         Event { severity: Severity::Warning, reason, message, revision: outcome.revision() };
-    events.iter().all(|told| told.reason != reason).then_some(event)
+    events.iter().all(|told| ![reason, ROLLED_BACK].contains(&told.reason)).then_some(event)
 }
 
-/// The same for held deletions and drift.
-pub fn lasting_warnings(events: &[Event], status: &OwnerStatus, outcome: &Outcome) -> Vec<Event> {
+/// The same for held deletions, drift and an automatic rollback.
+pub fn lasting_warnings(
+    events: &[Event],
+    pin: Option<&Pin>,
+    status: &OwnerStatus,
+    outcome: &Outcome,
+) -> Vec<Event> {
     let lasting = |reason: &'static str| {
         let condition = status
             .conditions
@@ -148,7 +204,8 @@ pub fn lasting_warnings(events: &[Event], status: &OwnerStatus, outcome: &Outcom
             ..Event::warning(reason, condition.message.clone())
         })
     };
-    [PRUNE_HELD, DRIFTED].into_iter().filter_map(lasting).collect()
+    let rollback = pin.filter(|it| it.is_automatic()).map(of_pin);
+    [PRUNE_HELD, DRIFTED].into_iter().filter_map(lasting).chain(rollback).collect()
 }
 
 /// What an earlier process has told of, and this run has ended.
@@ -159,7 +216,7 @@ pub fn ended_failure(before: &OwnerStatus, after: &OwnerStatus) -> Option<Event>
         UNHEALTHY,
         ARTIFACT_FAILED,
         SOURCE_NOT_READY,
-        "BuildFailed",
+        BUILD_FAILED,
         "InstallFailed",
         "UpgradeFailed",
     ];

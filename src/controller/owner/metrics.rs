@@ -7,6 +7,7 @@ use crate::changeset::OwnerKind;
 use crate::controller::metrics::{Measured, ObjectCounts, Sample};
 use crate::controller::runtime::Reconciler;
 use crate::delivery::{Outcome, OwnerObject};
+use crate::rollout::Pin;
 use crate::sync::record::NoteState;
 
 impl Measured for Controller {
@@ -19,6 +20,7 @@ impl Measured for Controller {
         mine.map(|object| {
             Sample::new(&object, object.status().conditions, object.pause(now).is_some())
                 .with(self.counts(&object))
+                .pinned(Pin::of(object.meta()).as_ref())
         })
         .collect()
     }
@@ -39,12 +41,18 @@ impl Controller {
 
     /// `object` is the owner as it was before the run.
     pub(super) fn count(&self, object: &OwnerObject, outcome: &Outcome) {
-        let (Some(report), Some(artifact)) = (outcome.report(), &outcome.artifact) else { return };
+        outcome
+            .ended
+            .iter()
+            .for_each(|it| self.context.metrics.attempted(object.kind().name(), *it));
+        let Some(report) = outcome.report() else { return };
         let corrections = report.writes().filter(|change| change.action.undoes_drift());
         let (metrics, corrections) = (&self.context.metrics, corrections.count());
         metrics.corrected(&Self::subject(&object.owner()), corrections);
         // A new Kustomization may apply a commit of any age, which says nothing about speed.
-        let applied_before = object.status().applied_revision.filter(|_| outcome.release.is_none());
+        let is_newest = outcome.release.is_none() && !outcome.is_pinned && object.stage().is_none();
+        let Some(artifact) = outcome.artifact.as_ref().filter(|_| is_newest) else { return };
+        let applied_before = object.status().applied_revision;
         if applied_before.is_some_and(|revision| revision != artifact.revision)
             && report.is_complete()
             && report.writes().count() > corrections

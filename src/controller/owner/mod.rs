@@ -34,6 +34,7 @@ use crate::cluster::store::{Store, was_edited};
 use crate::delivery::{Actor, Caches, Options, OwnerObject, Session};
 use crate::manifest::NamespacedName;
 use crate::render::{self, BuildCache, World};
+use crate::rollout::Pin;
 use crate::source::{Artifact, SourceRef};
 
 pub struct Controller {
@@ -48,6 +49,8 @@ pub struct Controller {
     helm_controller: OnceCell<Standby>,
     /// One is taken out for as long as its owner runs.
     states: Mutex<HashMap<Owner, State>>,
+    /// The members of stages whose health this process has reported.
+    checked: Mutex<HashSet<Owner>>,
     /// For any change of an owner or of its record.
     waiting_on: Arc<Waiters<Owner>>,
     /// For any change of the source that is a release's chart.
@@ -101,6 +104,7 @@ impl Controller {
             kustomize_controller: OnceCell::new(),
             helm_controller: OnceCell::new(),
             states: Mutex::default(),
+            checked: Mutex::default(),
             waiting_on: Waiters::new(&queues),
             waiting_on_chart: Waiters::new(&queues),
             queues,
@@ -144,6 +148,11 @@ impl Controller {
         };
         futures::future::join_all(OwnerKind::ALL.into_iter().zip(standbys).map(serve)).await;
         Ok(())
+    }
+
+    /// Whether the status of a stage's member may still be that of an earlier process.
+    pub fn is_unchecked(&self, member: &Owner) -> bool {
+        self.mine(member).is_some() && !self.checked.lock().contains(member)
     }
 
     fn standby(&self, kind: OwnerKind) -> &OnceCell<Standby> {
@@ -226,8 +235,11 @@ impl Controller {
             return;
         }
         let (artifact, mut untouched) = (self.sources.artifact(source).ok(), Vec::new());
-        for key in users.iter().map(|object| Owner::kustomization(object.meta.key())) {
-            if artifact.as_ref().is_some_and(|artifact| self.carry_over(&key, artifact)) {
+        for object in users.into_iter().map(OwnerObject::from) {
+            let (key, is_pinned) = (object.owner(), Pin::of(object.meta()).is_some());
+            if object.stage().is_some()
+                || (!is_pinned && artifact.as_ref().is_some_and(|it| self.carry_over(&key, it)))
+            {
                 untouched.push(key);
             } else {
                 self.queues.wake(&key, Priority::Urgent);

@@ -17,6 +17,7 @@ use crate::delivery::{
     self, Delivery, InventoryStore, Mode, Outcome, OwnerObject, Problem, Retry, StatusMut,
 };
 use crate::notification::COMMIT_STATUS;
+use crate::rollout::Pin;
 use crate::sync::Phase;
 
 /// An API server that has just started refuses everyone until it has loaded its roles.
@@ -38,8 +39,11 @@ impl Reconciler for Controller {
             return Ok(Next::default());
         }
         let state = self.states.lock().remove(&owner);
-        let Some(object) = self.mine(&owner) else { return Ok(Next::default()) };
-        if let Some(patch) = object.settling_its_pause() {
+        let Some(object) = self.mine(&owner) else {
+            self.checked.lock().remove(&owner);
+            return Ok(Next::default());
+        };
+        if let Some(patch) = object.settling_its_pause().or_else(|| Pin::tidying(object.meta())) {
             self.states.lock().extend(state.map(|state| (owner, state)));
             // That edit starts the next run.
             return self.caches.amend(object, patch).await.map(|()| Next::default());
@@ -76,18 +80,13 @@ impl Controller {
 
     async fn keep_in_step(&self, object: &OwnerObject, state: &mut State) -> Result<Next, Error> {
         let object = self.caches.add_finalizer(object).await?;
-        let (store, delivery) = (self.store(&object), self.delivery(&object).await);
-        let outcome = match (&delivery, &object) {
+        let (store, mut delivery) = (self.store(&object), self.delivery(&object).await);
+        let outcome = match (&mut delivery, &object) {
             (Ok(delivery), OwnerObject::Kustomization(object)) => {
                 self.deliver(object, delivery, &store, state).await
             }
             (Ok(delivery), OwnerObject::HelmRelease(_)) => {
-                match self.prepare_chart(delivery, &store).await {
-                    Ok(()) => {
-                        delivery::run(self, delivery, &store, &mut state.session, Mode::Apply).await
-                    }
-                    Err(problem) => problem.into(),
-                }
+                self.deliver_release(delivery, &store, state).await
             }
             (Err(problem), _) => problem.clone().into(),
         };
@@ -97,6 +96,14 @@ impl Controller {
         self.count(&object, &outcome);
         let is_first = !std::mem::replace(&mut state.has_reported, true);
         self.report(&object, &store, &outcome, is_first).await?;
+        if let Some(Ok(rollback)) = &outcome.rollback {
+            // That edit starts the next run.
+            store.amend(rollback.patch()).await?;
+            self.context.metrics.rolled_back(&Self::subject(&object.owner()));
+        }
+        if object.stage().is_some() && outcome.result.is_ok() {
+            self.checked.lock().insert(object.owner());
+        }
         Ok(match delivery {
             Ok(delivery) => next_run(&outcome, &delivery, state),
             Err(problem) if problem.is_transient() => Next::retry(SOON),
@@ -107,6 +114,21 @@ impl Controller {
     async fn delivery(&self, object: &OwnerObject) -> Result<Delivery, Problem> {
         let mut delivery = object.delivery(&self.options)?;
         delivery.look_up_policy(self).await.map(|()| delivery)
+    }
+
+    async fn deliver_release(
+        &self,
+        delivery: &mut Delivery,
+        store: &InventoryStore<'_>,
+        state: &mut State,
+    ) -> Outcome {
+        match (self.prepare_chart(delivery, store).await, &mut delivery.pin) {
+            (Ok(()), _) => {}
+            // A pinned release needs no chart, and one that is out of date is no fix.
+            (Err(_), Some(pin)) => pin.hold(),
+            (Err(problem), None) => return problem.into(),
+        }
+        delivery::run(self, delivery, store, &mut state.session, Mode::Apply).await
     }
 
     /// A migration that adopts objects makes the run out of date, so another follows.
@@ -151,7 +173,9 @@ impl Controller {
         };
         let (before, after) = (object.status(), concluded.status());
         let (recorder, mut details) = (&self.context.events, events::details(outcome));
-        let news = events::after_run(&before, &after, &earlier_record, outcome);
+        let pin = Pin::of(object.meta());
+        let mut news = Vec::from_iter(events::after_pinning(pin.as_ref(), &before, &after));
+        news.extend(events::after_run(&before, &after, &earlier_record, outcome));
         if let Some(event) = events::ended_failure(&before, &after).filter(|_| is_first) {
             recorder.repeat(object, &event, &details, false);
         }
@@ -161,7 +185,7 @@ impl Controller {
         if let Some(event) = events::lasting_failure(&news, outcome) {
             recorder.repeat(object, &event, &details, true);
         }
-        for event in events::lasting_warnings(&news, &after, outcome) {
+        for event in events::lasting_warnings(&news, pin.as_ref(), &after, outcome) {
             recorder.repeat(object, &event, &details, false);
         }
         if let Some(event) = events::commit_status(&before, &after, &news, outcome) {
@@ -207,6 +231,7 @@ fn next_run(outcome: &Outcome, delivery: &Delivery, state: &mut State) -> Next {
     };
     next.or_at(outcome.report().and_then(|report| report.due))
         .or_after(state.session.gate.next_event(&delivery.sync_policy, outcome))
+        .or_after(outcome.due)
         .or_after(outcome.release.as_ref().and_then(|release| release.due))
         .or_after(outcome.health().and_then(|health| health.due))
         .or_after(outcome.causes().and_then(|causes| causes.due))

@@ -7,13 +7,15 @@ use chrono::{SubsecRound, Utc};
 use super::release_status;
 use crate::api::ConditionStatus::{False, True, Unknown};
 use crate::api::kustomization::{self, PRUNE_HELD, Status};
-use crate::api::sync_policy::{DRIFTED, WAITING};
+use crate::api::kustomization_set::stages::STAGED;
+use crate::api::sync_policy::{DRIFTED, ROLLED_BACK, WAITING};
 use crate::api::{Conditions, Interval};
 use crate::changeset::APPROVE_PRUNE;
-use crate::delivery::reason::{PROGRESSING, RETRIES_EXCEEDED, SUCCEEDED, UNHEALTHY, WINDOW_CLOSED};
+use crate::delivery::reason::{PROGRESSING, RETRIES_EXCEEDED, SUCCEEDED, UNHEALTHY};
 use crate::delivery::{
     Checked, Delivered, Outcome, OwnerObject, Problem, Retry, StatusMut, Verdict, Wait, lines,
 };
+use crate::rollout::Pin;
 use crate::source::Artifact;
 use crate::sync::record::{Note, NoteState};
 use crate::sync::{Record, Report, approve_command};
@@ -26,8 +28,10 @@ pub fn conclude(status: &mut StatusMut, object: &OwnerObject, outcome: &Outcome)
     status.acknowledge(object);
     let conditions = status.conditions();
     set_waiting(conditions, outcome.wait.as_ref(), generation);
+    set_rolled_back(conditions, object, outcome);
+    set_staged(conditions, object);
     // A revision that waits takes nothing from the readiness of the one in force.
-    if outcome.wait.is_none() || outcome.result.is_ok() || !conditions.is_true(Conditions::READY) {
+    if !problem.as_ref().is_some_and(Problem::is_wait) || !conditions.is_true(Conditions::READY) {
         set_readiness(conditions, problem.as_ref(), generation);
     }
     if let Some(record) = outcome.report().map(|report| &report.state.record) {
@@ -125,8 +129,40 @@ fn set_healthy(conditions: &mut Conditions, health: Option<&Checked>, generation
 
 fn set_waiting(conditions: &mut Conditions, wait: Option<&Wait>, generation: i64) {
     match wait {
-        Some(wait) => conditions.set(WAITING, True, WINDOW_CLOSED, &wait.to_string(), generation),
+        Some(wait) => conditions.set(WAITING, True, wait.reason(), &wait.to_string(), generation),
         None => conditions.remove(WAITING),
+    }
+}
+
+/// It is unknown until the pinned revision has been attempted.
+fn set_rolled_back(conditions: &mut Conditions, object: &OwnerObject, outcome: &Outcome) {
+    let (generation, before) = (object.meta().generation, conditions.get(ROLLED_BACK));
+    match (Pin::of(object.meta()), &outcome.rollback) {
+        (Some(pin), _) => {
+            let message = pin.to_string();
+            let was_true = before.is_some_and(|it| {
+                it.status == True && it.message.lines().next() == message.lines().next()
+            });
+            let status = if outcome.is_pinned || was_true { True } else { Unknown };
+            conditions.set(ROLLED_BACK, status, pin.reason(), &message, generation);
+        }
+        (None, Some(Err(refusal))) => {
+            conditions.set(ROLLED_BACK, False, refusal.reason(), &refusal.to_string(), generation)
+        }
+        (None, _) => conditions.remove(ROLLED_BACK),
+    }
+}
+
+fn set_staged(conditions: &mut Conditions, object: &OwnerObject) {
+    match object.stage() {
+        Some(stage) => conditions.set(
+            STAGED,
+            True,
+            "RevisionChosen",
+            &stage.to_string(),
+            object.meta().generation,
+        ),
+        None => conditions.remove(STAGED),
     }
 }
 

@@ -1,12 +1,13 @@
 //! The present answer for each source, and who wants to hear when it changes.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
 use crate::controller::runtime::{Priority, Queue};
-use crate::source::{SourceRef, StoredArtifact, Unavailable};
+use crate::rollout::revision::is_same;
+use crate::source::{Artifact, SourceRef, StoredArtifact, Unavailable};
 
 pub type Answer = Result<Arc<StoredArtifact>, Unavailable>;
 type Listener = Arc<dyn Fn(&SourceRef) + Send + Sync>;
@@ -23,11 +24,25 @@ struct Slot {
     wanted: bool,
     /// The sources that are made from this one, and have seen this answer.
     readers: HashSet<SourceRef>,
+    /// Each revision that someone still holds, oldest first.
+    in_use: Vec<Weak<Artifact>>,
+}
+
+impl Slot {
+    fn share(&mut self, artifact: &Arc<Artifact>) {
+        self.in_use.retain(|it| it.strong_count() > 0);
+        self.in_use.push(Arc::downgrade(artifact));
+    }
 }
 
 impl Default for Slot {
     fn default() -> Self {
-        Self { answer: Err(Unavailable::Pending), wanted: false, readers: HashSet::new() }
+        Self {
+            answer: Err(Unavailable::Pending),
+            wanted: false,
+            readers: HashSet::new(),
+            in_use: Vec::new(),
+        }
     }
 }
 
@@ -59,6 +74,21 @@ impl Answers {
         self.slots.lock().get(key)?.answer.clone().ok()
     }
 
+    pub fn in_use(&self, key: &SourceRef, revision: &str) -> Option<Arc<Artifact>> {
+        let slots = self.slots.lock();
+        slots
+            .get(key)?
+            .in_use
+            .iter()
+            .rev()
+            .filter_map(Weak::upgrade)
+            .find(|it| is_same(&it.revision, revision))
+    }
+
+    pub fn share(&self, key: &SourceRef, artifact: &Arc<Artifact>) {
+        self.slots.lock().entry(key.clone()).or_default().share(artifact);
+    }
+
     pub fn set(&self, key: &SourceRef, answer: Answer) {
         let readers = {
             let mut slots = self.slots.lock();
@@ -68,6 +98,7 @@ impl Answers {
             }
             // Those who still care will ask again, so nothing is downloaded for those who left.
             slot.wanted &= answer != Err(Unavailable::Pending);
+            answer.iter().flat_map(|it| it.artifact()).for_each(|it| slot.share(&it));
             slot.answer = answer;
             std::mem::take(&mut slot.readers)
         };

@@ -5,6 +5,7 @@
 //! `generator` has created it.
 
 mod answers;
+mod earlier;
 mod follow;
 mod generator;
 mod inputs;
@@ -55,6 +56,7 @@ struct State {
     /// Ends the fetch under way.
     cancel: CancellationToken,
     polls: newest::Polls,
+    earlier: earlier::Turn,
     /// When its interval ends. A poll before then was asked for.
     due: Option<Instant>,
     /// The artifact that was last seen in a status which another controller writes.

@@ -1,4 +1,4 @@
-//! A revision that is not the newest: the one in the status, or an earlier one.
+//! The revision in the status, while no poll gives a newer one.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -7,10 +7,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::poll::Outcome;
 use super::{AFTER_FAULT, Sources, status};
-use crate::api::{ArtifactStatus, Source};
+use crate::api::Source;
 use crate::cluster;
 use crate::controller::runtime::Next;
-use crate::source::{Artifact, Cause, Fault, SourceRef, Unavailable, Wanted};
+use crate::source::{Cause, Fault, SourceRef, Unavailable, Wanted};
 
 /// Where the revision in a status may be had from.
 #[derive(Clone, Copy, PartialEq)]
@@ -88,23 +88,5 @@ impl Sources {
             Err(_) if reach == Reach::Server => fetch(Wanted::Stored(artifact)).await,
             outcome => outcome,
         }
-    }
-
-    /// The files of an earlier revision, under the present spec. The caller must verify them. They
-    /// come from the server whoever polls it, since source-controller soon drops an older artifact.
-    pub async fn earlier(&self, key: &SourceRef, revision: &str) -> Option<Arc<Artifact>> {
-        let source = self.get(key)?;
-        let wanted = Wanted::Earlier(ArtifactStatus {
-            revision: revision.into(),
-            ..source.status.artifact.clone()?
-        });
-        let fetched =
-            self.fetch(key, &source, wanted, Instant::now(), &CancellationToken::new()).await;
-        let warn = |why: &String| tracing::warn!(source = %key, revision, why, "the revision in force was not fetched");
-        fetched
-            .map_err(|fault| fault.message)
-            .and_then(|it| it.stored.artifact())
-            .inspect_err(warn)
-            .ok()
     }
 }

@@ -13,18 +13,20 @@ use crate::changeset::Owner;
 use crate::delivery::owner::dependency_of;
 use crate::delivery::{Delivery, Environment, OwnerObject, Problem};
 use crate::health::Expression;
+use crate::rollout::Pin;
 
 /// A commit wakes an owner together with its dependencies. One that is Ready stays so for this
 /// long, or else each commit would turn every dependant unready for an instant.
 const QUIET_WAIT: Duration = Duration::from_secs(3);
 
 impl Gate {
-    /// Whatever closes the gate wakes the owner when it changes.
+    /// Whatever closes the gate wakes the owner when it changes. `revision` is `None` for one that
+    /// its source has moved on from, since the dependencies will have too.
     pub(in crate::delivery) async fn pass_dependencies(
         &mut self,
         env: &dyn Environment,
         delivery: &Delivery,
-        revision: &str,
+        revision: Option<&str>,
     ) -> Result<(), Problem> {
         let waiting_since = self.awaits_dependency_since.take();
         // Outside a window only the revision in force is synced, and that one has passed them.
@@ -56,7 +58,7 @@ async fn first_obstacle(
     env: &dyn Environment,
     delivery: &Delivery,
     us: &OwnerObject,
-    revision: &str,
+    revision: Option<&str>,
 ) -> Result<Option<(Owner, String)>, Problem> {
     let mut obstacles = Vec::new();
     for (index, dependency) in delivery.depends_on.iter().enumerate() {
@@ -151,15 +153,21 @@ async fn dependency_graph(
 }
 
 /// A dependency must be Ready, and a Kustomization at our revision if it has our source.
-fn lags(other: &OwnerObject, ours: &Delivery, revision: &str) -> Option<&'static str> {
+fn lags(other: &OwnerObject, ours: &Delivery, revision: Option<&str>) -> Option<&'static str> {
     let status = other.status();
     if !status.is_observed || !status.conditions.is_true(Conditions::READY) {
         return Some("is not ready");
     }
     let is_behind = ours.release.is_none()
         && other.source().as_ref() == Some(&ours.source)
-        && status.applied_revision != Some(revision);
-    is_behind.then_some("revision is not up to date")
+        && revision.is_some_and(|it| status.applied_revision != Some(it));
+    let has_passed =
+        || ours.object.as_ref().is_some_and(|it| it.status().attempted_revision == revision);
+    match Pin::of(other.meta()) {
+        _ if !is_behind => None,
+        Some(_) => (!has_passed()).then_some("is pinned to another revision"),
+        None => Some("revision is not up to date"),
+    }
 }
 
 fn fails_expression(

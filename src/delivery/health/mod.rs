@@ -24,6 +24,8 @@ pub struct HealthSpec {
     pub rules: Arc<Rules>,
     /// Every applied object is checked, in place of `named`.
     wait: bool,
+    /// The same, beside `named`: a rollback or a stage rests on it.
+    pub is_wait_implied: bool,
     pub named: Vec<ObjectId>,
 }
 
@@ -41,6 +43,8 @@ pub struct Checked {
     /// Names each object that is not healthy, and why.
     pub message: String,
     pub unhealthy: Vec<ObjectId>,
+    /// For how long one has been known to be. `None` where they only cannot be read.
+    pub unhealthy_for: Option<Duration>,
     /// When to check again although nothing has changed.
     pub due: Option<Duration>,
 }
@@ -78,7 +82,7 @@ pub struct Awaited<'a> {
 
 impl HealthSpec {
     pub fn of_all_objects(rules: Arc<Rules>) -> Self {
-        Self { rules, wait: true, named: Vec::new() }
+        Self { rules, wait: true, is_wait_implied: false, named: Vec::new() }
     }
     pub fn new(spec: &Spec, home: &str, rules: Arc<Rules>) -> Self {
         let named = |check: &HealthCheck| {
@@ -88,7 +92,12 @@ impl HealthSpec {
             let namespace = given.into_iter().flatten().find(|name| !name.is_empty());
             ObjectId::new(group, &check.kind, namespace.map_or(home, String::as_str), &check.name)
         };
-        Self { rules, wait: spec.wait, named: spec.health_checks.iter().map(named).collect() }
+        Self {
+            rules,
+            wait: spec.wait,
+            is_wait_implied: false,
+            named: spec.health_checks.iter().map(named).collect(),
+        }
     }
 }
 
@@ -133,17 +142,21 @@ impl Checks {
                 verdict: Verdict::Healthy,
                 message,
                 unhealthy: Vec::new(),
+                unhealthy_for: None,
                 due: None,
             });
         }
         let left = self.time_left(&applied);
         let (verdict, message) = applied.judge(&assessment.unhealthy, left);
         let due = if assessment.is_watched { left } else { left.min(POLL) };
+        let unhealthy_for = (assessment.unread < assessment.unhealthy.len())
+            .then(|| applied.wait.timeout.saturating_sub(left));
         let unhealthy = assessment.unhealthy.into_iter().map(|(id, _)| id).collect();
         Some(Checked {
             verdict,
             message,
             unhealthy,
+            unhealthy_for,
             due: (verdict != Verdict::Failed).then_some(due),
         })
     }
@@ -160,7 +173,10 @@ fn is_awaited_by_helm_3(id: &ObjectId) -> bool {
 impl Applied<'_> {
     fn subjects(&self) -> Vec<Subject> {
         let Delivery { owner, health, .. } = self.delivery;
-        let mut ids = if health.wait { self.applied_objects() } else { health.named.clone() };
+        let mut ids = if health.wait { Vec::new() } else { health.named.clone() };
+        if health.wait || health.is_wait_implied {
+            ids.extend(self.applied_objects());
+        }
         // One that applies itself would wait for ever.
         let us = owner.id();
         ids.retain(|id| self.connection.is_remote || *id != us);

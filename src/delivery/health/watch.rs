@@ -45,6 +45,8 @@ pub struct Assessment {
     pub unhealthy: Vec<(ObjectId, Health)>,
     /// Whether a change to any of those wakes the owner.
     pub is_watched: bool,
+    /// How many of them could not be read.
+    pub unread: usize,
 }
 
 /// What is known of one object.
@@ -94,8 +96,9 @@ impl HealthWatch {
             .collect();
         let assessed: Vec<_> = stream::iter(assessed).buffered(IN_FLIGHT).collect().await;
         let (mut assessment, mut churns) =
-            (Assessment { unhealthy: Vec::new(), is_watched: true }, false);
-        for Assessed { id, known, health, is_churning } in assessed {
+            (Assessment { unhealthy: Vec::new(), is_watched: true, unread: 0 }, false);
+        for Assessed { id, known, health, is_churning, is_unread } in assessed {
+            assessment.unread += usize::from(is_unread);
             if health != Health::Current {
                 assessment.is_watched &= known.reading.is_some();
                 assessment.unhealthy.push((id.clone(), health));
@@ -112,9 +115,11 @@ impl HealthWatch {
     async fn assess_one(&self, mut known: Known, subject: Subject) -> Assessed {
         let before = known.reading.clone();
         let health = self.assess(&mut known, &subject).await;
+        let is_unread =
+            health.as_ref().is_err_and(|error| error.is_transient() || error.is_forbidden());
         let health = health.unwrap_or_else(|error| Health::InProgress(error.to_string()));
         let is_churning = known.reading != before && matches!(before, Some((_, Health::Current)));
-        Assessed { id: subject.id, known, health, is_churning }
+        Assessed { id: subject.id, known, health, is_churning, is_unread }
     }
 
     async fn assess(&self, known: &mut Known, subject: &Subject) -> Result<Health, Error> {
@@ -185,6 +190,7 @@ struct Assessed {
     health: Health,
     /// It was healthy, and has changed.
     is_churning: bool,
+    is_unread: bool,
 }
 
 /// Wakes an owner once, and no sooner than a set time.

@@ -10,6 +10,7 @@ use crate::changeset::apply::Claim;
 use crate::changeset::peers::{Doubt, PeerSet};
 use crate::changeset::{Desired, Inventory, Owner, body};
 use crate::cluster::{Address, Client, Error, Mode};
+use crate::delivery::Delivery;
 use crate::manifest::ObjectId;
 use crate::source::Unavailable;
 use crate::sync::{self, content};
@@ -109,6 +110,14 @@ impl Peers<'_> {
         let output = match object.delivery(env.options()) {
             _ if is_foreign => Some(Output::Unbuilt),
             Err(_) => Some(Output::Unbuilt),
+            // It does not get to that revision by itself.
+            Ok(Delivery { pin: Some(_), release: Some(_), .. }) => Some(Output::Unbuilt),
+            Ok(ref delivery @ Delivery { pin: Some(ref pin), .. }) => {
+                match env.earlier(&delivery.source, &pin.revision).await {
+                    Ok(artifact) => Some(self.output(delivery, &artifact, None).await?),
+                    Err(_) => Some(Output::Unbuilt),
+                }
+            }
             Ok(delivery) => match env.artifact(&delivery.source).await {
                 Ok(artifact) => Some(self.output(&delivery, &artifact, None).await?),
                 Err(Unavailable::Failed(_)) => Some(Output::Unbuilt),

@@ -141,7 +141,7 @@ impl Peers<'_> {
     ) -> Result<Output, Error> {
         let reader = self.env().reader(&delivery.owner, age.map(|age| age.spec));
         let target = TargetOf(self.env(), delivery);
-        let context = target.context(&*reader);
+        let context = target.context(artifact, &*reader);
         let render = |context| async move {
             delivery.renderer.render(artifact, context).await.map_err(Problem::from)
         };

@@ -300,14 +300,20 @@ impl Peers<'_> {
     ) -> Result<Option<Evidence>, Error> {
         let (delivery, us) = (self.run.delivery, self.us().clone());
         if self.deleted_at().is_some()
-            || self.prepared.release.as_ref().is_some_and(|it| !it.is_wanted)
+            || self
+                .prepared
+                .release
+                .as_ref()
+                .is_some_and(|it| !it.is_wanted || self.run.pin.is_some())
         {
             return Ok(None);
         }
         let now = Age { spec: Instant::now(), revision: None };
         let spec = if pending.touches_us { now.spec } else { self.since() };
         let newest = self.env().newest(&delivery.source, Age { spec, ..now }).await;
-        let Some(artifact) = &newest.artifact else { return Ok(None) };
+        let artifact =
+            if self.run.pin.is_some() { &self.prepared.artifact } else { &newest.artifact };
+        let Some(artifact) = artifact else { return Ok(None) };
         Ok(match self.output(delivery, artifact, Some(now)).await? {
             _ if pending.touches_us && matches!(newest.state, SourceState::Failing(_)) => {
                 Some(Evidence::Unknown(Doubt::SourceUnknown(us)))

@@ -29,6 +29,7 @@ use crate::changeset::{Build, Hold, Inventory, Owner};
 use crate::cluster::{Address, Error};
 use crate::manifest::{Digest, ObjectId};
 use crate::render::Built;
+use crate::rollout::Pin;
 use crate::source::Artifact;
 use crate::sync::{self, Record, Report};
 
@@ -187,7 +188,9 @@ impl<'a> Peers<'a> {
         let status = object.status();
         let is_new = status.attempted_revision != Some(&artifact.revision)
             && status.is_observed
-            && !status.is_requested;
+            && !status.is_requested
+            && self.run.delivery.pin.is_none()
+            && self.run.delivery.stage.is_none();
         if is_new && artifact.fetched.elapsed() < SHARED_FOR {
             artifact.fetched
         } else {
@@ -315,6 +318,7 @@ impl Found {
         self.object.pause(Utc::now()).is_some()
             || status.failure().is_some()
             || status.conditions.is_true(WAITING)
+            || Pin::of(self.object.meta()).is_some()
     }
 
     fn source_state(&self) -> Option<SourceState> {

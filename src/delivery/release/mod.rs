@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use chrono::{DateTime, Utc};
+use futures::FutureExt;
 pub use spec::ReleaseSpec;
 pub use state::{ReleaseState, Told};
 
@@ -29,8 +30,7 @@ use crate::helm::record::Revision;
 use crate::helm::step::{Facts, Step, Then, decide};
 use crate::helm::storage::Storage;
 use crate::manifest::{Digest, NamespacedName, ObjectId, Redactor};
-use crate::render::{Inputs, Release};
-use crate::source::Artifact;
+use crate::render::{Inputs, Reader, Release};
 use crate::sync::{Connection, State};
 
 /// What is kept of a release between its runs.
@@ -59,6 +59,9 @@ struct ReleaseRun<'a> {
     session: &'a mut Session,
     /// The values that came from Secrets.
     secrets: Redactor,
+    pinned: Option<Revision>,
+    /// What holds back any new revision.
+    wait: Option<Wait>,
 }
 
 /// What a HelmRelease would do with `inputs`, which the cluster need not have yet, once `created` exist.
@@ -72,57 +75,122 @@ pub async fn preview_release(
     let settings = delivery.release.as_ref();
     let settings =
         settings.ok_or_else(|| Problem::invalid(format!("{} has no chart", delivery.owner)))?;
-    let run = Run { env, delivery, store, began: Instant::now() };
-    run.deliver_inputs(settings, inputs, &mut Session::default(), Some(created)).await?.result
+    let (run, session) = (Run::new(env, delivery, store), &mut Session::default());
+    let (mut state, connection) =
+        (store.load().await?, connect(env, &delivery.owner, &delivery.cluster).await?);
+    let place = settings.release.storage();
+    run.retarget(&mut state, &connection).await?;
+    let mut run = ReleaseRun::open(run, settings, &connection, state, session, &place).await?;
+    run.secrets = inputs.secrets.clone();
+    run.preview(inputs, created).await
+}
+
+impl ReleaseSession {
+    /// That of the record which a pin's `text` stands for.
+    pub(super) fn name_of(&self, text: &str) -> Result<String, String> {
+        let (_, known) = self.known.as_ref().ok_or("the records of its release cannot be read")?;
+        Revision::find(known, text).map(Revision::name)
+    }
 }
 
 impl Run<'_> {
+    /// A pinned release needs only its records, so a chart or values that cannot be had do not stop it.
     pub(super) async fn deliver_release(
         self,
         settings: &ReleaseSpec,
-        artifact: Arc<Artifact>,
         session: &mut Session,
         mode: Mode,
-    ) -> Outcome {
+    ) -> Result<Outcome, Problem> {
+        let Self { env, delivery, .. } = self;
+        let artifact = if self.pin.is_some() { None } else { Some(self.fetch(session).await?) };
         let outcome = async {
-            let reader = self.env.reader(&self.delivery.owner, None);
-            let inputs = settings.release.inputs(&artifact, &*reader).await?;
-            self.deliver_inputs(settings, &inputs, session, (mode == Mode::Diff).then_some(&[]))
-                .await
+            let reader = env.reader(&delivery.owner, None);
+            let mut inputs = None;
+            if let Some(artifact) = &artifact {
+                inputs = Some(settings.release.inputs(artifact, &*reader).await?);
+            }
+            let mut state = self.store.load().await?;
+            let connection = connect(env, &delivery.owner, &delivery.cluster).await?;
+            let left_behind = self.retarget(&mut state, &connection).await?;
+            let place = settings.release.storage();
+            let mut run =
+                ReleaseRun::open(self, settings, &connection, state, session, &place).await?;
+            let inputs = match inputs {
+                Some(inputs) => inputs,
+                None => run.find_pinned(&*reader).await?,
+            };
+            run.secrets = inputs.secrets.clone();
+            let mut outcome = match mode {
+                Mode::Diff => run.preview_as_outcome(&inputs).await?,
+                _ => run.advance(&inputs).boxed().await?,
+            };
+            outcome.result.iter_mut().for_each(|it| it.report.warnings.extend(left_behind.clone()));
+            Ok::<_, Problem>(outcome)
         };
         let outcome = outcome.await.unwrap_or_else(Outcome::from);
-        Outcome { artifact: Some(artifact), ..outcome }
+        Ok(Outcome { artifact, ..outcome })
     }
 
-    /// With `diff_after`, it is a diff that takes those objects to exist.
-    async fn deliver_inputs(
+    /// What holds back a release of `inputs`.
+    pub(super) async fn gate_release(
         self,
         settings: &ReleaseSpec,
         inputs: &Inputs,
         session: &mut Session,
-        diff_after: Option<&[ObjectId]>,
-    ) -> Result<Outcome, Problem> {
+    ) -> Result<Option<Wait>, Problem> {
         let Self { env, delivery, .. } = self;
-        let mut state = self.store.load().await?;
-        let connection = connect(env, &delivery.owner, &delivery.cluster).await?;
-        let left_behind = self.retarget(&mut state, &connection).await?;
-        let place = settings.release.storage();
-        let mut run = ReleaseRun::open(self, settings, &connection, state, session, &place).await?;
+        let (state, connection) =
+            (self.store.load().await?, connect(env, &delivery.owner, &delivery.cluster).await?);
+        let mut run = ReleaseRun::open(
+            self,
+            settings,
+            &connection,
+            state,
+            session,
+            &settings.release.storage(),
+        )
+        .await?;
         run.secrets = inputs.secrets.clone();
-        let mut outcome = match diff_after {
-            Some(created) => run.preview(inputs, created).await?,
-            None => run.advance(inputs).await?,
-        };
-        outcome.result.iter_mut().for_each(|it| it.report.warnings.extend(left_behind.clone()));
-        Ok(outcome)
+        let is_in_step = run.is_in_step(inputs);
+        let wait = run.gate(inputs).await?.filter(|_| !is_in_step);
+        run.session.release.known = Some((run.storage.place, run.storage.revisions));
+        Ok(wait)
     }
 }
 
 impl ReleaseRun<'_> {
+    async fn find_pinned(&mut self, reader: &dyn Reader) -> Result<Inputs, Problem> {
+        let text = self.run.pin.map_or("", |pin| &pin.revision);
+        let pinned = Revision::find(&self.storage.revisions, text).map_err(Problem::artifact)?;
+        Ok(self.release.inputs_of(self.pinned.insert(pinned.clone()), reader).await)
+    }
+
+    /// Whether the latest revision is the wanted one, whatever has come of it.
+    fn is_in_step(&self, inputs: &Inputs) -> bool {
+        let facts = self.facts(inputs, false);
+        facts.installed().is_some_and(|it| facts.is_wanted(it))
+    }
+
+    /// What would hold back a new revision. Another try at the same inputs needs no approval.
+    async fn gate(&mut self, inputs: &Inputs) -> Result<Option<Wait>, Problem> {
+        let (run, name) = (self.run, inputs.wanted.name());
+        let mut attempt = run.attempt(&name, Some(name.clone()), None);
+        let is_open = run.is_window_open(&attempt);
+        attempt.build.take_if(|_| self.is_in_step(inputs));
+        if run.lacks_preview(&attempt, self.session).await? {
+            let state = self.state.clone();
+            let preview = self.preview(inputs, &[]).await;
+            self.state = state;
+            run.review(&attempt, Some(preview), &self.state.record, self.session).await?;
+        }
+        run.pass_gate(attempt, is_open, self.session).await
+    }
+
     async fn advance(mut self, inputs: &Inputs) -> Result<Outcome, Problem> {
         self.refuse_rival().await?;
         self.relocate().await?;
         self.take_over().await?;
+        self.wait = self.gate(inputs).boxed().await?;
         // A process may have died between the end of a revision and this.
         if self.storage.latest().is_some_and(|it| it.stamp.is_some() && !it.status.is_pending()) {
             self.tidy(inputs).await?;
@@ -159,15 +227,12 @@ impl ReleaseRun<'_> {
         let has_begun =
             matches!(step, Step::Release(_)) && !result.as_ref().is_err_and(Problem::is_transient);
         let facts = self.facts(inputs, !has_begun);
-        let wait = (decide(&facts).then == Then::WindowOpens).then(|| {
-            Wait::new(
-                &format!("{}@{}", inputs.wanted.chart_name, inputs.wanted.chart_version),
-                &self.run.delivery.sync_policy,
-            )
-        });
+        let wait = self.wait.clone().filter(|_| decide(&facts).then == Then::GateOpens);
         let of_step =
             result.as_ref().map_or_else(|it| Some(it.clone()), |it| it.as_ref()?.problem());
         let mut release = ReleaseState::of(&facts, self.release, step, of_step, wait.as_ref());
+        release.is_unrendered =
+            has_begun && result.as_ref().is_err_and(ReleaseState::is_failure_to_render);
         release.handled_force = self.request(FORCE_AT).filter(|_| has_begun);
         release.handled_reset = self.request(RESET_AT);
         let idle =
@@ -179,11 +244,11 @@ impl ReleaseRun<'_> {
         });
         self.session.release.known =
             (!is_stale).then_some((self.storage.place, self.storage.revisions));
-        Outcome { artifact: None, result, wait, release: Some(release) }
+        Outcome { wait, release: Some(release), ..Outcome::of(result) }
     }
 
     fn facts<'b>(&'b self, inputs: &'b Inputs, may_be_forced: bool) -> Facts<'b> {
-        let (delivery, status) = (self.run.delivery, &self.release.object.status);
+        let status = &self.release.object.status;
         let is_new = |key, handled: &Option<String>| {
             self.request(key).is_some_and(|it| Some(&it) != handled.as_ref())
         };
@@ -191,7 +256,8 @@ impl ReleaseRun<'_> {
             delays: self.settings.delays,
             is_forced: may_be_forced && is_new(FORCE_AT, &status.last_handled_force_at),
             is_reset: is_new(RESET_AT, &status.last_handled_reset_at),
-            is_window_closed: delivery.is_window_closed,
+            is_gate_closed: self.wait.is_some(),
+            pinned: self.pinned.as_ref(),
             failed_at: self.session.release.failed_at,
             ..self.release.facts(inputs, &self.storage)
         }
@@ -241,7 +307,7 @@ impl ReleaseRun<'_> {
     async fn sync(&mut self, prepared: Prepared, mode: Mode) -> Delivered {
         let (report, diff) = self.run.sync(&prepared, self.state.clone(), self.session, mode).await;
         self.state = report.state.clone();
-        Delivered { diff, ..self.run.delivered(prepared, report) }
+        Delivered { diff, ..self.run.delivered(&prepared, report) }
     }
 }
 

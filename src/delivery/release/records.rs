@@ -49,6 +49,8 @@ impl<'a> ReleaseRun<'a> {
             state,
             session,
             secrets: Default::default(),
+            pinned: None,
+            wait: None,
         })
     }
 

@@ -73,20 +73,11 @@ impl ReleaseRun<'_> {
             pass.filter(|it| it.is_for(occasion(kind, revision).id))
                 .is_some_and(Pass::is_past_the_apply)
         };
-        let waits = !rollout.disable_wait && !is_past_the_apply(self);
+        let waits = (!rollout.disable_wait || self.run.delivery.health.is_wait_implied)
+            && !is_past_the_apply(self);
         let mut delivered = self.sync(prepared(self, !waits), Mode::Apply).await;
         let is_applied = was_applied || delivered.report.is_complete() || is_past_the_apply(self);
-        let wait = Awaited {
-            revision: &revision.chart_version,
-            timeout,
-            has_jobs: !rollout.disable_wait_for_jobs,
-            is_legacy: self
-                .release
-                .spec
-                .wait_strategy
-                .as_ref()
-                .is_some_and(|it| it.name == WaitStrategyName::Legacy),
-        };
+        let wait = self.awaited(revision);
         let synced = prepared(self, false);
         let checked =
             self.run.check_health(&synced, &delivered.report, waits.then_some(wait), self.session);
@@ -114,6 +105,18 @@ impl ReleaseRun<'_> {
             _ => Ok(()),
         };
         Ok(with_result(delivered, concluded))
+    }
+
+    fn awaited<'r>(&self, revision: &'r Revision) -> Awaited<'r> {
+        let (rollout, timeout) =
+            self.settings.rollout(revision.action().unwrap_or(Action::Upgrade));
+        let strategy = self.release.spec.wait_strategy.as_ref();
+        Awaited {
+            revision: &revision.chart_version,
+            timeout,
+            has_jobs: !rollout.disable_wait_for_jobs,
+            is_legacy: strategy.is_some_and(|it| it.name == WaitStrategyName::Legacy),
+        }
     }
 
     /// Why the revision has failed. Trouble that may pass, such as a webhook that is not up yet or
@@ -193,9 +196,18 @@ impl ReleaseRun<'_> {
         wanted: Option<&Inputs>,
     ) -> Result<Delivered, Problem> {
         let build = self.announced(revision, wanted).await?;
-        let mut prepared = self.prepared(build, wanted.is_some());
+        let mut prepared = self.prepared(build.clone(), wanted.is_some());
         prepared.policy.drift_policy = self.drift_policy();
-        Ok(self.sync(prepared, Mode::Apply).await)
+        let mut delivered = self.sync(prepared, Mode::Apply).await;
+        // Helm looks no more at a release once it is deployed. A rollback has to.
+        if self.run.delivery.health.is_wait_implied {
+            let (synced, wait) = (self.prepared(build, false), Some(self.awaited(revision)));
+            (delivered.health, delivered.causes) =
+                self.run.check_health(&synced, &delivered.report, wait, self.session).await;
+        } else {
+            self.session.checks = Default::default();
+        }
+        Ok(delivered)
     }
 
     /// It writes nothing of the revision `number`, which is only what is to stay.

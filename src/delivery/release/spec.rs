@@ -81,6 +81,8 @@ impl Delivery {
             requested: (object.status().is_requested || options.actor == Actor::Command)
                 .then(Utc::now),
             release: Some(settings),
+            pin: None,
+            stage: None,
             object: Some(object),
             owner,
             source,

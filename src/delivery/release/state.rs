@@ -16,6 +16,10 @@ const HISTORY_LENGTH: usize = 5;
 
 pub struct ReleaseState {
     pub wanted: Wanted,
+    /// That of the revision which this run was about: the wanted one, unless that waits.
+    pub name: String,
+    /// The wanted one does not render.
+    pub is_unrendered: bool,
     /// The release's name, in the namespace of its records.
     pub storage: NamespacedName,
     pub history: Vec<Snapshot>,
@@ -68,6 +72,10 @@ impl ReleaseState {
             next.step != step && !matches!(next.step, Step::Keep | Step::Resume | Step::Wait);
         let mut state = Self {
             wanted: facts.wanted.clone(),
+            name: latest
+                .filter(|it| facts.is_wanted(it) || (wait.is_some() && facts.count() == 0))
+                .map_or_else(|| facts.wanted.name(), Revision::name),
+            is_unrendered: false,
             storage: release.storage(),
             history: concluded.take(HISTORY_LENGTH).map(|it| words.snapshot(it)).collect(),
             failures: facts.failures(),
@@ -145,7 +153,7 @@ impl ReleaseState {
             of_step.filter(|it| step != Step::Test || next.step == Step::Test || it.is_transient());
         of_step.or_else(|| match (next.step, pending) {
             (Step::Keep, _) => None,
-            (Step::Wait, None) if let Some(wait) = wait => Some(Problem::outside_window(wait.to_string())),
+            (Step::Wait, None) if let Some(wait) = wait => Some(Problem::waiting(wait)),
             (Step::Wait, Some(other)) => Some(Problem::progressing(format!(
                 "revision {} of the release is {}, by another program: it is given until the timeout to finish",
                 other.number, other.status
@@ -192,8 +200,10 @@ impl Words<'_> {
 
     fn released(&self) -> Option<Told> {
         let revision = self.attempt()?;
-        let action =
-            if action_of(revision) == Action::Install { Action::Install } else { Action::Upgrade };
+        let action = match action_of(revision) {
+            Action::Rollback if self.facts.pinned.is_none() => Action::Upgrade,
+            action => action,
+        };
         // Of another program's rollback after a failure, the status knows more than the record.
         if revision.stamp.is_none() && revision.status != Status::Failed && self.facts.count() > 0 {
             return None;

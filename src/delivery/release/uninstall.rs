@@ -74,7 +74,7 @@ impl ReleaseRun<'_> {
         if self.storage.latest().is_none_or(|it| it.status == Status::Uninstalled) {
             return Ok(());
         }
-        let nothing = self.prepared(Arc::new(Build::new(Vec::new(), Default::default())), false);
+        let nothing = self.prepared(Arc::new(Build::default()), false);
         let (report, _) =
             self.run.sync(&nothing, self.state.clone(), self.session, Mode::Diff).await;
         let mut heir = None;
@@ -116,7 +116,7 @@ impl ReleaseRun<'_> {
         occasion: Occasion,
     ) -> Result<Delivered, Problem> {
         let settings = &self.release.spec.uninstall;
-        let mut build = Arc::new(Build::new(Vec::new(), Default::default()));
+        let mut build = Arc::new(Build::default());
         if let Some(latest) = latest {
             build = self.build_of(latest).await?;
         }

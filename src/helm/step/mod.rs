@@ -30,6 +30,13 @@ pub struct Wanted {
     pub inputs: String,
 }
 
+impl Wanted {
+    /// That of its [`Revision`].
+    pub fn name(&self) -> String {
+        format!("{}@{}", self.chart_version, self.inputs)
+    }
+}
+
 /// The failures since the spec, the chart or the values last changed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Failures {
@@ -59,7 +66,10 @@ pub struct Facts<'a> {
     pub revisions: &'a [Revision],
     pub is_forced: bool,
     pub is_reset: bool,
-    pub is_window_closed: bool,
+    /// A window or an approval holds back any new revision.
+    pub is_gate_closed: bool,
+    /// The revision that it is pinned to, which `wanted` then describes.
+    pub pinned: Option<&'a Revision>,
     /// When this process last saw an action fail.
     pub failed_at: Option<DateTime<Utc>>,
     pub now: DateTime<Utc>,
@@ -95,12 +105,15 @@ pub struct Decision {
 pub enum Then {
     Nothing,
     After(Duration),
-    WindowOpens,
+    GateOpens,
     RetriesExceeded,
 }
 
 pub fn decide(facts: &Facts) -> Decision {
     let now = |step| Decision { step, then: Then::Nothing };
+    if let Some(pinned) = facts.pinned {
+        return facts.roll_back_to(pinned);
+    }
     let Some(latest) = facts.installed() else { return facts.attempt(Step::Wait) };
     if latest.status.is_pending() {
         return facts.pending(latest);
@@ -139,6 +152,9 @@ impl<'a> Facts<'a> {
     /// it was post-rendered with, so the status does.
     pub fn is_wanted(&self, revision: &Revision) -> bool {
         let Self { wanted, status, .. } = self;
+        if let Some(pinned) = self.pinned {
+            return revision.name() == pinned.name();
+        }
         if let Some(inputs) = revision.inputs() {
             return inputs == wanted.inputs;
         }
@@ -186,8 +202,8 @@ impl<'a> Facts<'a> {
             None => Then::After(left(backoff)),
         };
         match then {
-            Then::After(Duration::ZERO) if self.is_window_closed => {
-                Decision { step: idle, then: Then::WindowOpens }
+            Then::After(Duration::ZERO) if self.is_gate_closed => {
+                Decision { step: idle, then: Then::GateOpens }
             }
             Then::After(Duration::ZERO) => {
                 Decision { step: Step::Release(self.next_action()), then: Then::Nothing }
@@ -209,7 +225,34 @@ impl<'a> Facts<'a> {
                 };
             }
         };
-        let step = if goes_on || self.is_window_closed { Step::Resume } else { Step::Abandon };
+        match (goes_on, self.is_gate_closed) {
+            (true, _) => Decision { step: Step::Resume, then: Then::Nothing },
+            (false, true) => Decision { step: Step::Resume, then: Then::GateOpens },
+            (false, false) => Decision { step: Step::Abandon, then: Then::Nothing },
+        }
+    }
+
+    /// There is nothing to retry or to remedy: a rollback that has failed may still come right.
+    fn roll_back_to(&self, pinned: &Revision) -> Decision {
+        let latest = self.installed();
+        let idle = match latest.map(|it| it.status) {
+            Some(Status::Deployed) => Step::Keep,
+            _ => Step::Wait,
+        };
+        let step = match latest {
+            Some(it) if it.status.is_pending() && (it.stamp.is_none() || !self.is_wanted(it)) => {
+                return self.pending(it);
+            }
+            Some(it) if self.is_wanted(it) && it.status == Status::Deployed => Step::Keep,
+            Some(it)
+                if self.is_wanted(it)
+                    && (it.status.is_pending() || it.action() == Some(Action::Rollback)) =>
+            {
+                Step::Resume
+            }
+            _ if self.is_gate_closed => return Decision { step: idle, then: Then::GateOpens },
+            _ => Step::Rollback(pinned.number),
+        };
         Decision { step, then: Then::Nothing }
     }
 

@@ -59,7 +59,8 @@ fn with_facts<T>(
         revisions: &revisions,
         is_forced: false,
         is_reset: false,
-        is_window_closed: false,
+        is_gate_closed: false,
+        pinned: None,
         failed_at: None,
         now: DateTime::UNIX_EPOCH + TimeDelta::hours(1),
     })
@@ -157,7 +158,7 @@ fn no_history_is_stuck_or_loses_its_way_back() {
             needed.extend(facts.last_good().map(|it| it.number));
             assert!(facts.surplus().iter().all(|it| !needed.contains(it)));
 
-            let closed = decide(&Facts { is_window_closed: true, ..facts }).step;
+            let closed = decide(&Facts { is_gate_closed: true, ..facts }).step;
             assert!(!matches!(closed, Step::Release(_)));
             let forced = decide(&Facts { is_forced: true, ..facts }).step;
             assert!(is_pending || matches!(forced, Step::Release(_)));

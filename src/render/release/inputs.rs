@@ -9,6 +9,7 @@ use crate::api::kustomization::VariableSourceKind;
 use crate::helm::chart::with_metadata;
 use crate::helm::digests;
 use crate::helm::package::Place;
+use crate::helm::record::Revision;
 use crate::helm::render::Chart;
 use crate::helm::step::Wanted;
 use crate::helm::values::{MOST_MIB, Values};
@@ -21,7 +22,8 @@ const DEFAULT_KEY: &str = "values.yaml";
 const DIGITS: usize = 12;
 
 pub struct Inputs {
-    pub chart: Chart,
+    /// `None` for those of a revision that is rendered already.
+    pub chart: Option<Chart>,
     pub wanted: Wanted,
     /// The values that came from Secrets.
     pub secrets: Redactor,
@@ -66,7 +68,24 @@ impl Release {
         .short();
         let chart =
             Chart { tree: artifact.tree.clone(), place, version, release, values, integers };
-        Ok(Inputs { chart, wanted, secrets })
+        Ok(Inputs { chart: Some(chart), wanted, secrets })
+    }
+
+    /// What a revision was rendered from, as far as its record and the status tell.
+    pub async fn inputs_of(&self, revision: &Revision, reader: &dyn Reader) -> Inputs {
+        let (status, name) = (&self.object.status, revision.name());
+        let wanted = Wanted {
+            chart_name: revision.chart_name.clone(),
+            chart_version: revision.chart_version.clone(),
+            own_version: revision.chart_version.clone(),
+            chart_digest: None,
+            config_digest: revision.config_digest,
+            post_renderers_digest: status.observed_post_renderers_digest.clone(),
+            common_metadata_digest: status.observed_common_metadata_digest.clone(),
+            namespace: revision.namespace.clone(),
+            inputs: name.rsplit('@').next().unwrap_or_default().into(),
+        };
+        Inputs { chart: None, wanted, secrets: self.secret_values(reader).await }
     }
 
     /// Those of its values that come from Secrets, as far as they can be read.

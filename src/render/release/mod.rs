@@ -124,7 +124,8 @@ impl Release {
             revisions: &storage.revisions,
             is_forced: false,
             is_reset: false,
-            is_window_closed: false,
+            is_gate_closed: false,
+            pinned: None,
             failed_at: None,
             now: Utc::now(),
         }

@@ -94,7 +94,7 @@ impl<'a> Renders<'a> {
     /// The CRDs in the `crds` folders of the chart and of its enabled subcharts.
     pub async fn crds(&self) -> Rendered<Build> {
         if !self.has_crds.load(Relaxed) {
-            return Ok(Ok(Build::new(Vec::new(), Redactor::default())));
+            return Ok(Ok(Build::default()));
         }
         let listed = match self.run(|packed, _| packed.crds()).await? {
             Ok((listed, _)) => listed,
@@ -170,7 +170,9 @@ impl<'a> Renders<'a> {
             None => None,
         };
         tracing::debug!(chart = self.inputs.wanted.chart_name, "building");
-        let (chart, server) = (self.inputs.chart.clone(), relay.as_ref().map(|it| it.url.clone()));
+        let chart =
+            self.inputs.chart.clone().ok_or_else(|| Error::Unusable("it has no chart".into()))?;
+        let server = relay.as_ref().map(|it| it.url.clone());
         let checks_schema = !self.settings().disable_schema_validation;
         let has_crds = self.has_crds.clone();
         let result = tokio::task::spawn_blocking(move || {

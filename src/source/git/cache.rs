@@ -146,11 +146,20 @@ impl GitCache {
         &mut self,
         login: &Login,
         status: ArtifactStatus,
-        FetchInput { recipe, included, .. }: &FetchInput,
+        FetchInput { recipe, included, verify: signed }: &FetchInput,
         deadline: &Deadline,
     ) -> Result<Fetched, Fault> {
-        let (target, remote) = (target_of(&status.revision)?, self.remote(login, deadline)?);
+        let (mut target, remote) = (target_of(&status.revision)?, self.remote(login, deadline)?);
         let (repository, mut session) = (self.repository()?, Session::new(&remote, deadline));
+        if let Some((mode, keys)) = signed {
+            let by_tag = matches!(mode, VerifyMode::Tag | VerifyMode::TagAndHead);
+            if let Some(label) = target.label.as_deref().filter(|_| by_tag) {
+                let tag = Reference::tag(label.strip_prefix("refs/tags/").unwrap_or(label))?;
+                target.tag = tag.resolve(&mut session)?.tag;
+            }
+            repository.fetch_commit(&target, &mut session)?;
+            verify(repository, &target, *mode, keys)?;
+        }
         let commit = repository.files(&target, recipe.submodules, Some(&mut session))?;
         let status = ArtifactStatus { metadata: metadata(repository, &target), ..status };
         let files = recipe.apply(commit, included)?;

@@ -57,8 +57,7 @@ impl GitFetcher {
         let included =
             if wanted == Wanted::Name { Vec::new() } else { included(&recipe, within).await? };
         let login = login().await?;
-        let keys =
-            spec.verify.as_ref().filter(|_| wanted == Wanted::Newest).map(|it| &it.secret_ref);
+        let keys = spec.verify.as_ref().filter(|_| wanted.is_verified()).map(|it| &it.secret_ref);
         let verify = verify.zip(within.secret(keys, Cause::Verification).await?);
         let task = match wanted {
             Wanted::Earlier(artifact) => Task::Earlier(login, artifact),

@@ -6,6 +6,7 @@
 
 mod kustomizations;
 mod releases;
+mod rollouts;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -1,6 +1,11 @@
 //! What is told, how often, and what stands in its way.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
 use super::*;
+use crate::support::http::Server;
 
 #[test]
 fn failure_is_told_once_across_a_restart_and_so_is_its_recovery() {

@@ -151,3 +151,42 @@ fn tags_and_commits_are_verified_by_ssh_keys() {
     source.request_reconcile();
     assert_eq!(wait_ready_at(&source, &next)["status"]["sourceVerificationMode"], "TagAndHEAD");
 }
+
+#[test]
+fn a_pin_is_verified_like_any_other_revision() {
+    let (t, key) = (Scenario::new(), ssh_key(&["-t", "ed25519"]));
+    t.repo.git(&["config", "gpg.format", "ssh"]);
+    let commit = |value: &str, is_signed: bool| {
+        t.repo.put("app/a.yaml", [t.config_map("a", value)]).commit();
+        if is_signed {
+            signed_commit(&t.repo, key.to_str().unwrap());
+            t.repo.git(&[
+                "tag",
+                "--message=Release",
+                &format!("--local-user={}", key.display()),
+                value,
+            ]);
+        }
+        format!("{value}@sha1:{}", head(&t.repo))
+    };
+    let [signed, unsigned, newest] =
+        [commit("1.0.0", true), commit("1.1.0", false), commit("1.2.0", true)];
+    let keys = secret(&t, "keys", json!({"team.sshpub": public_half(&key)}));
+    source(
+        &t,
+        "repo",
+        json!({"ref": {"semver": "1.x"}, "verify": {"mode": "TagAndHEAD", "secretRef": keys}}),
+    );
+    let app = t.create("app", json!({}));
+    app.wait_applied(&newest);
+    for (pin, cause) in [
+        (unsigned.replace("1.1.0@", ""), "not an annotated tag"),
+        (unsigned.replace("1.1.0", "1.0.0"), "another object"),
+    ] {
+        app.annotate("holdfast.dev/pin", pin);
+        app.wait_error(&[cause]);
+        assert_eq!(t.value_of("a"), "1.2.0");
+    }
+    app.annotate("holdfast.dev/pin", signed.as_str());
+    app.wait_applied(&signed);
+}

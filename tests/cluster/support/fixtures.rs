@@ -141,6 +141,19 @@ impl Scenario {
         self.kubeconfig_file(&self.ns, "viewer", &self.cluster.server).display().to_string()
     }
 
+    pub fn sync_policy(&self, name: &str, spec: Value) -> Value {
+        self.served("holdfast.dev/v1alpha1", "SyncPolicy", name, spec)
+    }
+
+    /// Applies the SyncPolicy `policy`, and waits until holdfast has seen it.
+    pub fn policy(&self, spec: Value) -> Object {
+        let policy = self.api.apply(&self.sync_policy("policy", spec));
+        policy.wait("be seen", |it| {
+            it["status"]["observedGeneration"] == it["metadata"]["generation"]
+        });
+        policy
+    }
+
     /// A KustomizationSet `apps` whose members sync `./${provider}`.
     pub fn set(&self, spec: Value) -> Value {
         let member = self.kustomization("${provider}", json!({}));

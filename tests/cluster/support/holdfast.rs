@@ -46,6 +46,14 @@ impl Holdfast {
         self.daemon = Daemon::start(&mut self.command);
     }
 
+    /// The same with an empty cache, as in a new Pod.
+    pub fn restart_empty(&mut self) {
+        self.daemon.kill();
+        let cache = self.command.get_args().skip_while(|it| *it != "--cache-dir").nth(1).unwrap();
+        std::fs::remove_dir_all(cache).ok();
+        self.restart();
+    }
+
     /// All that it has printed, across restarts.
     pub fn log(&self) -> String {
         self.earlier_log.clone() + &self.daemon.log()

@@ -19,6 +19,7 @@
 //! Tests take turns on a cluster, so a cluster-scoped name must include `t.ns`. Nothing that a test starts
 //! outlives the test process, even a killed one.
 
+pub mod alerts;
 mod api;
 mod chart;
 mod cluster;

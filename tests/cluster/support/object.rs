@@ -151,6 +151,19 @@ impl Object {
         text(&condition(&object, kind)["message"]).into()
     }
 
+    /// Waits until the message of a condition has all of `parts`, and returns it.
+    #[track_caller]
+    pub fn wait_message(&self, kind: &str, parts: &[&str]) -> String {
+        let message = |it: &Value| text(&condition(it, kind)["message"]).to_owned();
+        let has_all = |it: &Value| parts.iter().all(|part| message(it).contains(part));
+        message(&self.wait(&format!("have {kind} with {parts:?}"), has_all))
+    }
+
+    #[track_caller]
+    pub fn wait_without(&self, kind: &str) {
+        self.wait(&format!("lose {kind}"), |it| condition(it, kind).is_null());
+    }
+
     #[track_caller]
     pub fn wait_ready(&self) -> Value {
         self.wait("be Ready", |object| reports(object, "Ready", "True"))

@@ -1,0 +1,99 @@
+use std::process::ExitCode;
+
+use anyhow::{bail, ensure};
+use futures::future::try_join_all;
+
+use super::diff::print;
+use super::name::{self, Deliverer};
+use super::{KubeFlags, block_on, terminal};
+use crate::delivery::{Direct, Sources};
+use crate::render::Allowed;
+use crate::rollback::{self, Plan, Request};
+use crate::rollout::Pin;
+use crate::rollout::revision::short;
+use crate::sync::concurrently;
+
+/// Pin a Kustomization, a HelmRelease or the targets of a set to an earlier revision
+///
+/// It shows what that changes, and asks. The pin ends when a new revision builds to something else
+/// than what was rolled back, or with holdfast resume.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  holdfast rollback shop -n apps
+  holdfast rollback helmrelease/redis -n apps --to 20.1.0 --hold --yes")]
+pub struct Args {
+    /// The Kustomization, HelmRelease or set
+    #[arg(value_name = "[KIND/]NAME")]
+    name: String,
+    /// A revision that holdfast history lists, or any commit in full [default: the last healthy one]
+    #[arg(long, value_name = "REVISION")]
+    to: Option<String>,
+    /// Stay pinned until holdfast resume, whatever is committed
+    #[arg(long)]
+    hold: bool,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+}
+
+pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
+    block_on(async {
+        let client = kube.connect().await?;
+        let namespace = kube.namespace(&client);
+        let found = name::deliverer(&client, namespace, &args.name).await?;
+        let mut env =
+            Direct::new(&client, Sources::Announced, Allowed::ALL, terminal::warning).await?;
+        env.options.strict_substitutions = false;
+        let user = client.user().await.unwrap_or("an unknown user".into());
+        let request =
+            Request { to: args.to.as_deref().map(str::trim), hold: args.hold, user: &user };
+        let argument = found.argument();
+        let plans = match found {
+            Deliverer::Owner(object) => vec![rollback::of_owner(&env, object, request).await?],
+            Deliverer::Set(set) => rollback::of_set(&env, &set.meta.key(), request).await?,
+        };
+        if plans.is_empty() {
+            terminal::say("Every target is pinned already; --to moves them.")?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        plans.iter().try_for_each(show)?;
+        if !args.yes {
+            ensure!(
+                terminal::is_interactive(),
+                "nothing was rolled back: there is no terminal to ask on, so add --yes"
+            );
+            if !tokio::task::block_in_place(|| terminal::confirm("Roll back?"))? {
+                bail!("nothing was rolled back");
+            }
+        }
+        try_join_all(plans.iter().map(|plan| plan.confirm(&client))).await?;
+        let pinned = concurrently(Vec::from_iter(plans.iter().map(|plan| plan.pin(&client)))).await;
+        let failures =
+            Vec::from_iter(pinned.into_iter().filter_map(Result::err).map(|it| format!("{it:#}")));
+        ensure!(failures.is_empty(), "{}", failures.join("\n"));
+
+        let resume = format!("holdfast resume {argument} -n {namespace}");
+        terminal::say(&match args.hold {
+            true => format!("Pinned until {resume}"),
+            false => {
+                format!("Pinned until a new revision builds to something else, or until {resume}")
+            }
+        })?;
+        let revert =
+            plans.iter().find_map(|plan| Pin::from(plan.rollback.clone()).revert_command());
+        revert
+            .iter()
+            .try_for_each(|command| terminal::say(&format!("To undo it in Git, run {command}")))?;
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+fn show(plan: &Plan) -> anyhow::Result<()> {
+    let (owner, from, to) =
+        (plan.object.owner(), short(&plan.rollback.from), short(&plan.rollback.to));
+    terminal::say(&match plan.moves() {
+        true => format!("{owner} goes from {from} to {to}"),
+        false => format!("{owner} stays at {to}"),
+    })?;
+    plan.findings.iter().try_for_each(|findings| Ok(print::all(findings)?))
+}
