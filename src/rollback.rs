@@ -64,11 +64,7 @@ pub async fn of_set(
     let all = concurrently(Vec::from_iter(members(client, set).await?.into_iter().map(read))).await;
     let mut all = all.into_iter().collect::<Result<Vec<_>, _>>()?;
     all.sort_by_key(|(object, _)| object.owner());
-    let attempts = all.iter().flat_map(|(_, history)| &history.attempts);
-    let latest = attempts
-        .filter(|it| it.build.is_some() && it.pin.is_none())
-        .max_by_key(|it| it.started)
-        .cloned();
+    let latest = latest_change(all.iter().map(|(_, history)| history)).cloned();
     let latest = latest
         .with_context(|| format!("no target of KustomizationSet {set} has applied anything"))?;
 
@@ -80,7 +76,9 @@ pub async fn of_set(
         else {
             continue;
         };
-        let goes_back = request.to.is_some() || is_same_change(current, &latest);
+        // One that has joined with the change has nothing to go back to.
+        let goes_back = request.to.is_some()
+            || (is_same_change(current, &latest) && history.last_healthy().is_some());
         let (to, build) = match goes_back {
             true => target(&object, &history, request.to)?,
             false => (current.revision.clone(), current.build.clone()),
@@ -109,6 +107,17 @@ pub async fn members(client: &Client, set: &NamespacedName) -> anyhow::Result<Ve
         .collect())
 }
 
+/// A later stage may have begun an older change since, so one that another has followed does not count.
+fn latest_change<'a>(histories: impl Iterator<Item = &'a History>) -> Option<&'a Attempt> {
+    let from_git = |it: &&Attempt| it.build.is_some() && it.pin.is_none();
+    let all = Vec::from_iter(histories.flat_map(|it| &it.attempts).filter(from_git));
+    let newer = all
+        .iter()
+        .filter_map(|it| it.previous.as_ref().filter(|previous| **previous != it.revision));
+    let followed = HashSet::<_>::from_iter(newer);
+    all.iter().max_by_key(|it| (!followed.contains(&it.revision), it.started)).copied()
+}
+
 /// A later stage may meet a change first in a later revision.
 fn is_same_change(a: &Attempt, b: &Attempt) -> bool {
     is_same(&a.revision, &b.revision) || (a.previous.is_some() && a.previous == b.previous)
@@ -122,6 +131,13 @@ fn target(
 ) -> anyhow::Result<(String, Option<String>)> {
     let owner = object.owner();
     let look = format!("holdfast history {} -n {}", owner.argument(), owner.key.namespace);
+    // A release that was taken over has had revisions before its first attempt here.
+    let of_status = StoredHistory::in_status(object);
+    let history = if to.is_none() && history.attempts.len() == 1 && owner.is_helm_release() {
+        &of_status
+    } else {
+        history
+    };
     match (to.map_or_else(|| history.last_healthy(), |text| history.find(text)), to) {
         (Some(attempt), _) => Ok((attempt.revision.clone(), attempt.build.clone())),
         (None, Some(text)) if owner.is_helm_release() => Ok((text.into(), None)),

@@ -1,6 +1,6 @@
 //! `make bench`: what a sync costs, on a real control plane. It prints a table in Markdown.
 //!
-//! Words on the command line choose among `one`, `many`, `scale`, `fleet`, `sources` and `releases`.
+//! Words on the command line choose among `one`, `many`, `scale`, `fleet`, `stages`, `sources` and `releases`.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 #[allow(dead_code, unused_imports)]
@@ -10,6 +10,7 @@ mod support;
 mod releases;
 mod rig;
 mod sources;
+mod stages;
 
 use std::time::{Duration, Instant};
 
@@ -27,11 +28,12 @@ const IMAGE: &str = "example.com/app:0";
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| Work | Measured |\n|---|---|");
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 7] = [
         ("one", one),
         ("many", many),
         ("scale", scale),
         ("fleet", fleet),
+        ("stages", stages::run),
         ("sources", sources::run),
         ("releases", releases::run),
     ];

@@ -31,6 +31,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Kustomization {{ $labels.name }} has {{ $value }} objects unlike Git. See holdfast get.
+      - alert: HoldfastPinned
+        expr: holdfast_pinned == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.name }} is pinned to an earlier revision. See holdfast get."
+      - alert: HoldfastRolloutHalted
+        expr: holdfast_stage_halted == 1 unless on (kind, name, namespace) gotk_suspend_status == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The rollout of {{ $labels.name }} is halted in the stage {{ $labels.stage }}. See holdfast get.
+      - alert: HoldfastAwaitingApproval
+        expr: holdfast_awaiting_approval == 1
+        for: 4h
+        labels: {severity: info}
+        annotations:
+          summary: A change to {{ $labels.kind }} {{ $labels.name }} waits for holdfast approve.
       - alert: HoldfastRequestsFail
         expr: |
           sum by (job, instance) (rate(rest_client_requests_total{code=~"5..|<error>"}[5m]))

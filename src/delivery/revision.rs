@@ -1,12 +1,13 @@
 //! Which revision a delivery should have: its source's newest, the one that its stage has reached,
 //! or a pin. And when a pin begins or ends by itself.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::render::rendering;
 use super::run::Run;
-use super::{Delivery, Environment, Outcome, Problem, Retry, Session, Wait, connect};
+use super::{Delivery, Environment, Outcome, Problem, Retry, Session, Wait, connect, render};
 use crate::rollout::Pin;
 use crate::rollout::history::{self, Attempt};
 use crate::rollout::pin::Rollback;
@@ -68,13 +69,9 @@ impl Run<'_> {
         if !self.is_controller() {
             return Ok(());
         }
-        let is_newest = async || {
-            env.artifact(&delivery.source).await.is_ok_and(|it| it.revision == artifact.revision)
-        };
-        let is_compared = self.pin.is_none() && (delivery.stage.is_none() || is_newest().await);
         session
             .gate
-            .pass_dependencies(env, delivery, is_compared.then_some(&artifact.revision))
+            .pass_dependencies(env, delivery, Some(artifact).filter(|_| self.pin.is_none()))
             .await
     }
 
@@ -88,8 +85,11 @@ impl Run<'_> {
         match (Self { pin: None, ..self }).gate_fix(pin, session).await {
             Ok(Fix::Passes) => {}
             Ok(Fix::Waits(wait)) => return Ok(Some(wait)),
-            Err(problem) if problem.is_transient() => return Err(problem),
-            Ok(Fix::None) | Err(_) => return Ok(None),
+            Ok(Fix::None) => return Ok(None),
+            Err(problem) => {
+                session.gate.looks_again = problem.is_transient();
+                return Ok(None);
+            }
         }
         self.store.amend(Pin::ending()).await?;
         Err(Problem::quiet(Duration::ZERO, "the pin has ended".into()))
@@ -109,7 +109,9 @@ impl Run<'_> {
         };
         let revision =
             inputs.as_ref().map_or_else(|| artifact.revision.clone(), |it| it.wanted.name());
-        if !pin.may_end_with(&revision) {
+        // A revision that another program has made is known by its values alone.
+        let by_values = inputs.iter().flat_map(|it| it.wanted.names_by_values());
+        if !by_values.chain([revision.clone()]).all(|name| pin.may_end_with(&name)) {
             return Ok(Fix::None);
         }
         let rendering = rendering(env, delivery, &artifact).await?;
@@ -161,34 +163,50 @@ impl Run<'_> {
         let (Some(decided), Some(current)) = (policy.decide(&history), history.current()) else {
             return;
         };
-        session.history.refusal = decided.clone().err().map(|refusal| (policy, refusal));
+
         let revision = outcome.artifact.as_ref().filter(|_| self.delivery.release.is_none());
         let revision = revision.map_or(&current.revision, |it| &it.revision).clone();
         let rollback = async {
             let earlier = decided?;
-            let build =
-                self.build_of_earlier(earlier, session).await.map_err(Refusal::Unavailable)?;
+            let build = self.build_of_earlier(earlier, session).await?;
             Ok(Rollback {
                 why: current.message.clone(),
                 ..history.rollback(&revision, &earlier.revision, build.as_deref())
             })
         };
-        outcome.rollback = Some(rollback.await);
+        let rollback: Result<_, Refusal> = rollback.await;
+        let lasting = rollback.clone().err().filter(|it| !matches!(it, Refusal::Unavailable(_)));
+        (outcome.rollback, session.history.refusal) =
+            (Some(rollback), lasting.map(|refusal| (policy, refusal)));
     }
 
-    /// Fails unless the revision can still be had.
+    /// Fails unless the revision can still be had, and still builds to what was healthy.
     async fn build_of_earlier(
         self,
         earlier: &Attempt,
         session: &mut Session,
-    ) -> Result<Option<String>, String> {
-        if self.delivery.release.is_some() {
-            return session.release.name_of(&earlier.revision).map(Some);
+    ) -> Result<Option<String>, Refusal> {
+        let Self { env, delivery, .. } = self;
+        if delivery.release.is_some() {
+            return session
+                .release
+                .name_of(&earlier.revision)
+                .map(Some)
+                .map_err(Refusal::Unavailable);
         }
-        let fetched = self.env.earlier(&self.delivery.source, &earlier.revision).await;
-        session.pinned = Some(
-            fetched.map_err(|why| format!("{} cannot be had: {why}", short(&earlier.revision)))?,
-        );
-        Ok(earlier.build.clone())
+        let unavailable = |why: &dyn Display| {
+            Refusal::Unavailable(format!("{} cannot be had: {why}", short(&earlier.revision)))
+        };
+        let artifact = env
+            .earlier(&delivery.source, &earlier.revision)
+            .await
+            .map_err(|why| unavailable(&why))?;
+        match render(env, delivery, session.pinned.insert(artifact)).await {
+            Ok(build) if Some(build.digest().to_string()) == earlier.build => {
+                Ok(earlier.build.clone())
+            }
+            Err(problem) if problem.is_transient() => Err(unavailable(&problem)),
+            _ => Err(Refusal::OtherInputs),
+        }
     }
 }

@@ -102,6 +102,7 @@ impl<'a> Run<'a> {
     async fn advance(self, session: &mut Session, mode: Mode) -> Result<Outcome, Problem> {
         self.prepare_history(&mut session.history).await?;
         let mut fix = None;
+        session.gate.looks_again = false;
         match self.pin {
             Some(pin) if mode == Mode::Apply => fix = self.end_pin(pin, session).boxed().await?,
             _ => (session.pinned, session.fix_slot) = (None, None),
@@ -148,8 +149,9 @@ impl<'a> Run<'a> {
             {
                 in_force
             }
-            Some(cause) => {
-                return Ok(Outcome { wait: wait.clone(), ..Problem::waiting(cause).into() });
+            Some(wait) => {
+                let wait = session.gate.explain(wait.clone());
+                return Ok(Outcome { wait: Some(wait.clone()), ..Problem::waiting(&wait).into() });
             }
         };
 

@@ -147,10 +147,9 @@ impl History {
                 .iter_mut()
                 .find(|it| it.build.is_some())
                 .filter(|it| it.build == seen.build),
-            None => self
-                .attempts
-                .first_mut()
-                .filter(|it| it.build.is_none() && it.message == seen.message),
+            None => self.attempts.first_mut().filter(|it| {
+                it.build.is_none() && (it.message == seen.message || it.revision == seen.revision)
+            }),
         };
         match same {
             Some(attempt) => attempt.go_on(seen),
@@ -167,6 +166,13 @@ impl History {
     }
 
     fn begin(&mut self, seen: &Attempt) {
+        let unbuilt = self.attempts.iter().take_while(|it| it.build.is_none()).count();
+        match seen.build {
+            // They must not push out all that there is to roll back to.
+            None if unbuilt >= MOST_ATTEMPTS / 2 => drop(self.attempts.remove(unbuilt - 1)),
+            None => {}
+            Some(_) => self.approved_deletions.clear(),
+        }
         let current = self.attempts.iter_mut().find(|it| it.build.is_some());
         if let Some(current) = current.filter(|_| seen.build.is_some()) {
             current.is_rolled_back = seen.pin.is_some();
@@ -185,9 +191,11 @@ impl History {
         self.attempts.insert(0, attempt);
     }
 
-    /// The objects that came into being by an attempt, as opposed to those that one took over.
-    pub fn created(&self) -> BTreeSet<ObjectId> {
-        let writes = self.attempts.iter().rev().flat_map(|it| &it.objects);
+    /// The objects that came into being by an attempt after `revision`, as opposed to those that one took over.
+    pub fn created_since(&self, revision: &str) -> BTreeSet<ObjectId> {
+        let is_later = |it: &&Attempt| it.pin.is_some() || !stands_for(revision, &it.revision);
+        let later = Vec::from_iter(self.attempts.iter().take_while(is_later));
+        let writes = later.into_iter().rev().flat_map(|it| &it.objects);
         let origins = writes.filter(|(write, _)| matches!(write, Write::Created | Write::Adopted));
         let latest = BTreeMap::from_iter(origins.map(|(write, id)| (id, *write)));
         latest
@@ -323,6 +331,27 @@ pub(super) mod tests {
     }
 
     #[test]
+    fn builds_that_fail_leave_room_for_what_was_applied() {
+        let mut history = after("a:ok b:ok");
+        for number in 0..50 {
+            history.enter(&Attempt {
+                revision: number.to_string(),
+                message: number.to_string(),
+                outcome: Outcome::Failed,
+                ..Attempt::default()
+            });
+        }
+        assert_eq!(
+            (
+                history.attempts.len(),
+                history.attempts[0].revision.as_str(),
+                history.is_at("sha256:b")
+            ),
+            (12, "49", true)
+        );
+    }
+
+    #[test]
     fn the_same_step_has_another_name_the_next_time() {
         let name = |runs| after(runs).change_to("sha256:b");
         assert_eq!(name("a:ok"), name("a:ok a:sick c:broken"));
@@ -344,11 +373,13 @@ pub(super) mod tests {
         ];
         for (build, objects) in runs.into_iter().enumerate() {
             history.enter(&Attempt {
+                revision: format!("{build:08}"),
                 build: Some(build.to_string()),
                 objects,
                 ..Attempt::default()
             });
         }
-        assert_eq!(history.created(), [id("own")].into());
+        assert_eq!(history.created_since("unknown"), [id("own")].into());
+        assert_eq!(history.created_since("00000000"), [].into());
     }
 }

@@ -86,6 +86,19 @@ impl Pin {
         self.rollback.as_ref().is_some_and(|it| it.by.is_none())
     }
 
+    /// From what to what, and by whom.
+    pub fn headline(&self) -> String {
+        let to = short(&self.revision);
+        let Some(Rollback { from, by, .. }) = &self.rollback else {
+            return format!("pinned to {to} by the annotation {PIN}");
+        };
+        let by = by.as_ref().map(|user| format!(" by {user}")).unwrap_or_default();
+        match is_same(from, &self.revision) {
+            true => format!("pinned to {to}{by}"),
+            false => format!("rolled back from {} to {to}{by}", short(from)),
+        }
+    }
+
     /// That of the condition `RolledBack`.
     pub fn reason(&self) -> &'static str {
         match &self.rollback {
@@ -117,16 +130,11 @@ impl From<Rollback> for Pin {
 
 impl std::fmt::Display for Pin {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let to = short(&self.revision);
-        let Some(Rollback { from, by, why, .. }) = &self.rollback else {
-            return write!(f, "pinned to {to} by the annotation {PIN}");
-        };
-        match is_same(from, &self.revision) {
-            true => write!(f, "pinned to {to}")?,
-            false => write!(f, "rolled back from {} to {to}", short(from))?,
-        }
-        by.iter().try_for_each(|user| write!(f, " by {user}"))?;
-        if why.is_empty() { Ok(()) } else { write!(f, ": {why}") }
+        f.write_str(&self.headline())?;
+        self.rollback
+            .iter()
+            .filter(|it| !it.why.is_empty())
+            .try_for_each(|it| write!(f, ": {}", it.why))
     }
 }
 

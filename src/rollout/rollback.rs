@@ -20,7 +20,8 @@ pub enum Refusal {
     Repeated,
     NoEarlierRevision,
     EarlierUnhealthy(String),
-    SameRevision,
+    /// The spec or a variable has changed, which a pin does not undo.
+    OtherInputs,
     HookHasRun,
     /// The earlier revision cannot be had, for this reason.
     Unavailable(String),
@@ -80,7 +81,7 @@ impl Automatic {
             Some(it) if it.outcome != Outcome::Succeeded => {
                 Err(Refusal::EarlierUnhealthy(it.revision.clone()))
             }
-            Some(it) if is_same(&it.revision, &current.revision) => Err(Refusal::SameRevision),
+            Some(it) if is_same(&it.revision, &current.revision) => Err(Refusal::OtherInputs),
             Some(_) if has_run_hooks && !self.after_hooks => Err(Refusal::HookHasRun),
             Some(earlier) => Ok(earlier),
         })
@@ -92,7 +93,8 @@ impl Refusal {
         match self {
             Self::TooLate => "TooLate",
             Self::Repeated => "AlreadyRolledBack",
-            Self::NoEarlierRevision | Self::SameRevision => "NoEarlierRevision",
+            Self::NoEarlierRevision => "NoEarlierRevision",
+            Self::OtherInputs => "InputsChanged",
             Self::EarlierUnhealthy(_) => "EarlierRevisionUnhealthy",
             Self::HookHasRun => "HookHasRun",
             Self::Unavailable(_) => "RevisionUnavailable",
@@ -109,7 +111,7 @@ impl std::fmt::Display for Refusal {
             Self::Unavailable(why) => f.write_str(why),
 Self::NoEarlierRevision => f.write_str("no earlier revision is known"),
             Self::EarlierUnhealthy(revision) => write!(f, "{} was not healthy either", short(revision)),
-            Self::SameRevision => f.write_str("its spec or its variables have changed, and not its source"),
+            Self::OtherInputs => f.write_str("its spec or a variable has changed, which a pin does not undo"),
             Self::HookHasRun => f.write_str(
                 "a hook has run, which a rollback does not undo: run holdfast rollback if that is safe, or set rollback.afterHooks",
             ),

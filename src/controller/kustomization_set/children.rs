@@ -125,11 +125,13 @@ impl Controller {
             "resourceVersion": child.meta.resource_version, "annotations": {MEMBER_OF: member_of},
             "ownerReferences": others,
         });
-        let patched = self
-            .context
-            .client
-            .patch(&address(&child.meta.key()), &json!({"metadata": metadata}))
-            .await;
+        let mut patch = json!({"metadata": metadata});
+        if member_of.is_none() {
+            patch["metadata"]["annotations"] =
+                Staged::patch(None, None)["metadata"]["annotations"].take();
+            patch["metadata"]["annotations"][MEMBER_OF] = Value::Null;
+        }
+        let patched = self.context.client.patch(&address(&child.meta.key()), &patch).await;
         self.caches.kustomizations.take_in(&patched?).map(drop)
     }
 

@@ -12,6 +12,7 @@ use crate::api::kustomization_set::clusters::Cluster;
 use crate::api::kustomization_set::members::{Member, TEMPLATE_DIGEST};
 use crate::api::kustomization_set::stages::Staged;
 use crate::api::kustomization_set::{Spec, Status};
+use crate::api::source;
 use crate::changeset::Owner;
 use crate::cluster::Error;
 use crate::controller::runtime::{Next, Priority};
@@ -45,9 +46,14 @@ impl Controller {
         members: &[Member],
     ) -> Result<(Set, Status, Next), Error> {
         let mut rollouts = Rollouts::new(&set.meta, spec, &set.status, clusters, members);
-        self.newest_revisions(set, &rollouts)
-            .into_iter()
-            .for_each(|newest| rollouts.add_newest(newest));
+        let newest = self.newest_revisions(set, &rollouts);
+        if let Some(source) = rollouts.sources().find(|it| self.has_includes(it)) {
+            let why = format!(
+                "spec.stages: {source} has spec.include, whose commits would reach every target at once: use submodules, or remove the stages"
+            );
+            return Ok((set.clone(), status::failed(set, &why), Next::default()));
+        }
+        newest.into_iter().for_each(|newest| rollouts.add_newest(newest));
         self.freeze(set, members).await?;
         let mut targets = self.targets(set, &rollouts, members);
         let decisions = self.decide(set, stages, &mut targets).await;
@@ -84,6 +90,13 @@ impl Controller {
         });
         let status = status::with_stages(&set.meta, counted, decided);
         Ok((stored, status, next.or_at(decisions.iter().filter_map(|it| it.due).min())))
+    }
+
+    /// They change its files, and not its revision.
+    fn has_includes(&self, source: &SourceRef) -> bool {
+        self.sources.get(source).is_some_and(
+            |it| matches!(&it.spec, Ok(source::Spec::Git(spec)) if !spec.include.is_empty()),
+        )
     }
 
     /// `None` while a source has yet to be fetched.
@@ -227,8 +240,11 @@ fn wanted<'a>(member: &'a Member, decisions: &[Decision], targets: &Targets) -> 
             let rollout = progress.rollout.as_ref()?;
             let is_due = targets.has(member, rollout)
                 || targets.refusal(member, rollout).is_some()
-                || update.contains(&member.target);
-            is_due.then(|| targets.rollouts.manifest(member, rollout).ok())?
+                || (update.contains(&member.target) && !targets.is_set_aside(member));
+            match targets.rollouts.of(member, rollout) {
+                Ok(_) => is_due.then(|| targets.rollouts.manifest(member, rollout)),
+                Err(why) => (targets.rollouts.newest() == Some(rollout)).then_some(Err(why)),
+            }
         });
-    Wanted { member, manifest: member.manifest.as_ref().map(|_| manifest).map_err(Clone::clone) }
+    Wanted { member, manifest: manifest.transpose() }
 }

@@ -13,6 +13,7 @@ use crate::cluster::events::{Event, Severity};
 use crate::delivery::lines;
 use crate::delivery::reason::{APPROVAL_NEEDED, FAILED, PROGRESSING, SUCCEEDED};
 use crate::manifest::{Meta, some_of};
+use crate::rollout::Pin;
 use crate::rollout::stages::{Phase, Progress};
 
 const TARGETS_NOT_READY: &str = "TargetsNotReady";
@@ -42,13 +43,13 @@ pub fn unready(
             .get(Conditions::READY)
         {
             Some(ready) if status.observed_generation == meta.generation => match ready.status {
-                True => return None,
-                False
-                    if !Staged::is_seen(meta, &status.conditions)
-                        && child.pause(Utc::now()).is_none() =>
+                True if Pin::of(meta).is_none() => return None,
+                _ if !Staged::is_seen(meta, &status.conditions)
+                    && child.pause(Utc::now()).is_none() =>
                 {
                     (PROGRESSING, "it has yet to try its stage's revision")
                 }
+                True => return None,
                 False => (ready.reason.as_str(), ready.message.as_str()),
                 Unknown => (PROGRESSING, ready.message.as_str()),
             },

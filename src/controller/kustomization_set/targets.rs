@@ -45,6 +45,13 @@ impl Targets<'_> {
             .is_some_and(|it| it.meta.annotation(ROLLOUT) == Some(rollout))
     }
 
+    /// Its pin would count as a failure on any rollout that it were given.
+    pub fn is_set_aside(&self, member: &Member) -> bool {
+        self.children
+            .get(&member.name)
+            .is_some_and(|it| it.pause(self.now).is_some() && Pin::of(&it.meta).is_some())
+    }
+
     pub fn refusal(&self, member: &Member, rollout: &str) -> Option<&String> {
         self.refused.get(&member.name).filter(|(under, _)| under == rollout).map(|(_, why)| why)
     }
@@ -52,11 +59,14 @@ impl Targets<'_> {
     fn target(&self, member: &Member, rollout: Option<&str>) -> Target {
         let is_updated = rollout.is_some_and(|it| self.has(member, it));
         let state = self.children.get(&member.name).map_or(State::Absent, |it| self.state(it));
-        let (is_updated, state) = match rollout.filter(|_| state != State::Paused) {
+        let is_paused =
+            self.children.get(&member.name).is_some_and(|it| it.pause(self.now).is_some());
+        let state = if is_paused && !is_updated { State::Paused } else { state };
+        let (is_updated, state) = match rollout.filter(|_| !is_paused) {
             Some(rollout) if let Some(why) = self.refusal(member, rollout) => {
                 (true, State::Failed(why.clone()))
             }
-            Some(_) if let Err(why) = &member.manifest => (true, State::Failed(why.clone())),
+
             Some(rollout) if !is_updated && let Err(why) = self.rollouts.of(member, rollout) => {
                 // Its variables or its source may be newer than this rollout.
                 (
@@ -79,14 +89,22 @@ impl Targets<'_> {
         let pin = Pin::of(meta).filter(|it| !is_same(&it.revision, &revision));
         let healthy = conditions.get(Conditions::HEALTHY);
         let failed = |why: &str| State::Failed(shorten(why, LONGEST_MESSAGE));
+        let is_applied =
+            child.status.last_applied_revision.as_ref().is_some_and(|it| is_same(it, &revision));
+        let (is_seen, is_paused) =
+            (Staged::is_seen(meta, conditions), child.pause(self.now).is_some());
+        let is_unhealthy = is_seen && healthy.is_some_and(|it| it.status == ConditionStatus::False);
         match conditions.get(Conditions::READY) {
-            _ if child.pause(self.now).is_some() => State::Paused,
-            _ if !Staged::is_seen(meta, conditions) => State::Progressing,
+            // A pause does not take back what it has found out about the revision.
+            _ if is_paused && let Some(pin) = &pin => failed(&pin.to_string()),
+            _ if is_paused && !is_unhealthy => State::Paused,
+            _ if !is_seen => State::Progressing,
             _ if conditions.is_true(WAITING) => State::Blocked,
             _ if let Some(pin) = pin => failed(&pin.to_string()),
             Some(ready) if ready.reason == DEPENDENCY_NOT_READY => State::Blocked,
             Some(ready) if ready.status == ConditionStatus::False => failed(&ready.message),
-            Some(ready) if ready.status == ConditionStatus::True => {
+            // Just after the end of a pin it is still Ready on the pinned revision.
+            Some(ready) if ready.status == ConditionStatus::True && is_applied => {
                 match healthy.unwrap_or(ready) {
                     healthy if healthy.status == ConditionStatus::True => {
                         // A status has whole seconds.

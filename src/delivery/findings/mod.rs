@@ -60,6 +60,22 @@ impl Findings {
         self.warnings.append(&mut report.warnings);
     }
 
+    /// An approval outlasts a pause, so it must be shown the manifest that then follows.
+    pub fn add_paused(&mut self, Delivered { report, build, diff, .. }: &Delivered) {
+        let entry = |change: &Change| {
+            let versions = Versions { before: None, after: Some(build.find(&change.id)?.value()) };
+            let entry = Entry::new(change, versions, &diff.secrets, None)?;
+            let reason = entry
+                .reason
+                .as_ref()
+                .map(|why| format!("{why}, and gets this manifest when that ends"));
+            Some(Entry { action: "defer".into(), reason, is_remark: false, ..entry })
+        };
+        let paused =
+            report.changes.iter().filter(|it| matches!(it.action, Action::Skip(Skip::Paused(_))));
+        self.changes.extend(paused.filter_map(entry));
+    }
+
     /// `1 to create, 2 to prune`. `None` where nothing differs.
     pub fn summary(&self) -> Option<String> {
         let mut counts = IndexMap::<_, usize>::new();

@@ -11,7 +11,7 @@ use crate::delivery::{Delivered, Problem, Session};
 use crate::manifest::Digest;
 use crate::rollout::approver;
 use crate::rollout::history::{Attempt, Review};
-use crate::sync::{Record, State};
+use crate::sync::State;
 
 impl Run<'_> {
     /// The name of the change, unless it is known to need no approval.
@@ -26,9 +26,10 @@ impl Run<'_> {
         };
         let Some(build) = attempt.build.as_ref().filter(is_asked) else { return Ok(None) };
         let history = self.outline(&mut session.history).await?;
-        let change = (history.change_to(build), approval);
-        Ok((!history.is_at(build) && session.gate.needs_no_approval.as_ref() != Some(&change))
-            .then_some(change.0))
+        let change = history.change_to(&format!("{build} {approval:?}"));
+        Ok(Some(change).filter(|it| {
+            !history.is_at(build) && session.gate.needs_no_approval.as_ref() != Some(it)
+        }))
     }
 
     /// A preview is made once, and again on request.
@@ -39,11 +40,7 @@ impl Run<'_> {
     ) -> Result<bool, Problem> {
         let Some(change) = self.change(attempt, session).await? else { return Ok(false) };
         let stored = self.outline(&mut session.history).await?.review.as_ref();
-        let is_harmless = |it: &Review| {
-            it.deletions.is_empty() && self.delivery.sync_policy.approval == Approval::Deletions
-        };
-        Ok(self.delivery.requested.is_some()
-            || stored.is_none_or(|it| it.change != change || is_harmless(it)))
+        Ok(self.delivery.requested.is_some() || stored.is_none_or(|it| it.change != change))
     }
 
     /// Whether it takes a preview to tell that `build` deletes nothing.
@@ -53,12 +50,12 @@ impl Run<'_> {
             || state.inventory.0.keys().any(|id| build.find(id).is_none())
     }
 
-    /// Stores the `preview`, if it shows something to approve. `record` is as it was before that.
+    /// Stores the `preview`, if it shows something to approve. `state` is as it was before that.
     pub(in crate::delivery) async fn review(
         self,
         attempt: &Attempt,
         preview: Option<Result<Delivered, Problem>>,
-        record: &Record,
+        state: &State,
         session: &mut Session,
     ) -> Result<(), Problem> {
         let Some(change) = self.change(attempt, session).await? else { return Ok(()) };
@@ -74,7 +71,10 @@ impl Run<'_> {
                         .filter(|it| is_deletion(it))
                         .map(|it| it.id.clone()),
                 );
-                tokio::task::block_in_place(|| findings.add(&mut delivered, None));
+                tokio::task::block_in_place(|| {
+                    findings.add(&mut delivered, None);
+                    findings.add_paused(&delivered);
+                });
             }
             Some(Err(problem)) if problem.is_transient() => return Err(problem),
             Some(Err(problem)) => findings.errors.push(problem.message),
@@ -82,16 +82,17 @@ impl Run<'_> {
         }
         let errors = (!findings.errors.is_empty()).then(|| "its preview has errors".into());
         let summary = Vec::from_iter(findings.summary().into_iter().chain(errors)).join(", ");
-        let approval = self.delivery.sync_policy.approval;
-        let is_needed = match approval {
+        let is_needed = match self.delivery.sync_policy.approval {
+            // A preview that fails does not get to the deletions.
+            Approval::Deletions if !findings.errors.is_empty() => !state.inventory.0.is_empty(),
             // What an earlier revision has dropped, and is still held, has its own approval.
             Approval::Deletions => {
-                !deletions.is_subset(&record.leaving().map(|it| it.object.clone()).collect())
+                !deletions.is_subset(&state.record.leaving().map(|it| it.object.clone()).collect())
             }
             _ => !summary.is_empty(),
         };
         if !is_needed {
-            session.gate.needs_no_approval = Some((change, approval));
+            session.gate.needs_no_approval = Some(change);
             return Ok(());
         }
         let digest = Digest::of_parts(

@@ -14,19 +14,20 @@ use crate::delivery::owner::dependency_of;
 use crate::delivery::{Delivery, Environment, OwnerObject, Problem};
 use crate::health::Expression;
 use crate::rollout::Pin;
+use crate::source::Artifact;
 
 /// A commit wakes an owner together with its dependencies. One that is Ready stays so for this
 /// long, or else each commit would turn every dependant unready for an instant.
 const QUIET_WAIT: Duration = Duration::from_secs(3);
 
 impl Gate {
-    /// Whatever closes the gate wakes the owner when it changes. `revision` is `None` for one that
-    /// its source has moved on from, since the dependencies will have too.
+    /// Whatever closes the gate wakes the owner when it changes. `revision` is `None` for a pin,
+    /// which they need not share.
     pub(in crate::delivery) async fn pass_dependencies(
         &mut self,
         env: &dyn Environment,
         delivery: &Delivery,
-        revision: Option<&str>,
+        revision: Option<&Artifact>,
     ) -> Result<(), Problem> {
         let waiting_since = self.awaits_dependency_since.take();
         // Outside a window only the revision in force is synced, and that one has passed them.
@@ -58,23 +59,23 @@ async fn first_obstacle(
     env: &dyn Environment,
     delivery: &Delivery,
     us: &OwnerObject,
-    revision: Option<&str>,
+    revision: Option<&Artifact>,
 ) -> Result<Option<(Owner, String)>, Problem> {
     let mut obstacles = Vec::new();
     for (index, dependency) in delivery.depends_on.iter().enumerate() {
         let other = dependency_of(dependency, &delivery.owner);
         let expression = ready_expression(env, index, dependency, &delivery.owner)?;
-        let why_not = |found: Option<OwnerObject>| match (found, &expression) {
+        let why_not = async |found: Option<OwnerObject>| match (found, &expression) {
             (None, _) => Some("does not exist".into()),
             (Some(other), Some(expression)) => fails_expression(expression, us, &other),
-            (Some(other), None) => lags(&other, delivery, revision).map(String::from),
+            (Some(other), None) => lags(env, &other, delivery, revision).await.map(String::from),
         };
         // Asked again after subscribing, since it may have changed in between.
-        if why_not(env.owner(&other).await?).is_some() {
+        if why_not(env.owner(&other).await?).await.is_some() {
             env.wake_on_change(&other, &delivery.owner);
             let found = env.owner(&other).await?;
             let rank = found.as_ref().map_or(0, prospect);
-            let why = why_not(found).map(|why| format!("dependency '{}' {why}", other.key));
+            let why = why_not(found).await.map(|why| format!("dependency '{}' {why}", other.key));
             obstacles.extend(why.map(|why| (rank, other, why)));
         }
     }
@@ -153,21 +154,34 @@ async fn dependency_graph(
 }
 
 /// A dependency must be Ready, and a Kustomization at our revision if it has our source.
-fn lags(other: &OwnerObject, ours: &Delivery, revision: Option<&str>) -> Option<&'static str> {
+async fn lags(
+    env: &dyn Environment,
+    other: &OwnerObject,
+    ours: &Delivery,
+    revision: Option<&Artifact>,
+) -> Option<&'static str> {
     let status = other.status();
     if !status.is_observed || !status.conditions.is_true(Conditions::READY) {
         return Some("is not ready");
     }
-    let is_behind = ours.release.is_none()
-        && other.source().as_ref() == Some(&ours.source)
-        && revision.is_some_and(|it| status.applied_revision != Some(it));
-    let has_passed =
-        || ours.object.as_ref().is_some_and(|it| it.status().attempted_revision == revision);
-    match Pin::of(other.meta()) {
-        _ if !is_behind => None,
-        Some(_) => (!has_passed()).then_some("is pinned to another revision"),
-        None => Some("revision is not up to date"),
+    let is_compared = ours.release.is_none() && other.source().as_ref() == Some(&ours.source);
+    let artifact =
+        revision.filter(|it| is_compared && status.applied_revision != Some(&it.revision))?;
+    let has_passed = ours
+        .object
+        .as_ref()
+        .is_some_and(|it| it.status().attempted_revision == Some(&artifact.revision));
+    if Pin::of(other.meta()).is_some() {
+        return (!has_passed).then_some("is pinned to another revision");
     }
+    // A stage may be behind its source, and then a later revision will do.
+    let is_later = async || {
+        let theirs = env.earlier(&ours.source, status.applied_revision?).await.ok()?;
+        let newest = env.artifact(&ours.source).await.ok()?;
+        Some(theirs.revision == newest.revision || theirs.committed > artifact.committed)
+    };
+    let may_go = ours.stage.is_some() && (has_passed || is_later().await == Some(true));
+    (!may_go).then_some("revision is not up to date")
 }
 
 fn fails_expression(

@@ -4,11 +4,17 @@ use super::{Gate, Revision};
 use crate::api::{ConditionStatus, Conditions};
 use crate::changeset::Build;
 use crate::delivery::run::Run;
-use crate::delivery::{OwnerObject, Problem, Session, render};
+use crate::delivery::{OwnerObject, Problem, Session, Wait, artifact_at, render};
 
 impl Gate {
     pub(in crate::delivery) fn admit(&mut self, offered: Revision) -> Revision {
+        self.lost = None;
         self.admitted.insert(offered).clone()
+    }
+
+    /// For a wait with no revision in force.
+    pub(in crate::delivery) fn explain(&self, wait: Wait) -> Wait {
+        Wait { lost: self.lost.clone(), ..wait }
     }
 
     /// A rollout that began in a window may end after it. One that failed waits for the next.
@@ -43,17 +49,21 @@ impl Run<'_> {
         if let Some(revision) =
             revision.filter(|it| gate.admitted.is_none() && !gate.has_recovered && it != waiting)
         {
-            let fetched = env.earlier(&delivery.source, &revision).await;
-            let artifact = fetched
-                .inspect_err(
-                    |why| tracing::warn!(revision, %why, "the revision in force was not fetched"),
-                )
-                .ok()?;
-            let build = render(env, delivery, &artifact).await;
-            gate.has_recovered = !build.as_ref().is_err_and(Problem::is_transient);
-            // The spec, a variable or an included source may have changed since.
-            let build = build.ok().filter(|build| stays(gate, build));
-            gate.admitted = build.map(|build| (artifact, build));
+            let recovered = async {
+                let artifact = artifact_at(env, delivery, Some(&revision)).await?;
+                let build = render(env, delivery, &artifact).await;
+                gate.has_recovered = !build.as_ref().is_err_and(Problem::is_transient);
+                // The spec, a variable or an included source may have changed since.
+                let changed =
+                    || Problem::failed(format!("{revision} no longer builds to what was applied"));
+                Ok::<_, Problem>((
+                    artifact,
+                    build.ok().filter(|build| stays(gate, build)).ok_or_else(changed)?,
+                ))
+            };
+            let recovered = recovered.await;
+            (gate.lost, gate.admitted) =
+                (recovered.as_ref().err().map(ToString::to_string), recovered.ok());
         }
         gate.admitted = gate.admitted.clone().filter(|(_, build)| stays(gate, build));
         gate.admitted.clone()

@@ -32,8 +32,12 @@ pub struct Gate {
     admitted: Option<Revision>,
     /// The revision in force was fetched and built again after a restart, whatever came of it.
     has_recovered: bool,
-    /// The change whose preview has shown that it needs no approval, and under which policy.
-    needs_no_approval: Option<(String, Approval)>,
+    /// The change whose preview has shown that it needs no approval.
+    needs_no_approval: Option<String>,
+    /// Why the revision in force cannot be had.
+    lost: Option<String>,
+    /// Whether a revision ends the pin could not be told, for a reason that may pass.
+    pub(super) looks_again: bool,
     resyncs: Option<resyncs::Resyncs>,
 }
 
@@ -62,7 +66,7 @@ impl Run<'_> {
                 diff.secrets = secrets.clone();
                 preview = Some(Ok(Delivered { diff, ..self.delivered(prepared, report) }));
             }
-            self.review(&attempt, preview, &state.record, session).await?;
+            self.review(&attempt, preview, state, session).await?;
         }
         let is_open = self.is_window_open(&attempt)
             || session.gate.is_in_force(build, self.store.object().as_ref());

@@ -7,6 +7,8 @@ use crate::changeset::DriftPolicy;
 use crate::delivery::sync_policy::Rules;
 use crate::delivery::{Outcome, Wait};
 
+const LOOK_AGAIN: Duration = Duration::from_secs(15);
+
 #[derive(Clone, Copy)]
 pub struct Resyncs {
     last: Instant,
@@ -33,6 +35,13 @@ impl Gate {
     /// How soon a window opens for a waiting revision, or a resync is due.
     pub fn next_event(&self, rules: &Rules, outcome: &Outcome) -> Option<Duration> {
         let resync = outcome.report().and_then(|_| self.next_resync(rules));
-        outcome.wait.as_ref().and_then(Wait::due).into_iter().chain(resync).min()
+        outcome
+            .wait
+            .as_ref()
+            .and_then(Wait::due)
+            .into_iter()
+            .chain(resync)
+            .chain(self.looks_again.then_some(LOOK_AGAIN))
+            .min()
     }
 }

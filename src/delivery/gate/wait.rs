@@ -12,13 +12,15 @@ use crate::sync::approve_command;
 
 #[derive(Clone)]
 pub struct Wait {
-    revision: String,
-    policy: String,
-    awaited: Awaited,
+    pub(super) revision: String,
+    pub(super) policy: String,
+    pub(super) awaited: Awaited,
+    /// Why the revision in force cannot be had.
+    pub(super) lost: Option<String>,
 }
 
 #[derive(Clone)]
-enum Awaited {
+pub(super) enum Awaited {
     Window { until: Option<DateTime<Utc>> },
     Approval { summary: String, command: String },
 }
@@ -39,7 +41,12 @@ impl Wait {
     }
 
     fn new(revision: &str, delivery: &Delivery, awaited: Awaited) -> Self {
-        Self { revision: revision.into(), policy: delivery.sync_policy.name.clone(), awaited }
+        Self {
+            revision: revision.into(),
+            policy: delivery.sync_policy.name.clone(),
+            awaited,
+            lost: None,
+        }
     }
 
     pub fn reason(&self) -> &'static str {
@@ -58,7 +65,11 @@ impl Wait {
 
 impl std::fmt::Display for Wait {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { revision, policy, awaited } = self;
+        let Self { revision, policy, awaited, lost } = self;
+        let lost = lost
+            .as_ref()
+            .map(|why| format!("\ndrift is not corrected meanwhile: {why}"))
+            .unwrap_or_default();
         match awaited {
             Awaited::Window { until } => {
                 let until = until.map_or("for more than a year".into(), |time| {
@@ -66,12 +77,12 @@ impl std::fmt::Display for Wait {
                 });
                 write!(
                     f,
-                    "a change waits {until}; the windows of SyncPolicy {policy} hold back {revision}"
+                    "a change waits {until}; the windows of SyncPolicy {policy} hold back {revision}{lost}"
                 )
             }
             Awaited::Approval { summary, command } => write!(
                 f,
-                "a change waits for approval: {summary}; SyncPolicy {policy} holds back {revision}\nto see it and let it go ahead, run {command}"
+                "a change waits for approval: {summary}; SyncPolicy {policy} holds back {revision}{lost}\nto see it and let it go ahead, run {command}"
             ),
         }
     }

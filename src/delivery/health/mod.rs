@@ -36,6 +36,8 @@ pub struct Checks {
     watch: Option<HealthWatch>,
     /// The build that is being waited for, and the end of that wait.
     wait: Option<(Digest, Instant)>,
+    /// The last check could not read an object.
+    was_unread: bool,
 }
 
 pub struct Checked {
@@ -43,7 +45,7 @@ pub struct Checked {
     /// Names each object that is not healthy, and why.
     pub message: String,
     pub unhealthy: Vec<ObjectId>,
-    /// For how long one has been known to be. `None` where they only cannot be read.
+    /// For how long one has been known to be. `None` while one cannot be read.
     pub unhealthy_for: Option<Duration>,
     /// When to check again although nothing has changed.
     pub due: Option<Duration>,
@@ -135,6 +137,13 @@ impl Checks {
         }));
         applied.report.writes().for_each(|change| watch.forget(&change.id));
         let assessment = watch.assess_all(subjects).await;
+        // The time that the API server was away must not count towards a rollback.
+        let was_unread = std::mem::replace(&mut self.was_unread, assessment.unread > 0);
+        if was_unread && !self.was_unread && applied.delivery.health.is_wait_implied {
+            self.wait = Instant::now()
+                .checked_add(applied.wait.timeout)
+                .map(|end| (applied.build.digest(), end));
+        }
         if assessment.unhealthy.is_empty() {
             self.wait = None;
             let message = "Health check passed".into();
@@ -149,8 +158,8 @@ impl Checks {
         let left = self.time_left(&applied);
         let (verdict, message) = applied.judge(&assessment.unhealthy, left);
         let due = if assessment.is_watched { left } else { left.min(POLL) };
-        let unhealthy_for = (assessment.unread < assessment.unhealthy.len())
-            .then(|| applied.wait.timeout.saturating_sub(left));
+        let unhealthy_for =
+            (assessment.unread == 0).then(|| applied.wait.timeout.saturating_sub(left));
         let unhealthy = assessment.unhealthy.into_iter().map(|(id, _)| id).collect();
         Some(Checked {
             verdict,

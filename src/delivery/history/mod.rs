@@ -29,8 +29,8 @@ pub struct HistorySession {
     outline: Option<History>,
     /// What runs have seen while it could not be written.
     unsaved: Vec<Attempt>,
-    /// What a rollback may delete, for as long as the owner is pinned.
-    created: Option<Arc<BTreeSet<ObjectId>>>,
+    /// The pinned revision, and what a rollback to it may delete.
+    created: Option<(String, Arc<BTreeSet<ObjectId>>)>,
     /// It stands until the history or the policy changes.
     pub(super) refusal: Option<(Automatic, Refusal)>,
 }
@@ -64,8 +64,9 @@ impl Run<'_> {
     ) -> Result<(), Error> {
         let Some(object) = &self.delivery.object else { return Ok(()) };
         // A new owner has none, and a conflict tells where it has.
-        let is_new =
-            AtomicBool::new(session.outline.is_none() && stored::in_status(object).is_empty());
+        let is_new = AtomicBool::new(
+            session.outline.is_none() && StoredHistory::in_status(object).attempts.is_empty(),
+        );
         let edited = retrying(|| async {
             let before = if is_new.swap(false, Ordering::Relaxed) {
                 StoredHistory::default()
@@ -87,16 +88,16 @@ impl Run<'_> {
 
     /// Finds out what a pin may delete. An owner that it made may have taken older objects over.
     pub(super) async fn prepare_history(self, session: &mut HistorySession) -> Result<(), Error> {
-        session.created.take_if(|_| self.pin.is_none());
-        if self.pin.is_some() && session.created.is_none() {
+        session.created.take_if(|(since, _)| self.pin.is_none_or(|pin| pin.revision != *since));
+        if let Some(pin) = self.pin.filter(|_| session.created.is_none()) {
             let mut history = match self.read_history().await {
                 Err(error) if error.is_transient() => return Err(error),
                 stored => stored.unwrap_or_default().history,
             };
             session.unsaved.iter().for_each(|seen| history.enter(seen));
-            let mut created = history.created();
+            let mut created = history.created_since(&pin.revision);
             created.retain(|id| OwnerKind::of(id).is_none() && !id.is_kustomization_set());
-            session.created = Some(Arc::new(created));
+            session.created = Some((pin.revision.clone(), Arc::new(created)));
         }
         if self.delivery.sync_policy.approval != Approval::Never {
             self.outline(session).await?;
@@ -115,7 +116,7 @@ impl Run<'_> {
         match (mode, self.pin) {
             (Mode::Finalize, _) | (Mode::Diff, None) => None,
             (_, Some(_)) => {
-                Some((session.created.clone().unwrap_or_default(), Risk::OlderThanRollback))
+                Some((session.created.clone().unwrap_or_default().1, Risk::OlderThanRollback))
             }
             (Mode::Apply, None) => (self.delivery.sync_policy.approval != Approval::Never)
                 .then(|| (Arc::new(approved()), Risk::NotShown)),

@@ -27,9 +27,7 @@ impl Run<'_> {
             revision: revision.into(),
             previous: status.and_then(|it| it.applied_revision.map(String::from)),
             started: ago(self.began.elapsed()),
-            pin: self
-                .pin
-                .map(|pin| shorten(pin.to_string().lines().next().unwrap_or_default(), 300)),
+            pin: self.pin.map(|pin| shorten(&pin.headline(), 300)),
             build,
             subject,
             author,

@@ -46,11 +46,12 @@ impl StoredHistory {
     pub async fn read(client: &Client, object: &OwnerObject) -> Result<Self, Error> {
         match client.get(&address(&object.owner())).await? {
             Some(secret) => Self::decode(&secret),
-            None => Ok(Self {
-                history: History { attempts: in_status(object), ..History::default() },
-                ..Self::default()
-            }),
+            None => Ok(Self { history: Self::in_status(object), ..Self::default() }),
         }
+    }
+
+    pub fn in_status(object: &OwnerObject) -> History {
+        History { attempts: in_status(object), ..History::default() }
     }
 
     fn decode(secret: &Value) -> Result<Self, Error> {
@@ -106,7 +107,7 @@ impl StoredHistory {
     }
 }
 
-pub(super) fn in_status(object: &OwnerObject) -> Vec<Attempt> {
+fn in_status(object: &OwnerObject) -> Vec<Attempt> {
     let mut attempts: Vec<_> = match object {
         OwnerObject::Kustomization(object) => {
             let attempt = |it: &crate::api::kustomization::Snapshot| {

@@ -181,7 +181,7 @@ impl ReleaseRun<'_> {
             let state = self.state.clone();
             let preview = self.preview(inputs, &[]).await;
             self.state = state;
-            run.review(&attempt, Some(preview), &self.state.record, self.session).await?;
+            run.review(&attempt, Some(preview), &self.state, self.session).await?;
         }
         run.pass_gate(attempt, is_open, self.session).await
     }

@@ -58,7 +58,13 @@ impl ReleaseRun<'_> {
             }
             (None, Some(pinned)) => {
                 let build = self.build_of(&pinned).await?;
-                (self.prepared_for(Action::Rollback, build), inputs.secrets.clone())
+                let (record, reader) = (
+                    self.storage.read(&pinned).await?,
+                    self.run.env.reader(&self.release.owner, None),
+                );
+                let mut secrets = self.release.former_secret_values(&record.config, &*reader).await;
+                secrets.extend(inputs.secrets.clone());
+                (self.prepared_for(Action::Rollback, build), secrets)
             }
             (None, None) => self.render_next(action, inputs).await?,
         };

@@ -6,7 +6,9 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 
 use super::digests;
-use super::record::{ABANDONED, Action, FAILED, MOVED, Revision, SUCCEEDED, Status};
+use super::record::{
+    ABANDONED, Action, FAILED, MOVED, Revision, SUCCEEDED, Status, name_by_values,
+};
 use crate::api::helm_release::{self, ReleaseAction, Remediation, Remedy, Snapshot, Spec};
 use crate::manifest::Digest;
 
@@ -34,6 +36,12 @@ impl Wanted {
     /// That of its [`Revision`].
     pub fn name(&self) -> String {
         format!("{}@{}", self.chart_version, self.inputs)
+    }
+
+    /// Those that it would have, had another program made it.
+    pub fn names_by_values(&self) -> [String; 2] {
+        [&self.chart_version, &self.own_version]
+            .map(|it| name_by_values(it, &self.config_digest.to_string()))
     }
 }
 

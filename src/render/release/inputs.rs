@@ -95,6 +95,31 @@ impl Release {
         secrets
     }
 
+    /// Those of an earlier revision's `config` that may have come from a Secret which has changed since.
+    pub async fn former_secret_values(&self, config: &Value, reader: &dyn Reader) -> Redactor {
+        let (mut secrets, mut former) = (Redactor::default(), Redactor::default());
+        if self.spec.values_from.iter().any(|it| it.kind == VariableSourceKind::Secret) {
+            let present = self
+                .values(reader, &mut secrets)
+                .await
+                .map(|it| it.into_json().0)
+                .unwrap_or_default();
+            let mut open = vec![(config, &present)];
+            while let Some((was, is)) = open.pop() {
+                let mut shown = is.clone();
+                secrets.redact_object(&mut shown);
+                match was {
+                    _ if shown == *is && !is.is_null() && !was.is_object() => {}
+                    Value::Object(fields) => {
+                        open.extend(fields.iter().map(|(key, field)| (field, &is[key])))
+                    }
+                    _ => former.add_leaves(was),
+                }
+            }
+        }
+        former
+    }
+
     async fn values(&self, reader: &dyn Reader, secrets: &mut Redactor) -> Result<Values, Error> {
         let (mut values, mut inline) =
             (Values::default(), self.spec.values.clone().map_or(Value::Null, Value::from));

@@ -78,7 +78,10 @@ pub struct Decision {
 /// A decision for each stage.
 pub fn decide(stages: &[Stage], stored: &[Progress], facts: &impl Facts) -> Vec<Decision> {
     let (mut offered, mut halted) = (facts.newest().map(String::from), Vec::new());
-    let decide_one = |stage: &Stage| {
+    let is_active =
+        |stage: &Stage| facts.targets(stage, None).iter().any(|it| it.state != State::Paused);
+    let last_active = stages.iter().rposition(is_active);
+    let decide_one = |(index, stage): (usize, &Stage)| {
         let mut progress =
             stored.iter().find(|it| it.name == stage.name).cloned().unwrap_or_default();
         progress.name.clone_from(&stage.name);
@@ -89,7 +92,7 @@ pub fn decide(stages: &[Stage], stored: &[Progress], facts: &impl Facts) -> Vec<
         progress.is_withdrawn = progress.rollout != offered
             && (progress.is_withdrawn
                 || progress.rollout.as_ref().is_some_and(|it| halted.contains(it)));
-        let mut run = Run::new(stage, progress, facts);
+        let mut run = Run::new(stage, progress, Some(index) < last_active, facts);
         halted.extend(run.halted());
         if let Some(next) = offered.take().filter(|it| Some(it) != run.progress.rollout.as_ref()) {
             run = run.offer(next, facts);
@@ -98,7 +101,7 @@ pub fn decide(stages: &[Stage], stored: &[Progress], facts: &impl Facts) -> Vec<
         offered = run.passes_on();
         run.conclude()
     };
-    stages.iter().map(decide_one).collect()
+    stages.iter().enumerate().map(decide_one).collect()
 }
 
 /// One stage with one rollout.
@@ -106,15 +109,17 @@ struct Run<'a> {
     stage: &'a Stage,
     progress: Progress,
     targets: Vec<Target>,
+    /// A later stage has a target that is not paused.
+    is_awaited: bool,
     now: DateTime<Utc>,
     due: Option<DateTime<Utc>>,
 }
 
 impl<'a> Run<'a> {
-    fn new(stage: &'a Stage, progress: Progress, facts: &impl Facts) -> Self {
+    fn new(stage: &'a Stage, progress: Progress, is_awaited: bool, facts: &impl Facts) -> Self {
         let targets = facts.targets(stage, progress.rollout.as_deref());
         let progress = Progress { next: None, approval: None, ..progress };
-        let mut run = Self { stage, progress, targets, now: facts.now(), due: None };
+        let mut run = Self { stage, progress, targets, is_awaited, now: facts.now(), due: None };
         run.assess();
         run
     }
@@ -181,7 +186,9 @@ impl<'a> Run<'a> {
         if self.halted().is_some() && self.has_passed() {
             self.progress.passed = None;
         }
-        if !self.goes_on() || !self.is_settled() {
+        // A fleet that is paused as a whole takes its stages when it is resumed.
+        let is_all_paused = self.active().count() == 0 && !self.targets.is_empty();
+        if !self.goes_on() || !self.is_settled() || (is_all_paused && !self.is_awaited) {
             self.progress.healthy_since = None;
             return;
         }
@@ -198,7 +205,7 @@ impl<'a> Run<'a> {
             return;
         }
         self.progress.healthy_since = Some(since);
-        let end = if self.active().count() == 0 { self.now } else { self.after_soak(since) };
+        let end = if self.targets.is_empty() { self.now } else { self.after_soak(since) };
         match end <= self.now && are_confirmed {
             true => self.progress.passed.clone_from(&self.progress.rollout),
             false => self.due = Some(if end > self.now { end } else { self.now + LOOK_AGAIN }),
@@ -254,7 +261,7 @@ impl<'a> Run<'a> {
             approved_by,
             ..self.progress
         };
-        Self::new(self.stage, progress, facts)
+        Self::new(self.stage, progress, self.is_awaited, facts)
     }
 
     fn conclude(mut self) -> Decision {
@@ -269,7 +276,7 @@ impl<'a> Run<'a> {
             open.into_iter().partition(|it| it.state == State::Paused);
         let room = self.stage.max_parallel.saturating_sub(self.changing().count());
         // One that is paused applies what it has when it is resumed, so that must have proved healthy.
-        let paused = paused.into_iter().filter(|_| self.has_passed());
+        let paused = paused.into_iter().filter(|_| self.has_passed() && self.progress.healthy > 0);
         let update =
             others.into_iter().take(room).chain(paused).map(|it| it.name.clone()).collect();
         (self.progress.phase, self.progress.message) = self.describe();
@@ -284,9 +291,7 @@ impl<'a> Run<'a> {
             (names(&mut self.failed()), &self.progress);
         let (phase, mut message) = match self.failed().next() {
             _ if self.targets.is_empty() => (Phase::Skipped, "it has no targets".into()),
-            _ if self.active().count() == 0 => {
-                (Phase::Skipped, "all its targets are paused".into())
-            }
+            _ if self.active().count() == 0 => (Phase::Skipped, "it has no target at work".into()),
             _ if self.progress.rollout.is_none() => {
                 (Phase::Pending, "no revision has reached it yet".into())
             }

@@ -209,6 +209,20 @@ fn an_empty_stage_is_skipped_and_a_paused_target_blocks_nothing() {
 }
 
 #[test]
+fn a_fleet_that_is_paused_as_a_whole_still_takes_its_stages_whoever_is_resumed_first() {
+    let mut fleet =
+        Model::new(vec![stage(0, 10), Stage { max_parallel: 1, ..stage(1, 0) }], &[1, 2]);
+    fleet.run(30);
+    fleet.members.iter_mut().for_each(|it| it.is_paused = true);
+    fleet.commit();
+    assert_eq!(fleet.run(100), "111");
+    fleet.members[1..].iter_mut().for_each(|it| it.is_paused = false);
+    assert_eq!(fleet.run(5), "111");
+    fleet.members[0].is_paused = false;
+    assert_eq!([fleet.run(12), fleet.run(1)], ["211", "221"]);
+}
+
+#[test]
 fn an_approval_covers_one_revision_and_a_new_target_gets_that() {
     let mut fleet =
         Model::new(vec![stage(0, 0), Stage { needs_approval: true, ..stage(1, 0) }], &[1, 1]);

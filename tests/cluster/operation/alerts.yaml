@@ -30,3 +30,19 @@ tests:
         eval_time: 60m
         exp_samples:
           - {labels: '{alertname="HoldfastAbsent"}', value: 1}
+  - interval: 1m
+    input_series:
+      - {series: 'holdfast_build_info{job="holdfast", instance="a"}', values: 1+0x300}
+      - {series: 'holdfast_pinned{name="pinned"}', values: 1+0x300}
+      - {series: 'holdfast_pinned{name="fine"}', values: 0+0x300}
+      - {series: 'holdfast_awaiting_approval{name="waits"}', values: 1+0x300}
+      - {series: 'holdfast_stage_halted{name="halted", stage="canary"}', values: 1+0x300}
+      - {series: 'holdfast_stage_halted{name="paused", stage="canary"}', values: 1+0x300}
+      - {series: 'gotk_suspend_status{name="paused"}', values: 1+0x300}
+    promql_expr_test:
+      - expr: count by (alertname, name) (ALERTS{alertstate="firing"})
+        eval_time: 250m
+        exp_samples:
+          - {labels: '{alertname="HoldfastPinned", name="pinned"}', value: 1}
+          - {labels: '{alertname="HoldfastAwaitingApproval", name="waits"}', value: 1}
+          - {labels: '{alertname="HoldfastRolloutHalted", name="halted"}', value: 1}

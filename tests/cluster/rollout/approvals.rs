@@ -128,6 +128,12 @@ fn a_move_that_turns_into_a_deletion_is_held() {
         text(&t.wait_listed("app", "ConfigMap", "moved", "held")["reason"]),
         &["none has covered this deletion"],
     );
+    // Nor does a rollback to this revision delete it.
+
+    app.wait_applied(&t.push_app(&[("a", "2")]));
+    t.cli(&["rollback", "app", "--yes"]).ok();
+    app.wait_condition("RolledBack", "True");
+    assert_eq!(t.value_of("a"), "1");
     moved.assert_survives();
     t.cli(&["approve", "app"]).ok();
     moved.wait_gone();
@@ -181,4 +187,33 @@ fn a_preview_that_is_too_large_names_every_object_and_says_what_it_lacks() {
     assert_contains(&shown.stdout, &["+  value: \"2\"", "/large\n", "/larger\n"]);
     assert_contains(&shown.stderr, &["400 KiB", "lacks the diffs of 2 objects"]);
     app.wait_applied(&revision);
+}
+
+#[test]
+fn a_change_to_a_paused_object_is_shown_and_a_revision_in_force_that_is_lost_is_told_of() {
+    let t = Scenario::sharded();
+    let mut holdfast = t.start(&[]);
+    let (app, in_force) = t.judged_app(&[("a", "1")], json!({}));
+    t.policy(json!({"approval": "Always"}));
+    t.cli(&["pause", "configmap/a"]).ok();
+    awaited_digest(&app, &[&t.push_app(&[("a", "later")]), "1 to defer"]);
+    assert_contains(
+        &t.cli(&["approve", "app", "--dry-run"]).ok(),
+        &["defer ConfigMap/", "when that ends", "+  value: later"],
+    );
+
+    t.source().wait_field("/status/artifact/revision", t.rewrite_history());
+    holdfast.restart_empty();
+    awaited_digest(&app, &["drift is not corrected meanwhile", &in_force, "cannot be had"]);
+}
+
+#[test]
+fn a_preview_that_fails_before_its_deletions_asks_all_the_same() {
+    let t = Scenario::new();
+    let (app, _) = t.judged_app(&[("a", "1"), ("old", "1")], json!({}));
+    t.policy(json!({"approval": "Deletions"}));
+    t.repo.put("app/refused.yaml", [t.service("refused", json!({"type": "Nonsense"}))]);
+    awaited_digest(&app, &[&t.push_app(&[("a", "2")]), "its preview has errors"]);
+    assert_contains(&t.cli(&["approve", "app", "--dry-run"]).run().stderr, &["Nonsense"]);
+    assert_eq!(t.value_of("a"), "1");
 }

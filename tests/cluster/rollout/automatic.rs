@@ -140,3 +140,14 @@ fn an_earlier_revision_that_the_server_has_lost_is_not_pinned() {
     holdfast.restart_empty();
     assert_eq!(refusal(&app), "RevisionUnavailable");
 }
+
+#[test]
+fn a_bad_variable_is_no_reason_to_go_to_an_earlier_commit() {
+    let t = Scenario::new();
+    t.policy(json!({"rollback": {}}));
+    let (app, _) =
+        t.judged_app(&[("a", "${value}")], json!({"postBuild": {"substitute": {"value": "good"}}}));
+    app.wait_applied(&t.push());
+    app.patch(json!({"spec": {"postBuild": {"substitute": {"value": "bad"}}}}));
+    assert_eq!(refusal(&app), "InputsChanged");
+}

@@ -137,3 +137,32 @@ fn a_release_of_helm_is_rolled_back_to_a_revision_from_before_the_takeover() {
         (json!("1"), ["Succeeded", "RolledBack", "Succeeded"].map(String::from).into())
     );
 }
+
+#[test]
+fn an_upgrade_by_helm_is_rolled_back_and_no_earlier_secret_is_shown() {
+    let t = Scenario::new();
+    t.push_chart("1.0.0", &[]);
+    let (file, templated) = (scratch_dir().join("values.json"), [("a", "{{ .Values.password }}")]);
+    for (password, mode) in [("old-password", "slow"), ("new-password", "fast")] {
+        let all = merged(
+            with(&t, &[templated[0], ("mode", mode)])["values"].take(),
+            json!({"password": password}),
+        );
+        std::fs::write(&file, all.to_string()).unwrap();
+        t.tool("helm", &["upgrade", "--install", "web", "-f"])
+            .arg(&file)
+            .arg(t.repo.dir.join("chart"))
+            .ok();
+    }
+    t.api.apply(&t.secret("values", json!({"values.yaml": "password: new-password"})));
+    let from_secret = json!({"valuesFrom": [{"kind": "Secret", "name": "values"}]});
+    let web = t.install("web", merged(from_secret, with(&t, &[templated[0], ("mode", "fast")])));
+
+    let shown = t.cli(&["rollback", "web", "--yes"]).ok();
+    assert!(shown.contains("+  value: slow") && !shown.contains("-password"), "{shown}");
+    web.wait_revision(3);
+    assert_eq!(
+        (condition(&web.reconcile(), "RolledBack")["status"].clone(), t.value_of("a")),
+        (json!("True"), json!("old-password"))
+    );
+}

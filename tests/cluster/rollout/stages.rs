@@ -137,6 +137,14 @@ fn a_bad_commit_stops_at_the_canary_undoes_itself_and_its_fix_passes_every_stage
         canary.wait_applied(&good);
         assert_eq!(values_of(&t, &all), "1 1 1");
     }
+    // Neither a pause of the canary nor the end of its pin lets the revision through.
+    t.cli(&["pause", "apps-c"]).ok();
+    t.api.apply(&staged(&t, json!([{"name": "c"}, {"name": "p", "maxParallel": 2}]), &all));
+    set.wait_error(&["is halted in the stage c"]);
+    t.cli(&["resume", "apps-c"]).ok();
+    t.cli(&["resume", "apps-c"]).ok();
+    canary.wait_condition("RolledBack", "False");
+    set.wait_error(&["is halted in the stage c"]);
     assert_eq!(
         (t.outcomes("apps-p1").len(), text(&condition(&set.get(), "Ready")["reason"])),
         (1, "RolloutHalted")
@@ -165,6 +173,9 @@ fn a_change_to_the_template_takes_the_stages_too_and_one_that_is_refused_halts()
 
     template(json!({"postBuild": {"substitute": {"value": "two"}}, "timeout": "soon"}));
     set.wait_error(&["is halted in the stage c", "spec.timeout"]);
+    template(json!({"timeout": "${typo}"}));
+    set.wait_error(&["is halted in the stage c", "typo"]);
+    wait_phases(&set, "", &["Halted", "Passed"]);
     template(json!({"timeout": "2m"}));
     t.object("ConfigMap", "p").wait_field("/data/value", "two");
     set.wait("store one template", |it| {
@@ -195,6 +206,10 @@ fn stages_that_do_not_match_the_targets_change_nothing() {
     }
     t.api.apply(&staged(&t, stages, &all));
     t.object("ConfigMap", "p").wait_field("/data/value", "2");
+
+    t.api.apply(&t.git_repository("other", json!({})));
+    t.source().patch(json!({"spec": {"include": [{"repository": {"name": "other"}}]}}));
+    set.wait_error(&["has spec.include", "every target at once"]);
 }
 
 #[test]
@@ -317,4 +332,34 @@ fn a_soak_and_an_approval_cost_no_request_while_they_wait() {
     set.patch(json!({"spec": {"stages": stages("1h")}}));
     wait_phases(&set, &push(&t, "3"), &["Soaking", "Passed"]);
     wait_idle(&t, &holdfast, &proxy);
+}
+
+#[test]
+fn a_member_waits_for_a_dependency_that_is_behind_it_and_one_that_is_kept_leaves_its_stage() {
+    let t = Scenario::new();
+    t.repo.put("base/all.yaml", [t.config_map("base", "1")]);
+    let (first, stages) = (push(&t, "1"), json!([{"name": "c"}, {"name": "p", "approval": true}]));
+    let base = t.create("base", json!({}));
+    let depends = json!({"spec": {"template": {"spec": {"dependsOn": [{"name": "base"}]}}}});
+    let set = t.api.apply(&merged(staged(&t, stages, &["c", "p"]), depends));
+    let digest = awaited_digest(&set, &[]);
+    t.object("Kustomization", "apps-c").wait_applied(&first);
+
+    // The dependency has moved on to a revision at which the canary halts.
+    base.wait_applied(&push(&t, "bad"));
+    set.wait_error(&["is halted in the stage c"]);
+    t.cli(&["approve", "apps", "--digest", &digest]).ok();
+    let prod = t.object("Kustomization", "apps-p");
+    prod.wait_applied(&first);
+
+    base.patch(json!({"spec": {"suspend": true}}));
+    base.reconcile();
+    let newest = push(&t, "2");
+    t.object("Kustomization", "apps-c").wait_failed("DependencyNotReady");
+    base.patch(json!({"spec": {"suspend": false}}));
+    prod.annotate(KEEP, "keep");
+    set.patch(
+        json!({"spec": {"stages": [{"name": "c"}], "targets": [{"name": "c", "stage": "c"}]}}),
+    );
+    prod.wait_applied(&newest);
 }
