@@ -7,11 +7,16 @@ PYTHON_SCRIPTS = $(sort $(wildcard scripts/*.py) $(shell grep -rl '^.!.*python3$
 export RUST_TEST_THREADS ?= 5
 
 
-.PHONY: test test-pods bench lint demo crds
+.PHONY: test test-ui test-pods bench lint demo crds
 
 # Each of them has a control plane, which needs a third less CPU with these settings of Go.
 test:
 	$(WITH_TOOLS) GOGC=400 GOMAXPROCS=1 cargo test --locked --no-fail-fast
+
+# The web page, with chromium and chromedriver on PATH. SCREENSHOTS=FOLDER keeps a picture of each screen.
+test-ui:
+	scripts/tools --ui >/dev/null
+	$(WITH_TOOLS) RUST_TEST_THREADS=2 cargo test --locked --test ui
 
 # On a real kubelet, which needs root.
 test-pods:
@@ -27,9 +32,12 @@ lint:
 	$(WITH_LINTERS) ruff check --no-cache $(PYTHON_SCRIPTS)
 	$(WITH_LINTERS) ruff format --no-cache --check $(PYTHON_SCRIPTS)
 	$(WITH_LINTERS) mypy --strict --scripts-are-modules --cache-dir=/dev/null $(PYTHON_SCRIPTS)
-	cargo clippy --locked --workspace --all-targets --test pods -- -D warnings
+	$(WITH_LINTERS) oxlint --deny-warnings -D correctness -D suspicious src/ui/assets
+	$(WITH_LINTERS) tsc --noEmit --strict --allowJs --checkJs --target esnext --moduleDetection force src/ui/assets/page.js
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --test pods --test ui -- -D warnings
 
-# `make demo STAY=1` leaves it running, and prints the kubeconfig.
+# `make demo STAY=1` leaves it running, and prints the command for its web page.
 demo:
 	cargo build --locked
 	scripts/demo $(if $(STAY),--stay)

@@ -35,6 +35,11 @@ pub struct Diagnosis {
 }
 
 /// `Deployment/shop/web: Pod web-5d8-x2: CrashLoopBackOff: the container main exited with code 3`
+pub fn events_about(object: &Value) -> Filter {
+    let fields = format!("involvedObject.uid={}", text(&object["metadata"]["uid"]));
+    Filter { fields, ..Filter::default() }.within(text(&object["metadata"]["namespace"]))
+}
+
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.object, self.why())
@@ -196,9 +201,7 @@ impl Diagnosis {
     }
 
     async fn events(&mut self, client: &Client, id: &ObjectId, object: &Value) -> Vec<Value> {
-        let fields = format!("involvedObject.uid={}", text(&object["metadata"]["uid"]));
-        let filter = Filter { fields, ..Filter::default() }.within(&id.namespace);
-        self.note("Events", id, client.list(&Resource::EVENT, &filter).await)
+        self.note("Events", id, client.list(&Resource::EVENT, &events_about(object)).await)
     }
 
     /// What was read, or else nothing and a line in `unread`.

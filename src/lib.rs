@@ -59,14 +59,16 @@ mod delivery;
 // On top of it.
 mod migrate;
 
-mod rollback;
-
 mod uninstall;
 
 mod view;
 
+mod action;
+
 // Fronts.
 mod controller;
+
+mod ui;
 
 mod cli;
 

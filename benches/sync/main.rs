@@ -1,16 +1,24 @@
 //! `make bench`: what a sync costs, on a real control plane. It prints a table in Markdown.
 //!
-//! Words on the command line choose among `one`, `many`, `scale`, `fleet`, `stages`, `sources` and `releases`.
+//! Words on the command line choose among `one`, `many`, `scale`, `fleet`, `stages`, `sources`, `releases` and `ui`.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/cluster/support/mod.rs"]
 mod support;
 
+#[allow(dead_code)]
+#[path = "../../tests/ui/browser.rs"]
+mod browser;
+#[allow(dead_code)]
+#[path = "../../tests/ui/server.rs"]
+mod server;
+
 mod releases;
 mod rig;
 mod sources;
 mod stages;
+mod ui;
 
 use std::time::{Duration, Instant};
 
@@ -28,7 +36,7 @@ const IMAGE: &str = "example.com/app:0";
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| Work | Measured |\n|---|---|");
-    let parts: [(&str, fn()); 7] = [
+    let parts: [(&str, fn()); 8] = [
         ("one", one),
         ("many", many),
         ("scale", scale),
@@ -36,6 +44,7 @@ fn main() {
         ("stages", stages::run),
         ("sources", sources::run),
         ("releases", releases::run),
+        ("ui", ui::run),
     ];
     for (name, run) in parts {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {

@@ -169,6 +169,10 @@ impl Rig {
         objects.map(|object| object["metadata"]["resourceVersion"].clone()).collect()
     }
 
+    pub fn applied(&self) -> usize {
+        self.logged("Applied revision")
+    }
+
     pub fn builds(&self) -> usize {
         self.logged("\"building\"")
     }

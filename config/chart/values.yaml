@@ -10,3 +10,14 @@ resources:
     memory: 1536Mi
 # More flags for holdfast run, such as --concurrency=16.
 flags: []
+# The web page, as the Service holdfast-ui. Put a proxy in front that logs people in and passes on their tokens.
+ui:
+  enabled: false
+  # The names that browsers use for it, such as holdfast.example.com.
+  hosts: []
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+    limits:
+      memory: 1Gi

@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
@@ -6,15 +5,14 @@ use anyhow::{bail, ensure};
 use super::diff::print;
 use super::name::{self, Deliverer};
 use super::{KubeFlags, block_on, terminal};
+use crate::action::{self, approve::Annotations};
 use crate::api::{KustomizationSet, Object};
 use crate::changeset::Owner;
 use crate::cluster::{Address, Catalog, CustomResource};
 use crate::manifest::{Meta, NamespacedName, ObjectId, some_of};
-use crate::rollout::{APPROVE, approval};
 use crate::sync::record::Note;
 use crate::view::View;
 use crate::view::approvals::Pending;
-use crate::view::sets::Stage;
 
 /// Let a change, a stage, held deletions or a migration go ahead
 ///
@@ -46,7 +44,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
         let client = kube.connect().await?;
         let (view, namespace) =
-            (View { client: &client, warn: terminal::warning }, kube.namespace(&client));
+            (View { client: &client, warn: &terminal::warning }, kube.namespace(&client));
         // A name that was given to apply has no object.
         let (kind, name) = name::of_owner(&args.name).unwrap_or_default();
         let owner =
@@ -97,15 +95,7 @@ async fn of_set(
 ) -> anyhow::Result<()> {
     ensure!(args.objects.is_empty(), "a set holds no deletions: name one of its Kustomizations");
     let (address, digest) = (set.address(), args.digest.as_deref().map(str::trim));
-    let waiting = |set: &Object<KustomizationSet>| {
-        let mut stages = Stage::all(&set.status);
-        stages.retain(|it| {
-            it.approval.is_some()
-                && digest.is_none_or(|given| it.approval.as_deref() == Some(given))
-        });
-        let digests = Vec::from_iter(stages.iter().filter_map(|it| it.approval.clone())).join(",");
-        (stages, BTreeMap::from([(APPROVE, digests)]))
-    };
+    let waiting = |set: &Object<KustomizationSet>| action::approve::stages(set, digest);
     let ((stages, annotations), Meta { name, namespace, .. }) = (waiting(set), &set.meta);
     match digest.filter(|_| stages.is_empty()) {
         Some(digest) => bail!(
@@ -119,12 +109,7 @@ async fn of_set(
         }
         None => {}
     }
-    for Stage { name, revision, next, targets, .. } in stages {
-        let (from, to) = (revision.unwrap_or("no revision".into()), next.unwrap_or_default());
-        terminal::say(&format!(
-            "The stage {name}, with {targets} targets, goes from {from} to {to}"
-        ))?;
-    }
+    stages.iter().try_for_each(|stage| terminal::say(&action::approve::describe(stage)))?;
     let again = async || Ok(waiting(&Object::decode(&view.client.read(&address).await?)?).1);
     give(view, &address, annotations, args, again).await
 }
@@ -133,9 +118,9 @@ async fn of_set(
 async fn give(
     view: &View<'_>,
     address: &Address,
-    annotations: BTreeMap<&'static str, String>,
+    annotations: Annotations,
     args: &Args,
-    again: impl AsyncFn() -> anyhow::Result<BTreeMap<&'static str, String>>,
+    again: impl AsyncFn() -> anyhow::Result<Annotations>,
 ) -> anyhow::Result<()> {
     if !args.dry_run {
         if terminal::is_interactive() && !args.yes {
@@ -147,14 +132,9 @@ async fn give(
                 "what waits has changed meanwhile, and nothing was approved: run this again"
             );
         }
-        let user =
-            if annotations.contains_key(APPROVE) { view.client.user().await.ok() } else { None };
-        view.client.patch(address, &approval(&annotations, user.as_deref())).await?;
+        return terminal::report(action::approve::give(view.client, address, &annotations).await?);
     }
-    let verb = if args.dry_run { "It would be approved" } else { "Approved" };
-    annotations.iter().try_for_each(|(key, digest)| {
-        Ok(terminal::say(&format!("{verb} with {key}: \"{digest}\""))?)
-    })
+    terminal::report(action::approve::report("It would be approved", &annotations))
 }
 
 /// What the arguments approve of all that waits now.

@@ -232,7 +232,7 @@ impl Args {
 
     /// What the path builds to, if holdfast is part of it. It changes nothing in the cluster.
     async fn read_path(&self, client: &Client, home: &str) -> anyhow::Result<Arc<Build>> {
-        let env = Direct::new(client, Sources::Announced, Allowed::ALL, terminal::warning).await?;
+        let env = Direct::new(client, Sources::Announced, Allowed::ALL, &terminal::warning).await?;
         let kustomization =
             OwnerObject::Kustomization(Arc::new(Object::decode(&self.kustomization(home))?));
         let artifact = env

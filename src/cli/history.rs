@@ -1,12 +1,10 @@
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 
 use super::name::{self, Deliverer};
 use super::page::{Page, Row, Tone};
 use super::{KubeFlags, block_on, terminal};
-use crate::api::Interval;
 use crate::cluster::events::timestamp;
 use crate::rollout::revision::{short, stands_for};
 use crate::view::View;
@@ -32,7 +30,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
         let client = kube.connect().await?;
         let (view, namespace) =
-            (View { client: &client, warn: terminal::warning }, kube.namespace(&client));
+            (View { client: &client, warn: &terminal::warning }, kube.namespace(&client));
         let object = match name::deliverer(&client, namespace, &args.name).await? {
             Deliverer::Owner(object) => object,
             set => bail!(
@@ -80,7 +78,7 @@ fn row(attempt: &Attempt) -> Row {
         short(revision),
         outcome.clone(),
         timestamp(*started),
-        took(attempt),
+        attempt.took().unwrap_or("-".into()),
         changes,
         commit(attempt).unwrap_or_default(),
     ];
@@ -100,7 +98,7 @@ fn describe(page: &mut Page, attempt: &Attempt) {
     let fields = [
         ("Commit", commit(attempt)),
         ("Started", Some(timestamp(attempt.started))),
-        ("Took", Some(took(attempt))),
+        ("Took", Some(attempt.took().unwrap_or("-".into()))),
         ("Approver", attempt.approved_by.clone()),
         ("Pin", attempt.pin.clone()),
         ("Message", attempt.message.clone()),
@@ -121,16 +119,10 @@ fn commit(attempt: &Attempt) -> Option<String> {
     Some(format!("{} ({})", attempt.subject.as_ref()?, attempt.author.as_ref()?))
 }
 
-fn took(attempt: &Attempt) -> String {
-    let round = |seconds: f64| if seconds < 10.0 { seconds } else { seconds.round() };
-    let took = attempt.duration_seconds.and_then(|it| Duration::try_from_secs_f64(round(it)).ok());
-    took.map_or("-".into(), |it| Interval::from(it).0)
-}
-
 fn tone(attempt: &Attempt) -> Tone {
     match attempt.outcome.as_str() {
         "Succeeded" => Tone::Good,
-        "Failed" | "Unhealthy" | "RolledBack" => Tone::Bad,
+        _ if attempt.has_failed() => Tone::Bad,
         _ => Tone::Doubtful,
     }
 }

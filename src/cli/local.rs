@@ -95,7 +95,7 @@ impl<'a> Local<'a> {
     pub async fn delivery(&self) -> anyhow::Result<(Direct<'_>, Delivery)> {
         let (source, allowed) = (&self.options.source, self.options.source.allowed());
         let mut env =
-            Direct::new(self.client, Sources::WorkingCopy(self), allowed, terminal::warning)
+            Direct::new(self.client, Sources::WorkingCopy(self), allowed, &terminal::warning)
                 .await?;
         env.options.strict_substitutions = source.strict_substitutions;
         let (key, object) = (self.owner.key.clone(), self.store.object());

@@ -110,7 +110,7 @@ impl<'a> Session<'a> {
     async fn open(args: &'a Args, home: &'a Client, namespace: &str) -> anyhow::Result<Self> {
         let to = args.to.as_ref().map(|text| key(text, namespace));
         let (mut kustomization, mut remote) = (None, None);
-        let env = Direct::new(home, Sources::Announced, Allowed::ALL, terminal::warning).await?;
+        let env = Direct::new(home, Sources::Announced, Allowed::ALL, &terminal::warning).await?;
         if let Some(owner) = to.clone().map(Owner::kustomization)
             && let Some(object) = env.owner(&owner).await?
         {

@@ -24,6 +24,7 @@ mod rollback;
 mod run;
 mod terminal;
 mod tree;
+mod ui;
 mod uninstall;
 
 use std::process::ExitCode;
@@ -84,6 +85,7 @@ enum Command {
     Get(get::Args),
     Tree(tree::Args),
     History(history::Args),
+    Ui(ui::Args),
     Reconcile(reconcile::Args),
     Pause(pause::PauseArgs),
     Resume(pause::ResumeArgs),
@@ -109,6 +111,7 @@ pub fn main() -> ExitCode {
         Command::Apply(args) => apply::run(args, &kube),
         Command::Completions(args) => completions::run(args),
         Command::Get(args) => get::run(args, &kube),
+        Command::Ui(args) => ui::run(args, &kube),
         Command::Tree(args) => tree::run(args, &kube),
         Command::Reconcile(args) => reconcile::run(args, &kube),
         Command::Pause(args) => pause::pause(args, &kube),

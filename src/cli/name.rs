@@ -91,7 +91,7 @@ impl Deliverer {
     pub fn argument(&self) -> String {
         match self {
             Self::Owner(object) => object.owner().argument(),
-            Self::Set(set) => of(&Resource::of::<KustomizationSet>(), &set.meta.name),
+            Self::Set(set) => Resource::of::<KustomizationSet>().argument(&set.meta.name),
         }
     }
 }
@@ -150,9 +150,4 @@ pub fn of_kind<K: Kind>(text: &str) -> anyhow::Result<String> {
         bail!("{text:?} is not NAME or {singular}/NAME");
     }
     Ok(name.into())
-}
-
-/// As a command takes it.
-pub fn of(resource: &Resource, name: &str) -> String {
-    format!("{}/{name}", resource.kind.to_lowercase())
 }

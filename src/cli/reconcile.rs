@@ -1,25 +1,20 @@
-use std::collections::HashSet;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use chrono::{SecondsFormat, Utc};
 use clap::ArgAction;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::get::describe;
 use super::page::Page;
 use super::pause::parse_duration;
 use super::{KubeFlags, block_on, name, terminal};
-use crate::api::{
-    self, ArtifactGenerator, Interval, Kustomization, Object, REQUESTED_AT, SourceKind,
-};
+use crate::action::reconcile::{Order, not_asked, request, subjects};
+use crate::api::{Interval, REQUESTED_AT, SourceKind};
 use crate::changeset::Owner;
-use crate::cluster::{Address, Client, Resource};
-use crate::delivery::OwnerObject;
+use crate::cluster::Address;
 use crate::delivery::reason::DEPENDENCY_NOT_READY;
 use crate::manifest::ObjectId;
-use crate::source::{self, SourceRef};
 use crate::view::View;
 use crate::view::readiness::{Attention, Readiness};
 use crate::view::sources::Source;
@@ -44,23 +39,10 @@ pub struct Args {
 pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
         let client = kube.connect().await?;
-        let view = View { client: &client, warn: terminal::warning_once };
+        let view = View { client: &client, warn: &terminal::warning_once };
         let (address, object) = name::find(&client, kube.namespace(&client), &args.name).await?;
         let id = address.id();
-        let subjects = match SourceKind::of(&id) {
-            None if id.is_kustomization_set() => members(&view, &address).await?,
-            None if Owner::of(&id).is_none() => {
-                bail!("{id} is no Kustomization, HelmRelease, set or source")
-            }
-            _ if let Some(pause) = Readiness::of(&object).pause_in_full() => {
-                bail!(
-                    "{id} is {pause}; first run holdfast resume {} -n {}",
-                    args.name,
-                    id.namespace
-                )
-            }
-            _ => vec![address],
-        };
+        let subjects = subjects(&view, address, &object, &args.name).await?;
         let ended =
             tokio::time::timeout(args.timeout, reconcile(&view, &subjects, args.with_source)).await;
         let (mut page, mut is_ready) = (Page::new(), true);
@@ -78,52 +60,12 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     })
 }
 
-async fn members(view: &View<'_>, set: &Address) -> anyhow::Result<Vec<Address>> {
-    let mut members = view.overview(&set.namespace).await?.kustomizations;
-    members.retain(|it| {
-        it.is_of(&set.id().namespaced_name()) && !it.is_only_a_fault() && !it.readiness.paused
-    });
-    anyhow::ensure!(!members.is_empty(), "{} has no Kustomization that is not paused", set.id());
-    Ok(members
-        .iter()
-        .map(|it| Resource::of::<Kustomization>().named(&it.readiness.key()))
-        .collect())
-}
-
 async fn reconcile(view: &View<'_>, subjects: &[Address], with_source: bool) -> anyhow::Result<()> {
-    let (mut sources, mut own) = (Vec::new(), Vec::new());
-    for subject in subjects {
-        let Some(kind) = SourceKind::of(&subject.id()) else {
-            own.push(subject.clone());
-            if with_source
-                && let Some(source) = OwnerObject::decode(&view.client.read(subject).await?)
-                    .and_then(|it| it.source())
-            {
-                add_with_upstream(view.client, source, &mut HashSet::new(), &mut sources).await;
-            }
-            continue;
-        };
-        add_with_upstream(
-            view.client,
-            SourceRef { kind, name: subject.id().namespaced_name() },
-            &mut HashSet::new(),
-            &mut sources,
-        )
-        .await;
-        own.push(sources.pop().with_context(|| {
-            format!("{} is not polled, so there is nothing to ask for", subject.id())
-        })?);
-    }
-    let mut asked = HashSet::new();
-    for source in
-        sources.iter().filter(|it| with_source && asked.insert(it.id())).collect::<Vec<_>>()
-    {
+    let Order { sources, own } = Order::of(view, subjects, with_source).await?;
+    for source in &sources {
         match request(view.client, source).await {
             Ok(asked) => follow(view, source, asked).await?,
-            Err(error) => terminal::warning(&format!(
-                "{} is not asked for a new revision: {error}",
-                source.id()
-            )),
+            Err(error) => terminal::warning(&not_asked(source, &error)),
         }
     }
     let mut requests = Vec::new();
@@ -134,41 +76,6 @@ async fn reconcile(view: &View<'_>, subjects: &[Address], with_source: bool) -> 
         follow(view, subject, asked).await?;
     }
     Ok(())
-}
-
-/// Adds what answers a request for the source, after the same for those that it is made from.
-async fn add_with_upstream(
-    client: &Client,
-    key: SourceRef,
-    seen: &mut HashSet<SourceRef>,
-    all: &mut Vec<Address>,
-) {
-    if !seen.insert(key.clone()) {
-        return;
-    }
-    let read = async |address| client.get(&address).await.ok().flatten();
-    let Some(found) = read(key.address()).await.and_then(|it| api::Source::decode(&it).ok()) else {
-        return all.push(key.address());
-    };
-    let place = found.generator().map(|name| Resource::of::<ArtifactGenerator>().named(&name));
-    let generator = match place.clone() {
-        Some(place) => read(place).await.and_then(|it| Object::decode(&it).ok()),
-        None => None,
-    };
-    for upstream in source::upstream(&found, generator.as_ref()) {
-        Box::pin(add_with_upstream(client, upstream, seen, all)).await;
-    }
-    match found.kind {
-        SourceKind::ExternalArtifact => all.extend(place),
-        _ if found.is_static() => {}
-        _ => all.push(key.address()),
-    }
-}
-
-/// Returns the object as it is with the request on it.
-async fn request(client: &Client, address: &Address) -> anyhow::Result<Value> {
-    let token = Utc::now().to_rfc3339_opts(SecondsFormat::Nanos, true);
-    Ok(client.patch(address, &json!({"metadata": {"annotations": {REQUESTED_AT: token}}})).await?)
 }
 
 /// Prints each new message until the request, or a later one, has a result.

@@ -1,17 +1,12 @@
 use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
-use futures::future::try_join_all;
 
 use super::diff::print;
 use super::name::{self, Deliverer};
 use super::{KubeFlags, block_on, terminal};
-use crate::delivery::{Direct, Sources};
+use crate::action::rollback::{self, Plan, Request};
 use crate::render::Allowed;
-use crate::rollback::{self, Plan, Request};
-use crate::rollout::Pin;
-use crate::rollout::revision::short;
-use crate::sync::concurrently;
 
 /// Pin a Kustomization, a HelmRelease or the targets of a set to an earlier revision
 ///
@@ -41,9 +36,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let client = kube.connect().await?;
         let namespace = kube.namespace(&client);
         let found = name::deliverer(&client, namespace, &args.name).await?;
-        let mut env =
-            Direct::new(&client, Sources::Announced, Allowed::ALL, terminal::warning).await?;
-        env.options.strict_substitutions = false;
+        let env = rollback::environment(&client, Allowed::ALL, &terminal::warning).await?;
         let user = client.user().await.unwrap_or("an unknown user".into());
         let request =
             Request { to: args.to.as_deref().map(str::trim), hold: args.hold, user: &user };
@@ -66,34 +59,12 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
                 bail!("nothing was rolled back");
             }
         }
-        try_join_all(plans.iter().map(|plan| plan.confirm(&client))).await?;
-        let pinned = concurrently(Vec::from_iter(plans.iter().map(|plan| plan.pin(&client)))).await;
-        let failures =
-            Vec::from_iter(pinned.into_iter().filter_map(Result::err).map(|it| format!("{it:#}")));
-        ensure!(failures.is_empty(), "{}", failures.join("\n"));
-
-        let resume = format!("holdfast resume {argument} -n {namespace}");
-        terminal::say(&match args.hold {
-            true => format!("Pinned until {resume}"),
-            false => {
-                format!("Pinned until a new revision builds to something else, or until {resume}")
-            }
-        })?;
-        let revert =
-            plans.iter().find_map(|plan| Pin::from(plan.rollback.clone()).revert_command());
-        revert
-            .iter()
-            .try_for_each(|command| terminal::say(&format!("To undo it in Git, run {command}")))?;
+        terminal::report(rollback::carry_out(&client, &plans, &argument).await?)?;
         Ok(ExitCode::SUCCESS)
     })
 }
 
 fn show(plan: &Plan) -> anyhow::Result<()> {
-    let (owner, from, to) =
-        (plan.object.owner(), short(&plan.rollback.from), short(&plan.rollback.to));
-    terminal::say(&match plan.moves() {
-        true => format!("{owner} goes from {from} to {to}"),
-        false => format!("{owner} stays at {to}"),
-    })?;
+    terminal::say(&plan.to_string())?;
     plan.findings.iter().try_for_each(|findings| Ok(print::all(findings)?))
 }

@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 
 use parking_lot::Mutex;
 
+use crate::action::Report;
 pub use crate::manifest::printable;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -54,6 +55,12 @@ pub fn warning_once(text: &str) {
     if SAID.lock().insert(text.into()) {
         warning(text);
     }
+}
+
+pub fn report(Report { done, warnings, failure }: Report) -> anyhow::Result<()> {
+    done.iter().try_for_each(|line| say(line))?;
+    warnings.iter().for_each(|line| warning(line));
+    failure.map_or(Ok(()), Err)
 }
 
 /// Whether there is a person to ask.

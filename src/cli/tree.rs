@@ -29,7 +29,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
             OwnerKind::of(&id).is_some() || id.is_kustomization_set(),
             "{id} is no Kustomization, HelmRelease or set"
         );
-        let tree = View { client: &client, warn: terminal::warning }.tree(&id, &object).await;
+        let tree = View { client: &client, warn: &terminal::warning }.tree(&id, &object).await;
         let mut page = Page::new();
         match args.output {
             Some(terminal::Format::Json) => page.say(&terminal::json(&tree)?),

@@ -151,6 +151,11 @@ impl<T: Send + Sync + 'static> Cache<T> {
         known.unwrap_or(Ok(()))
     }
 
+    /// Hears whenever the watch breaks or recovers.
+    pub fn health_changes(&self) -> signal::Receiver<Option<Result<(), Error>>> {
+        self.shared.health.subscribe()
+    }
+
     /// Waits, through any failure, until the copy is complete.
     pub async fn synced(&self) {
         // The sender lives as long as `self`, so the wait cannot fail.

@@ -64,7 +64,7 @@ pub enum Deleted {
 }
 
 /// Which objects of a kind to list or watch. The default is all of them, whole.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Filter {
     pub namespace: String,
     pub labels: String,

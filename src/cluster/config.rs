@@ -10,7 +10,7 @@ use hyper_util::client::legacy::connect::proxy::SocksV5;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::Config;
 use kube::client::ConfigExt;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use tokio::net::TcpStream;
 use tower::{BoxError, Service, ServiceBuilder};
 
@@ -46,18 +46,7 @@ impl Client {
         kubeconfig: Option<&Path>,
         context: Option<&str>,
     ) -> Result<Self, ConnectError> {
-        let file = match kubeconfig {
-            Some(path) => Kubeconfig::read_from(path).map_err(unusable)?,
-            None => match (read_default(), Config::incluster()) {
-                (Ok(file), _) => file,
-                (Err(error), _) if !is_absent(&error) => return Err(unusable(error)),
-                (Err(_), Ok(config)) if context.is_none() => return Self::from_config(config),
-                (Err(error), _) => return Err(ConnectError::NoConfig(error.to_string())),
-            },
-        };
-        let options =
-            KubeConfigOptions { context: context.map(String::from), ..Default::default() };
-        Self::from_config(configure(file, &options).await?)
+        Self::from_config(find(kubeconfig, context).await?)
     }
 
     /// A tenant can write this kubeconfig, so it may run no program and read no file.
@@ -97,6 +86,41 @@ impl Client {
             format!("{}{port}{}", url.host().unwrap_or_default(), url.path().trim_end_matches('/'));
         Ok(Self::new(transport(config).map_err(unusable)?, server))
     }
+}
+
+/// Where a cluster is, with no credentials for it.
+pub struct Server(Config);
+
+impl Server {
+    /// As [`Client::connect`] does.
+    pub async fn find(
+        kubeconfig: Option<&Path>,
+        context: Option<&str>,
+    ) -> Result<Self, ConnectError> {
+        let mut config = find(kubeconfig, context).await?;
+        config.auth_info = AuthInfo::default();
+        Ok(Self(config))
+    }
+
+    pub fn with_token(&self, token: &str) -> Result<Client, ConnectError> {
+        let mut config = self.0.clone();
+        config.auth_info.token = Some(token.into());
+        Client::from_config(config)
+    }
+}
+
+async fn find(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Config, ConnectError> {
+    let file = match kubeconfig {
+        Some(path) => Kubeconfig::read_from(path).map_err(unusable)?,
+        None => match (read_default(), Config::incluster()) {
+            (Ok(file), _) => file,
+            (Err(error), _) if !is_absent(&error) => return Err(unusable(error)),
+            (Err(_), Ok(config)) if context.is_none() => return Ok(config),
+            (Err(error), _) => return Err(ConnectError::NoConfig(error.to_string())),
+        },
+    };
+    let options = KubeConfigOptions { context: context.map(String::from), ..Default::default() };
+    configure(file, &options).await
 }
 
 /// As in kubectl, a file of `KUBECONFIG` that does not exist is passed over.

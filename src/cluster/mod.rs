@@ -24,7 +24,7 @@ mod watch;
 pub use backoff::Backoff;
 pub use cache::Cache;
 pub use client::{Client, Deleted, Filter, Mode, OWN_MANAGER};
-pub use config::{ConnectError, Verification};
+pub use config::{ConnectError, Server, Verification};
 pub use custom::CustomResource;
 pub use discovery::Catalog;
 pub use error::{Error, Refusal, retrying};

@@ -79,6 +79,11 @@ impl Resource {
         }
     }
 
+    /// An object of this kind, as a command takes it.
+    pub fn argument(&self, name: &str) -> String {
+        format!("{}/{name}", self.kind.to_lowercase())
+    }
+
     /// The name that the kind's CRD has, if a CRD defines it.
     pub fn crd_name(&self) -> String {
         format!("{}.{}", self.plural, self.group)

@@ -35,7 +35,7 @@ pub struct Direct<'a> {
     pub observer: Option<&'a dyn Observer>,
     home: Arc<Cluster>,
     sources: Sources<'a>,
-    warn: fn(&str),
+    warn: &'a (dyn Fn(&str) + Sync),
     builds: BuildCache,
     folder: tempfile::TempDir,
     remotes: Memo<Digest, Result<Arc<Cluster>, String>>,
@@ -78,7 +78,7 @@ impl<'a> Direct<'a> {
         client: &Client,
         sources: Sources<'a>,
         allowed: render::Allowed,
-        warn: fn(&str),
+        warn: &'a (dyn Fn(&str) + Sync),
     ) -> Result<Self, Error> {
         let folder = tempfile::TempDir::with_prefix("holdfast-");
         let folder =

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::Health::{self, Current, Failed, InProgress};
+use crate::manifest::{items, text};
 
 /// `Err` holds the first reason why the object is not current.
 type Check = Result<(), Health>;
@@ -63,7 +64,10 @@ fn ready(object: &Value) -> Check {
 fn deployment(object: &Value) -> Check {
     let progressing = conditions(object).find(|condition| condition["type"] == "Progressing");
     if let Some(stuck) = progressing.filter(|it| it["reason"] == "ProgressDeadlineExceeded") {
-        return Err(Failed(describe(stuck)));
+        return Err(match is_about_an_earlier_spec(object, stuck) {
+            true => InProgress(format!("before its latest change: {}", describe(stuck))),
+            false => Failed(describe(stuck)),
+        });
     }
     let wanted = replicas(object);
     at_least(object, "replicas", "created", wanted)?;
@@ -78,6 +82,15 @@ fn deployment(object: &Value) -> Check {
             .is_some_and(|condition| condition["reason"] == "NewReplicaSetAvailable");
     require(rolled_out, "its new ReplicaSet is not available")?;
     require(condition(object, "Available", "True").is_some(), "it is not available")
+}
+
+/// After a return to an earlier ReplicaSet, Kubernetes keeps the condition until a Pod comes or goes.
+/// These times are whole seconds in UTC, so they compare as text.
+fn is_about_an_earlier_spec(object: &Value, condition: &Value) -> bool {
+    let Some(since) = condition["lastUpdateTime"].as_str() else { return false };
+    items(&object["metadata"]["managedFields"]).any(|entry| {
+        entry["fieldsV1"]["f:spec"]["f:template"].is_object() && text(&entry["time"]) >= since
+    })
 }
 
 fn stateful_set(object: &Value) -> Check {

@@ -73,6 +73,26 @@ fn a_deployment_is_current_when_its_rollout_has_ended() {
 }
 
 #[test]
+fn a_missed_deadline_does_not_fail_a_later_spec() {
+    let missed = json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded", "lastUpdateTime": "2026-01-01T00:00:30Z"});
+    let written = |field: &str, second: u8| {
+        let entry = json!({"time": format!("2026-01-01T00:00:{second}Z"), "fieldsV1": {"f:spec": {field: {}}}});
+        json!({"metadata": {"managedFields": [entry]}, "status": {"conditions": [missed]}})
+    };
+    let cases = [
+        (written("f:template", 29), "failed"),
+        (written("f:template", 30), "progress: before its latest change"),
+        (written("f:replicas", 31), "failed"),
+    ];
+    let conditions = json!([{"type": "Available", "status": "True"}]);
+    check(
+        "apps/v1/Deployment",
+        json!({"spec": {"replicas": 0}, "status": {"conditions": conditions}}),
+        &cases,
+    );
+}
+
+#[test]
 fn a_stateful_set_is_judged_by_its_update_strategy() {
     let healthy = json!({"spec": {"replicas": 3}, "status": {
         "replicas": 3, "readyReplicas": 3, "currentReplicas": 3, "updatedReplicas": 1,

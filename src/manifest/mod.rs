@@ -12,7 +12,7 @@ mod text;
 pub mod yaml;
 
 use serde_json::Value;
-pub use text::printable;
+pub use text::{printable, shell_quoted};
 
 pub use digest::Digest;
 pub use id::{NamespacedName, ObjectId, some_of, split_api_version};

@@ -13,6 +13,11 @@ pub fn printable(text: &str) -> String {
     escaped
 }
 
+/// One word for a POSIX shell.
+pub fn shell_quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

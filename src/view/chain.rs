@@ -30,11 +30,29 @@ pub struct RootCause {
     /// The owners on the way, as `namespace/name` or `HelmRelease/namespace/name`. The last is at fault.
     pub chain: Vec<String>,
     pub why: String,
+    /// The same owners.
+    #[serde(skip)]
+    pub owners: Vec<Owner>,
     /// It is on its way, and may need nobody.
     #[serde(skip)]
     pub is_progressing: bool,
     #[serde(skip)]
     pub(super) entry: Option<Arc<Entry>>,
+}
+
+impl RootCause {
+    fn new(owners: Vec<Owner>, why: String) -> Self {
+        let name = |it: &Owner| {
+            if it.is_helm_release() { it.id().to_string() } else { it.key.to_string() }
+        };
+        Self {
+            chain: owners.iter().map(name).collect(),
+            owners,
+            why,
+            is_progressing: false,
+            entry: None,
+        }
+    }
 }
 
 impl Entry {
@@ -128,14 +146,9 @@ impl<'a> Known<'a> {
     pub async fn root_cause(&mut self, start: &Arc<Entry>) -> Option<RootCause> {
         let (mut at, mut chain) = (start.clone(), Vec::new());
         let (mut key, mut seen) = (self.awaited_by(start).await?, HashSet::from([start.owner()]));
-        let end =
-            |why: String, chain| Some(RootCause { chain, why, is_progressing: false, entry: None });
+        let end = |why: String, chain| Some(RootCause::new(chain, why));
         loop {
-            chain.push(if key.is_helm_release() {
-                key.id().to_string()
-            } else {
-                key.key.to_string()
-            });
+            chain.push(key.clone());
             if !seen.insert(key.clone()) {
                 return end(
                     "they wait for each other, through dependsOn and health checks".into(),
@@ -163,7 +176,11 @@ impl<'a> Known<'a> {
                             && (entry.readiness.is_progressing || entry.readiness.ready);
                         let why =
                             obstacle.unwrap_or_else(|| "it is ready, but not as required".into());
-                        return Some(RootCause { chain, why, is_progressing, entry: Some(entry) });
+                        return Some(RootCause {
+                            is_progressing,
+                            entry: Some(entry),
+                            ..RootCause::new(chain, why)
+                        });
                     }
                 },
             };

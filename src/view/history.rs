@@ -1,9 +1,12 @@
 //! The attempts of a Kustomization or a HelmRelease.
 
+use std::time::Duration;
+
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use super::View;
+use crate::api::Interval;
 use crate::cluster::Error;
 use crate::delivery::{OwnerObject, StoredHistory};
 use crate::rollout::history::{self, Counts, Write};
@@ -74,6 +77,14 @@ impl From<history::Attempt> for Attempt {
 }
 
 impl Attempt {
+    pub fn took(&self) -> Option<String> {
+        let round = |seconds: f64| if seconds < 10.0 { seconds } else { seconds.round() };
+        Some(Interval::from(Duration::try_from_secs_f64(round(self.duration_seconds?)).ok()?).0)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.outcome.as_str(), "Failed" | "Unhealthy" | "RolledBack")
+    }
     /// `1 created, 2 changed`
     pub fn changes(&self) -> Option<String> {
         let Counts { created, changed, deleted } = self.counts?;

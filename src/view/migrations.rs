@@ -8,7 +8,7 @@ use crate::migrate::{self, Driver, Progress};
 use crate::sync::record::{Note, NoteState};
 
 /// Those of this cluster, where they may be listed.
-pub struct Migrations(Option<Vec<Progress>>);
+pub struct Migrations(pub Option<Vec<Progress>>);
 
 impl Migrations {
     pub async fn read(client: &Client) -> Self {

@@ -4,10 +4,15 @@
 pub mod approvals;
 pub mod causes;
 mod chain;
+pub mod concern;
+pub mod events;
+pub mod graph;
 pub mod history;
+pub mod live;
 mod migrations;
 pub mod notifications;
 mod objects;
+pub mod overview;
 pub mod owners;
 pub mod plans;
 pub mod readiness;
@@ -21,7 +26,7 @@ use crate::diagnosis::unread;
 pub struct View<'a> {
     pub client: &'a Client,
     /// Hears of what could not be read, and is left out.
-    pub warn: fn(&str),
+    pub warn: &'a (dyn Fn(&str) + Sync),
 }
 
 impl View<'_> {

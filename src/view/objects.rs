@@ -9,7 +9,8 @@ use super::View;
 use super::chain::Entry;
 use crate::changeset::Owner;
 use crate::cluster::{Client, Error, Filter, Resource, Verification};
-use crate::delivery::{self, Options};
+use crate::delivery::{self, Options, OwnerObject};
+use crate::diagnosis::has_pods;
 use crate::health::{Health, Rules};
 use crate::manifest::{LabelSelector, NamespacedName, ObjectId, text};
 use crate::sync::concurrently;
@@ -32,6 +33,25 @@ pub struct Found {
 }
 
 impl View<'_> {
+    /// What to watch in this cluster, to hear of a change to an owner's objects or their Pods.
+    pub async fn watches_of(&self, object: &OwnerObject) -> Vec<(Resource, Filter)> {
+        let inventory = object.inventory().ok().filter(|_| !object.is_remote()).unwrap_or_default();
+        let place = |id: &ObjectId| {
+            (!has_pods(id), id.namespace.clone(), id.group.clone(), id.kind.clone())
+        };
+        let mut watches = Vec::new();
+        for (is_podless, namespace, group, kind) in
+            BTreeSet::from_iter(inventory.0.keys().map(place))
+        {
+            let resource = self.client.resource(&group, &kind, None).await.ok();
+            watches.extend(resource.map(|it| (it, Target::filter(&object.owner(), &namespace))));
+            let pods = (Resource::POD, Filter::default().within(&namespace));
+            if !is_podless && !watches.contains(&pods) {
+                watches.push(pods);
+            }
+        }
+        watches
+    }
     /// Another cluster is reached with its kubeconfig, if the viewer may read that.
     pub(super) async fn target(&self, entry: &Entry, notes: &[Note]) -> Result<Target, String> {
         let (object, hidden) = (&entry.object, |why: &dyn ToString| {
@@ -70,6 +90,11 @@ impl View<'_> {
 }
 
 impl Target {
+    /// Selects the owner's objects in a namespace.
+    fn filter(owner: &Owner, namespace: &str) -> Filter {
+        let labels = owner.labels().map(|(key, value)| (key.to_owned(), value.to_owned()));
+        Filter::labelled(LabelSelector::equal_to(&labels.into()).canonical()).within(namespace)
+    }
     /// In order. Those of one kind and namespace take one list.
     pub async fn read(&self, is_wanted: impl Fn(&ObjectId) -> bool) -> Vec<Found> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -88,9 +113,7 @@ impl Target {
         let metadata_only = self.rules.existence_suffices(first);
         let mut listed = HashMap::new();
         if let Some(resource) = resource.as_ref().ok().filter(|_| ids.len() > 1) {
-            let labels = self.owner.labels().map(|(key, value)| (key.to_owned(), value.to_owned()));
-            let filter = Filter::labelled(LabelSelector::equal_to(&labels.into()).canonical());
-            let filter = Filter { metadata_only, ..filter.within(&first.namespace) };
+            let filter = Filter { metadata_only, ..Self::filter(&self.owner, &first.namespace) };
             for object in self.client.list(resource, &filter).await.unwrap_or_default() {
                 listed.insert(text(&object["metadata"]["name"]).to_owned(), object);
             }

@@ -1,9 +1,7 @@
 //! Kustomizations and HelmReleases: their revision and readiness, and each object that is not simply in step.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use anyhow::Context;
 use serde::Serialize;
 
 use super::View;
@@ -11,22 +9,18 @@ use super::causes::Causes;
 use super::chain::{Entry, Known, RootCause};
 use super::history::Attempt;
 use super::migrations::Migrations;
-use super::notifications::Notification;
 use super::readiness::{Attention, Readiness};
-use super::sets::Set;
 use super::sources::{Source, Sources};
-use crate::api::SourceKind;
 use crate::api::kustomization_set::{TARGET, set_of};
 use crate::api::sync_policy::{APPROVAL_NEEDED, ROLLED_BACK, WAITING};
 use crate::api::{Commit, ConditionStatus, Conditions};
 use crate::changeset::{Live, Owner, OwnerKind};
-use crate::cluster::{Client, Error, Filter, Resource};
+use crate::cluster::{Client, Error};
 use crate::delivery::OwnerObject;
 use crate::delivery::reason::RETRIES_EXCEEDED;
-use crate::manifest::LabelSelector;
 use crate::rollout::Pin;
-use crate::sync::record::{self, Note, NoteState, Stored};
-use crate::sync::{Record, concurrently};
+use crate::sync::Record;
+use crate::sync::record::{Note, NoteState, Stored};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -58,10 +52,17 @@ pub struct Summary {
     pub last_attempt: Option<Attempt>,
     /// The digest that approves the deletions which are held.
     pub approval: Option<String>,
+    #[serde(skip)]
+    pub awaits_migration: bool,
     pub root_cause: Option<RootCause>,
     /// Why the Kustomization that applies this one has stopped doing so.
     pub parent: Option<String>,
     pub objects: Vec<Remark>,
+    #[serde(skip)]
+    pub depends_on: Vec<Owner>,
+    /// The Kustomization that applies this one.
+    #[serde(skip)]
+    pub applied_by: Option<Owner>,
     /// Only where one Kustomization was asked for. They are those of its root cause, if it has one.
     #[serde(flatten)]
     pub causes: Option<Causes>,
@@ -109,15 +110,6 @@ pub struct Remark {
     pub state: NoteState,
     pub reason: String,
     pub advice: String,
-}
-
-/// All that a namespace, or the cluster, has.
-pub struct Overview {
-    pub kustomizations: Vec<Summary>,
-    pub releases: Vec<Summary>,
-    pub sources: Vec<Source>,
-    pub sets: Vec<Set>,
-    pub notifications: Vec<Notification>,
 }
 
 impl Release {
@@ -170,25 +162,6 @@ impl Summary {
     }
 }
 
-impl Overview {
-    pub fn narrow_to(&mut self, kind: OwnerKind) {
-        (self.sources, self.sets, self.notifications) = Default::default();
-        self.kustomizations.retain(|it| it.kind == kind);
-        self.releases.retain(|it| it.kind == kind);
-    }
-    /// Keeps what has those labels, and is not ready or needs at least that much attention.
-    pub fn narrow(&mut self, selector: &LabelSelector, least: Attention) {
-        let stays = |it: &Readiness, attention| {
-            it.matches(selector) && (attention <= least || it.trouble().is_some())
-        };
-        self.kustomizations.retain(|it| stays(&it.readiness, it.attention()));
-        self.releases.retain(|it| stays(&it.readiness, it.attention()));
-        self.sources.retain(|it| stays(&it.readiness, it.readiness.attention()));
-        self.sets.retain(|it| stays(&it.readiness, it.attention()));
-        self.notifications.retain(|it| stays(&it.readiness, it.readiness.attention()));
-    }
-}
-
 impl View<'_> {
     /// An owner with its causes, or else a name that was given to `holdfast apply`.
     pub async fn owner(&self, owner: Owner) -> anyhow::Result<Option<Summary>> {
@@ -227,83 +200,16 @@ impl View<'_> {
         Ok(Some(summary))
     }
 
-    /// Of one namespace or, given `""`, of all.
-    pub async fn overview(&self, namespace: &str) -> anyhow::Result<Overview> {
-        let (client, filter) = (self.client, Filter::default().within(namespace));
-        let [kustomization, release] = OwnerKind::ALL.map(Resource::from);
-        let (objects, releases, records, migrations, sets, notifications) = tokio::join!(
-            client.list_to_show(&kustomization, &filter),
-            client.list_to_show(&release, &filter),
-            self.records(namespace),
-            Migrations::read(client),
-            self.sets(namespace),
-            self.notifications(namespace)
-        );
-        let objects = objects.context("Kustomizations cannot be listed; is holdfast installed?")?;
-        let records = records.inspect_err(|error| self.warn_of_unread(error)).unwrap_or_default();
-        let releases = self.or_warn("HelmReleases", namespace, releases);
-        let all = OwnerKind::ALL.into_iter().zip([&objects, &releases]);
-        let entries = all.flat_map(|(kind, all)| all.iter().map(move |it| Entry::decode(kind, it)));
-        let entries = entries.collect::<Result<Vec<_>, _>>()?;
-
-        let named = entries.iter().filter_map(|entry| entry.object.source());
-        let place = |of: &str| if namespace.is_empty() { String::new() } else { of.to_owned() };
-        let mut places: HashSet<_> = named.map(|it| (it.kind, place(&it.name.namespace))).collect();
-        places.insert((SourceKind::GitRepository, namespace.into()));
-        let sources = self.sources(namespace, &places).await;
-
-        let none = Arc::default();
-        let summarize = async |(index, entry): (usize, &Arc<Entry>)| {
-            let record = records.get(&entry.owner()).unwrap_or(&none);
-            (index, self.summarize(entry, record, &migrations, &sources).await)
-        };
-        let mut summaries =
-            concurrently(entries.iter().enumerate().map(summarize).collect::<Vec<_>>()).await;
-        summaries.sort_by_key(|(index, _)| *index);
-        let (mut kustomizations, mut known) = (Vec::new(), Known::new(client, &entries));
-        for ((_, mut summary), entry) in summaries.into_iter().zip(&entries) {
-            link(&mut summary, entry, &mut known).await;
-            kustomizations.push(summary);
-        }
-        let releases = kustomizations.split_off(objects.len());
-        sets.iter().for_each(|set| set.complete(&mut kustomizations));
-        let is_used: HashSet<_> = kustomizations
-            .iter()
-            .chain(&releases)
-            .filter_map(|it| Some(it.source.as_ref()?.reference()))
-            .collect();
-        let is_shown = |it: &Source| {
-            place(&it.readiness.namespace) == namespace || is_used.contains(&it.reference())
-        };
-        let mut sources: Vec<_> = sources.into_values().filter(is_shown).collect();
-        sources.sort_by_key(|source| (source.readiness.key(), source.kind));
-        Ok(Overview { kustomizations, releases, sources, sets, notifications })
-    }
-
     pub(super) async fn record(&self, owner: &Owner) -> Arc<Record> {
         let stored = Stored::read(self.client, owner).await;
         stored.inspect_err(|error| self.warn_of_unread(error)).unwrap_or_default().record
     }
 
-    async fn records(&self, namespace: &str) -> Result<HashMap<Owner, Arc<Record>>, Error> {
-        let secrets = self
-            .client
-            .list(&Resource::SECRET, &Filter::labelled(record::LABEL).within(namespace))
-            .await?;
-        let decode = |secret| {
-            Stored::decode(secret)
-                .inspect_err(|error| self.warn_of_unread(error))
-                .ok()?
-                .with_owner()
-        };
-        Ok(secrets.iter().filter_map(decode).collect())
-    }
-
-    fn warn_of_unread(&self, error: &Error) {
+    pub(super) fn warn_of_unread(&self, error: &Error) {
         (self.warn)(&format!("single objects are not shown: {error}"));
     }
 
-    async fn summarize(
+    pub(super) async fn summarize(
         &self,
         entry: &Entry,
         record: &Record,
@@ -345,6 +251,8 @@ impl View<'_> {
                 .get(WAITING)
                 .is_some_and(|it| it.reason == APPROVAL_NEEDED),
             stage: object.stage().map(|it| it.name),
+            depends_on: object.depends_on(),
+            applied_by: Owner::parent_of(object.meta()),
             pin: Pin::of(object.meta()).map(Pinned::from),
             not_rolled_back: status
                 .conditions
@@ -369,6 +277,7 @@ impl View<'_> {
         Summary {
             kind: owner.kind,
             approval: record.approvals.pending.clone(),
+            awaits_migration: record.migration_approval.is_some(),
             objects,
             ..Summary::default()
         }
@@ -376,7 +285,7 @@ impl View<'_> {
 }
 
 /// Adds what other Kustomizations have to do with this one.
-async fn link(summary: &mut Summary, entry: &Arc<Entry>, known: &mut Known<'_>) {
+pub(super) async fn link(summary: &mut Summary, entry: &Arc<Entry>, known: &mut Known<'_>) {
     summary.root_cause = known.root_cause(entry).await;
     let parent = known.stopped_parent(entry).await;
     summary.parent =

@@ -39,6 +39,10 @@ pub struct Row {
     pub cordoned: bool,
     pub stage: &'static str,
     pub detail: Option<String>,
+    #[serde(skip)]
+    pub is_done: bool,
+    #[serde(skip)]
+    pub has_failed: bool,
 }
 
 impl View<'_> {
@@ -110,6 +114,8 @@ async fn summarize(
             cordoned: node.cordoned,
             stage: stage.name(),
             detail: stage.detail(),
+            is_done: matches!(stage, Stage::Done),
+            has_failed: matches!(stage, Stage::Failed(_)),
         })
     };
     let busy = |job: &&Job| {

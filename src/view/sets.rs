@@ -2,18 +2,19 @@
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
+use serde_json::Value;
 
 use super::View;
 use super::owners::Summary;
 use super::readiness::{Attention, Readiness};
+use crate::api::kustomization_set::UnreadyTarget;
 use crate::api::kustomization_set::stages::HALTED;
-use crate::api::kustomization_set::{Status, UnreadyTarget};
 use crate::api::{Conditions, KustomizationSet, Object};
 use crate::cluster::{Filter, Resource};
 use crate::manifest::NamespacedName;
-use crate::rollout::stages::{Phase, Progress};
+use crate::rollout::stages::{Phase, Progress, after_soak};
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Stage {
     pub name: String,
@@ -21,6 +22,7 @@ pub struct Stage {
     pub message: String,
     pub revision: Option<String>,
     pub since: Option<DateTime<Utc>>,
+    pub soaks_until: Option<DateTime<Utc>>,
     pub targets: i64,
     pub healthy: i64,
     pub approved_by: Option<String>,
@@ -30,7 +32,12 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn all(status: &Status) -> Vec<Self> {
+    pub fn all(Object { spec, status, .. }: &Object<KustomizationSet>) -> Vec<Self> {
+        let soaks_until = |it: &Progress| {
+            let stage = spec.as_ref().ok()?.stages.iter().find(|stage| stage.name == it.name)?;
+            let since = it.healthy_since.filter(|_| it.phase == Phase::Soaking)?;
+            Some(after_soak(since, stage.soak.as_ref()?.positive("soak").ok()?))
+        };
         let first = status.stages.first().and_then(|it| status.rollout(it.rollout.as_ref()));
         let stage = |it: &Progress| Self {
             name: it.name.clone(),
@@ -38,6 +45,7 @@ impl Stage {
             message: it.message.clone(),
             revision: status.rollout(it.rollout.as_ref()).map(|rollout| rollout.describe(first)),
             since: it.entered_at,
+            soaks_until: soaks_until(it),
             targets: it.targets,
             healthy: it.healthy,
             approved_by: it.approved_by.clone(),
@@ -48,6 +56,7 @@ impl Stage {
     }
 }
 
+#[derive(Clone)]
 pub struct Set {
     pub readiness: Readiness,
     pub stages: Vec<Stage>,
@@ -58,19 +67,20 @@ impl View<'_> {
     pub(super) async fn sets(&self, namespace: &str) -> Vec<Set> {
         let filter = Filter::default().within(namespace);
         let found = self.client.list(&Resource::of::<KustomizationSet>(), &filter).await;
-        let decode = |set| {
-            let status = Object::<KustomizationSet>::decode(set).ok()?.status;
-            Some(Set {
-                readiness: Readiness::of(set),
-                stages: Stage::all(&status),
-                not_ready: status.not_ready,
-            })
-        };
-        self.or_warn("KustomizationSets", namespace, found).iter().filter_map(decode).collect()
+
+        self.or_warn("KustomizationSets", namespace, found).iter().filter_map(Set::of).collect()
     }
 }
 
 impl Set {
+    pub fn of(object: &Value) -> Option<Self> {
+        let set = Object::<KustomizationSet>::decode(object).ok()?;
+        Some(Self {
+            readiness: Readiness::of(object),
+            stages: Stage::all(&set),
+            not_ready: set.status.not_ready,
+        })
+    }
     pub fn attention(&self) -> Attention {
         let of_stage = |stage: &Stage| match stage.phase {
             _ if stage.approval.is_some() => Attention::Held,

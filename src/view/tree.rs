@@ -27,6 +27,9 @@ pub struct Node {
     pub health: State,
     pub reason: Option<String>,
     pub children: Vec<Node>,
+    /// Of an owner or a set in the cluster that is looked at.
+    #[serde(skip)]
+    pub home: Option<ObjectId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -41,16 +44,19 @@ pub enum State {
     Unknown,
 }
 
-#[derive(Default)]
-struct Walk {
+struct Walk<'a> {
+    /// Whether to read the objects of an owner below the first.
+    descends: &'a dyn Fn(&ObjectId) -> bool,
     /// With their servers. A Kustomization may apply itself, or its parent.
     seen: HashSet<(String, ObjectId)>,
     unread: BTreeSet<String>,
+    /// The server that it began at.
+    home: String,
 }
 
 impl Node {
     fn new(id: &ObjectId, health: State, reason: Option<String>) -> Self {
-        Self { object: id.to_string(), health, reason, children: Vec::new() }
+        Self { object: id.to_string(), health, reason, children: Vec::new(), home: None }
     }
 
     fn of_health(id: &ObjectId, health: &Health) -> Self {
@@ -80,7 +86,22 @@ impl Node {
 impl View<'_> {
     /// `object` is an owner or a set.
     pub async fn tree(&self, id: &ObjectId, object: &Value) -> Node {
-        let mut walk = Walk::default();
+        self.tree_through(id, object, &|_| true).await
+    }
+
+    /// Other owners than those that `descends` takes have no children.
+    pub async fn tree_through(
+        &self,
+        id: &ObjectId,
+        object: &Value,
+        descends: &dyn Fn(&ObjectId) -> bool,
+    ) -> Node {
+        let mut walk = Walk {
+            descends,
+            home: self.client.server().into(),
+            seen: HashSet::new(),
+            unread: BTreeSet::new(),
+        };
         let tree = self.descend(id, object, &mut walk).await;
         walk.unread.iter().for_each(|line| (self.warn)(line));
         tree
@@ -94,7 +115,10 @@ impl View<'_> {
     ) -> LocalBoxFuture<'a, Node> {
         async move {
             let mut node = Node::of_readiness(id, &Readiness::of(object));
-            if walk.seen.insert((self.client.server().into(), id.clone())) {
+            node.home = (walk.home == self.client.server()).then(|| id.clone());
+            if (walk.seen.is_empty() || (walk.descends)(id))
+                && walk.seen.insert((self.client.server().into(), id.clone()))
+            {
                 let children = match id.is_kustomization_set() {
                     true => self.members(id, walk).await,
                     false => self.objects(id, object, walk).await,
@@ -108,7 +132,7 @@ impl View<'_> {
         .boxed_local()
     }
 
-    async fn members(&self, set: &ObjectId, walk: &mut Walk) -> Result<Vec<Node>, String> {
+    async fn members(&self, set: &ObjectId, walk: &mut Walk<'_>) -> Result<Vec<Node>, String> {
         let all = self
             .client
             .list(&Resource::of::<Kustomization>(), &Filter::default().within(&set.namespace))
@@ -128,7 +152,7 @@ impl View<'_> {
         &self,
         id: &ObjectId,
         owner: &Value,
-        walk: &mut Walk,
+        walk: &mut Walk<'_>,
     ) -> Result<Vec<Node>, String> {
         let kind = OwnerKind::of(id).ok_or("it owns no objects")?;
         let entry = Entry::decode(kind, owner).map_err(|error| error.to_string())?;

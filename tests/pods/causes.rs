@@ -232,3 +232,23 @@ fn crash_is_found_through_a_chain_and_where_nothing_waits_for_health() {
     t.object("Kustomization", "last").wait_applied(&t.push());
     t.cli(&["get", "app"]).wait_printed(&["True", "out of luck"]);
 }
+
+#[test]
+fn the_web_page_has_the_last_lines_of_a_crashing_container_as_text() {
+    let t = Site::new();
+    assert_named(
+        &t,
+        &[deployment(&t, script("echo '<b>no' 'database</b>' >&2; exit 3"))],
+        "Warning",
+        &["exited with code 3"],
+        &[],
+    );
+    let ui = crate::server::Ui::start(t.cli(&[]), &[]);
+    let cookie = ui.cookie();
+    eventually("the log", || {
+        let page = ui
+            .request("GET", &format!("/kustomization/{}/app", t.ns), &[("cookie", &cookie)], "")
+            .body;
+        page.contains("&lt;b&gt;no database&lt;/b&gt;").then_some(()).ok_or(page)
+    });
+}

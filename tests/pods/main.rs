@@ -6,6 +6,10 @@
 #[path = "../cluster/support/mod.rs"]
 mod support;
 
+#[allow(dead_code)]
+#[path = "../ui/server.rs"]
+mod server;
+
 mod causes;
 mod hooks;
 mod installation;

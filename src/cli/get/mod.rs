@@ -13,7 +13,7 @@ use super::{KubeFlags, block_on, name, terminal};
 use crate::api::{Kind, Plan, SourceKind};
 use crate::changeset::{Live, Owner, OwnerKind};
 use crate::manifest::{LabelSelector, NamespacedName};
-use crate::view::owners::Overview;
+use crate::view::overview::Overview;
 use crate::view::readiness::Attention;
 use crate::view::sources::Source;
 use crate::view::{View, notifications};
@@ -64,7 +64,7 @@ struct Shown {
 pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
     block_on(async {
         let client = kube.connect().await?;
-        let view = View { client: &client, warn: terminal::warning_once };
+        let view = View { client: &client, warn: &terminal::warning_once };
         let namespace = match &args.other {
             Some(OtherKind::Plans(wanted)) => {
                 kube.namespace.as_deref().filter(|_| !wanted.all_namespaces).unwrap_or_default()

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use super::describe::{approvals, readiness, tone};
 use crate::api::{Alert, Kind, KustomizationSet, Provider, Receiver};
-use crate::cli::name;
 use crate::cli::page::{Page, Row, Tone, age};
 use crate::cluster::Resource;
 
 use crate::rollout::revision::short;
 use crate::rollout::stages::Phase;
-use crate::view::owners::{Overview, Summary};
+use crate::view::overview::Overview;
+use crate::view::owners::Summary;
 use crate::view::readiness::{Attention, Readiness};
 use crate::view::sets::{Set, Stage};
 use crate::view::sources::Source;
@@ -37,7 +37,7 @@ pub fn of_all(
         let all = notifications.iter().filter(|it| it.resource.kind == kind);
         (
             kind,
-            all.map(|it| Entry::new(&it.readiness, name::of(&it.resource, &it.readiness.name)))
+            all.map(|it| Entry::new(&it.readiness, it.resource.argument(&it.readiness.name)))
                 .collect(),
         )
     };
@@ -152,7 +152,7 @@ impl<'a> Entry<'a> {
 
     fn of_set(set @ Set { readiness, stages, .. }: &'a Set) -> Self {
         let mut entry =
-            Self::new(readiness, name::of(&Resource::of::<KustomizationSet>(), &readiness.name));
+            Self::new(readiness, Resource::of::<KustomizationSet>().argument(&readiness.name));
         for stage @ Stage { name, phase, message, .. } in stages {
             let is_under_way = matches!(phase, Phase::Progressing | Phase::Soaking);
             entry.notes.extend(is_under_way.then(|| format!("stage {name}: {message}")));
@@ -169,7 +169,10 @@ impl<'a> Entry<'a> {
         Self {
             revision: source.revision.as_deref().map_or("-".into(), short),
             commit: source.commit.iter().map(ToString::to_string).collect(),
-            ..Self::new(&source.readiness, name::of(&source.kind.into(), &source.readiness.name))
+            ..Self::new(
+                &source.readiness,
+                Resource::from(source.kind).argument(&source.readiness.name),
+            )
         }
     }
 

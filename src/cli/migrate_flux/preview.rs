@@ -23,7 +23,7 @@ pub async fn preview_all(
     objects: &[OwnerObject],
     installation: &Installation,
 ) -> anyhow::Result<Vec<Finding>> {
-    let mut env = Direct::new(client, Sources::Announced, Allowed::ALL, terminal::warning).await?;
+    let mut env = Direct::new(client, Sources::Announced, Allowed::ALL, &terminal::warning).await?;
 
     env.options.strict_substitutions = installation.substitutes_strictly();
     let mut findings = Vec::new();

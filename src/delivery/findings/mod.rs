@@ -157,6 +157,10 @@ impl Entry {
         self.action == UNMANAGE
     }
 
+    pub fn deletes(&self) -> bool {
+        matches!(self.action.as_str(), "prune" | "recreate")
+    }
+
     pub fn verb(&self) -> &str {
         if self.is_unmanaged() { "leave" } else { &self.action }
     }

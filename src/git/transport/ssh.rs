@@ -117,7 +117,7 @@ async fn log_in(
 
 /// The server hands this to a shell, so the path is quoted.
 pub fn command(remote: &Remote) -> String {
-    format!("git-upload-pack '{}'", remote.ssh_path().replace('\'', r"'\''"))
+    format!("git-upload-pack {}", crate::manifest::shell_quoted(&remote.ssh_path()))
 }
 
 impl Transport for Ssh {

@@ -115,6 +115,11 @@ struct Run<'a> {
     due: Option<DateTime<Utc>>,
 }
 
+pub fn after_soak(time: DateTime<Utc>, soak: Duration) -> DateTime<Utc> {
+    let soak = TimeDelta::from_std(soak).unwrap_or(TimeDelta::MAX);
+    time.checked_add_signed(soak).unwrap_or(DateTime::<Utc>::MAX_UTC)
+}
+
 impl<'a> Run<'a> {
     fn new(stage: &'a Stage, progress: Progress, is_awaited: bool, facts: &impl Facts) -> Self {
         let targets = facts.targets(stage, progress.rollout.as_deref());
@@ -172,8 +177,7 @@ impl<'a> Run<'a> {
     }
 
     fn after_soak(&self, time: DateTime<Utc>) -> DateTime<Utc> {
-        let soak = TimeDelta::from_std(self.stage.soak).unwrap_or(TimeDelta::MAX);
-        time.checked_add_signed(soak).unwrap_or(DateTime::<Utc>::MAX_UTC)
+        after_soak(time, self.stage.soak)
     }
 
     fn assess(&mut self) {

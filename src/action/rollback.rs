@@ -4,6 +4,9 @@ use std::collections::HashSet;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use chrono::Utc;
+use futures::future::try_join_all;
+
+use super::Report;
 
 use crate::api::Kustomization;
 use crate::api::kustomization_set::set_of;
@@ -12,12 +15,14 @@ use crate::delivery::findings::Findings;
 use crate::delivery::reason::{ARTIFACT_FAILED, BUILD_FAILED};
 use crate::delivery::sync_policy::{Rules, winner};
 use crate::delivery::{
-    self, Direct, Environment, InventoryStore, Mode, OwnerObject, Session, StoredHistory, Writer,
+    self, Direct, Environment, InventoryStore, Mode, OwnerObject, Session, Sources, StoredHistory,
+    Writer,
 };
 use crate::manifest::NamespacedName;
+use crate::render::Allowed;
 use crate::rollout::history::Attempt;
 use crate::rollout::pin::{PIN, Rollback};
-use crate::rollout::revision::{in_full, is_same};
+use crate::rollout::revision::{in_full, is_same, short};
 use crate::rollout::{History, Pin};
 use crate::schedule::is_open;
 use crate::sync::concurrently;
@@ -36,8 +41,39 @@ pub struct Plan {
     pub rollback: Rollback,
     /// Of members that go the same way, only the first has them.
     pub findings: Option<Findings>,
+    /// The findings lack its changes.
+    pub is_unseen: bool,
     /// What the plan was made from.
     history: History,
+}
+
+pub async fn environment<'a>(
+    client: &Client,
+    allowed: Allowed,
+    warn: &'a (dyn Fn(&str) + Sync),
+) -> anyhow::Result<Direct<'a>> {
+    let mut env = Direct::new(client, Sources::Announced, allowed, warn).await?;
+    env.options.strict_substitutions = false;
+    Ok(env)
+}
+
+/// Sets the pins, unless an owner has moved on. `argument` names the owner or the set in a command.
+pub async fn carry_out(client: &Client, plans: &[Plan], argument: &str) -> anyhow::Result<Report> {
+    let first = plans.first().context("every target is pinned already")?;
+    try_join_all(plans.iter().map(|plan| plan.confirm(client))).await?;
+    let pinned = concurrently(Vec::from_iter(plans.iter().map(|plan| plan.pin(client)))).await;
+    let failures =
+        Vec::from_iter(pinned.into_iter().filter_map(Result::err).map(|it| format!("{it:#}")));
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+
+    let resume = format!("holdfast resume {argument} -n {}", first.object.meta().namespace);
+    let mut report = Report::of(match first.rollback.hold {
+        true => format!("Pinned until {resume}"),
+        false => format!("Pinned until a new revision builds to something else, or until {resume}"),
+    });
+    let revert = plans.iter().find_map(|plan| Pin::from(plan.rollback.clone()).revert_command());
+    revert.iter().for_each(|command| report.say(format!("To undo it in Git, run {command}")));
+    Ok(report)
 }
 
 pub async fn of_owner(
@@ -175,7 +211,7 @@ impl Plan {
         rollback.rejected.extend(earlier.into_iter().filter(|it| Some(it.as_str()) != build));
         rollback.rejected.sort();
         rollback.rejected.dedup();
-        Self { object, rollback, findings: None, history }
+        Self { object, rollback, findings: None, is_unseen: false, history }
     }
 
     /// Whether it changes the build, as opposed to holding the owner where it is.
@@ -208,6 +244,7 @@ impl Plan {
             }
             // A cluster that is away must not keep the others of a set from going back.
             Err(problem) if problem.is_transient() && !owner.is_helm_release() => {
+                self.is_unseen = true;
                 findings
                     .warnings
                     .push(format!("the changes to {owner} cannot be shown: {problem}"));
@@ -240,7 +277,7 @@ impl Plan {
     }
 
     /// Fails if the owner has moved on since the plan was made.
-    pub async fn confirm(&self, client: &Client) -> anyhow::Result<()> {
+    async fn confirm(&self, client: &Client) -> anyhow::Result<()> {
         let now = StoredHistory::read(client, &self.object).await?.history;
         let build = |history: &History| history.current().map(|it| it.build.clone());
         ensure!(
@@ -251,11 +288,22 @@ impl Plan {
         Ok(())
     }
 
-    pub async fn pin(&self, client: &Client) -> anyhow::Result<()> {
+    async fn pin(&self, client: &Client) -> anyhow::Result<()> {
         let owner = self.object.owner();
         let patched = client
             .patch(&Resource::from(owner.kind).named(&owner.key), &self.rollback.patch())
             .await;
         patched.map(drop).with_context(|| format!("{owner} is not pinned"))
+    }
+}
+
+impl std::fmt::Display for Plan {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (owner, from, to) =
+            (self.object.owner(), short(&self.rollback.from), short(&self.rollback.to));
+        match self.moves() {
+            true => write!(f, "{owner} goes from {from} to {to}"),
+            false => write!(f, "{owner} stays at {to}"),
+        }
     }
 }
