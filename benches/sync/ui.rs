@@ -38,14 +38,16 @@ pub fn run() {
             shown("Nothing needs you");
         })
     };
-    let cold = load(&ui.login());
+    let first = timed(|| browser.go(&ui.login()));
+    let rows = browser.run("return document.querySelectorAll('tbody tr').length");
+    let whole = first + timed(|| shown("Nothing needs you"));
     let warm = (0..5).map(|index| load(&format!("/?q=app-{index}"))).fold(0.0, f64::max);
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
     let page = ui.request("GET", "/", &[("cookie", &ui.cookie())], "").body;
     gzip.write_all(page.as_bytes()).unwrap();
     let bytes = gzip.finish().unwrap().len();
     println!(
-        "| The page's first screen, {KUSTOMIZATIONS} Kustomizations | {} KB, {} KB gzipped; shown in {warm:.2} s at most, and in {cold:.2} s just after the start |",
+        "| The page's first screen, {KUSTOMIZATIONS} Kustomizations | {} KB, {} KB gzipped; shown in {warm:.2} s at most. Just after the start: {rows} rows in {first:.2} s, and all in {whole:.2} s |",
         page.len() / 1000,
         bytes / 1000
     );
@@ -65,7 +67,10 @@ pub fn run() {
 
     let [one, ten] = [1, 10].map(|tabs| requests(&rig, tabs));
     println!("| One tab and ten, the same | {one} and {ten} lists and watches |");
-    assert!(bytes < 100_000 && warm < 1.0 && slowest < 1.0 && ten <= one, "a target is missed");
+    assert!(
+        bytes < 100_000 && warm.max(first) < 1.0 && slowest < 1.0 && ten <= one,
+        "a target is missed"
+    );
 }
 
 /// Until each tab has shown a change. The check of the credentials goes by the clock, and is not counted.
@@ -79,7 +84,9 @@ fn requests(Rig { t, .. }: &Rig, tabs: usize) -> usize {
     let mut tabs = Vec::from_iter(
         (0..tabs).map(|_| BufReader::new(ui.send("GET", "/", &headers, "")).lines()),
     );
-    for (suspend, text) in [(true, "1 thing needs you"), (false, "Nothing needs you")] {
+    for (suspend, text) in
+        [(false, "Nothing needs you"), (true, "1 thing needs you"), (false, "Nothing needs you")]
+    {
         t.object("Kustomization", &app_name(0)).patch(json!({"spec": {"suspend": suspend}}));
         assert!(tabs.iter_mut().all(|tab| tab.any(|line| line.unwrap().contains(text))));
     }

@@ -21,6 +21,7 @@ use crate::migrate::{self, Progress};
 use crate::sync::record::{self, Stored};
 use crate::sync::{Record, concurrently};
 
+const FIRST_LOOK: Duration = Duration::from_millis(500);
 /// Of what is read from outside the namespace.
 const MAX_AGE: Duration = Duration::from_secs(8);
 
@@ -48,6 +49,8 @@ struct Latest {
 pub struct Snapshot {
     pub overview: Overview,
     pub migrations: Vec<Progress>,
+    /// The first listings have ended.
+    pub is_whole: bool,
     /// A line for each thing that could not be read.
     pub unread: BTreeSet<String>,
 }
@@ -111,8 +114,8 @@ impl Live {
         self.version.subscribe()
     }
 
-    /// Fails if Kustomizations cannot be listed. Those who ask between two changes share one.
-    pub async fn snapshot(&self) -> Result<Arc<Snapshot>, Error> {
+    /// Waits for the first listings, and returns a line for each that has failed. That of Kustomizations must not.
+    async fn unread(&self) -> Result<BTreeSet<String>, Error> {
         let [kustomizations, releases] = &self.owners;
         let mut lines = BTreeSet::new();
         match kustomizations.health().await {
@@ -135,18 +138,26 @@ impl Live {
                 secrets,
             ),
         );
+        Ok(lines)
+    }
 
+    /// Those who ask between two changes share one. Unless it `must_be_whole`, it has what a long first listing has brought so far.
+    pub async fn snapshot(&self, must_be_whole: bool) -> Result<Arc<Snapshot>, Error> {
+        let lines = match must_be_whole {
+            true => Some(self.unread().await?),
+            false => tokio::time::timeout(FIRST_LOOK, self.unread()).await.ok().transpose()?,
+        };
         let mut latest = self.latest.lock().await;
         let version = *self.version.borrow();
         let fresh = latest
             .as_ref()
             .filter(|it| self.namespace.is_empty() || it.outside.1.elapsed() < MAX_AGE);
-        if let Some(it) = fresh.filter(|it| it.version == version) {
+        if let Some(it) = fresh.filter(|it| it.version == version && it.snapshot.is_whole) {
             return Ok(it.snapshot.clone());
         }
         let view = View { client: &self.client, warn: &|_| {} };
         let entries = Vec::from_iter(self.owners.iter().flat_map(cloned));
-        let outside = match fresh {
+        let outside = match fresh.filter(|it| it.snapshot.is_whole) {
             Some(it) => it.outside.clone(),
             None => (self.outside(&view, &entries).await, Instant::now()),
         };
@@ -161,7 +172,12 @@ impl Live {
             notifications: Vec::new(),
         };
         let overview = view.assemble(&self.namespace, parts).await;
-        let snapshot = Arc::new(Snapshot { overview, migrations, unread: lines });
+        let snapshot = Arc::new(Snapshot {
+            overview,
+            migrations,
+            is_whole: lines.is_some(),
+            unread: lines.unwrap_or_default(),
+        });
         *latest = Some(Latest { version, snapshot: snapshot.clone(), outside });
         Ok(snapshot)
     }

@@ -70,14 +70,16 @@ fn a_forwarded_token_shows_what_its_owner_may_read_until_it_expires() {
             "",
         )
     };
+    let wait = |path: &str, token: &str, part: &str| {
+        eventually(part, || {
+            Some(get(path, token).body).filter(|it| it.contains(part)).ok_or_else(String::new)
+        })
+    };
     let holdfast = t.cluster.token_for("holdfast-system", "holdfast");
     assert_contains(&get(&foreign, &holdfast).body, &["theirs"]);
-    assert_contains(&get(&format!("/?ns={}", other.ns), &holdfast).body, &[&foreign]);
+    wait(&format!("/?ns={}", other.ns), &holdfast, &foreign);
     assert_eq!((get("/", "").status, get("/", "unknown").status), (401, 401));
-    assert_contains(
-        &get("/", &t.cluster.token_for(&t.ns, "nobody")).body,
-        &["Which namespace is yours?"],
-    );
+    wait("/", &t.cluster.token_for(&t.ns, "nobody"), "Which namespace is yours?");
 
     let browser = Browser::start(&ui.url);
     browser.send_token(&t.cluster.token_for(&t.ns, "viewer"));

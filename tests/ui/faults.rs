@@ -86,9 +86,29 @@ fn ten_tabs_share_the_lists_and_watches_of_one() {
         BufReader::new(ui.send("GET", &format!("/?page={}", index % 2), &headers, "")).lines()
     };
     let mut tabs = Vec::from_iter((0..10).map(tab));
+    assert!(tabs.iter_mut().all(|tab| tab.any(|line| line.unwrap().contains("Nothing needs you"))));
     app.patch(json!({"spec": {"suspend": true}}));
     assert!(tabs.iter_mut().all(|tab| tab.any(|line| line.unwrap().contains("1 thing needs you"))));
     let calls = proxy.take_calls();
     let reads = calls.iter().filter(|it| it.path.ends_with("/kustomizations"));
     assert_eq!(Vec::from_iter(reads.map(Call::is_watch)), [false, true], "{calls:#?}");
+}
+
+#[test]
+fn a_slow_first_listing_shows_what_has_come_and_does_not_say_that_all_is_well() {
+    let t = Scenario::new();
+    sync_app(&t, &[("a", "1")]);
+    let proxy = Proxy::start(&t.cluster);
+    proxy.intercept(|call| {
+        if call.path.ends_with("/helmreleases") { Verdict::Hang } else { Verdict::Pass }
+    });
+    let mut command = t.cli(&["--kubeconfig"]);
+    command.arg(t.kubeconfig_file("holdfast-system", "holdfast", proxy.url()));
+    let ui = Ui::start(command, &[]);
+    let cookie = ui.cookie();
+    let page = eventually("the Kustomization", || {
+        let page = ui.request("GET", "/", &[("cookie", &cookie)], "").body;
+        Some(page).filter(|it| it.contains(&format!("{}/app", t.ns))).ok_or_else(String::new)
+    });
+    assert_contains(&page, &["<h1>Still reading the cluster</h1>"]);
 }

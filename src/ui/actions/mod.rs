@@ -63,13 +63,7 @@ pub async fn ask(
             warn: &|line| _ = unread.lock().insert(line.to_owned()),
         };
         let question = async {
-            let request = Request {
-                object: find(view.client, &subject).await?,
-                view,
-                subject: &subject,
-                route: &route,
-                allowed: viewer.session.settings.allowed,
-            };
+            let request = Request::read(view, &viewer, &subject, &route).await?;
             match action {
                 Action::Reconcile => reconcile::ask(&request).await,
                 Action::Pause => Ok(pause::ask(&request)),
@@ -101,13 +95,7 @@ pub async fn carry_out(
     let report = on_own_thread(TIME_LIMIT, move || async move {
         // The page that asked has shown the warnings.
         let view = View { client: &viewer.session.client, warn: &|_| {} };
-        let request = Request {
-            object: find(view.client, &subject).await?,
-            view,
-            subject: &subject,
-            route: &route,
-            allowed: viewer.session.settings.allowed,
-        };
+        let request = Request::read(view, &viewer, &subject, &route).await?;
         match action {
             Action::Reconcile => reconcile::carry_out(&request).await,
             Action::Pause => pause::carry_out(&request).await,
@@ -126,7 +114,17 @@ pub async fn carry_out(
     })
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    async fn read(
+        view: View<'a>,
+        viewer: &Viewer,
+        subject: &'a Subject,
+        route: &'a Route,
+    ) -> Result<Self, Fault> {
+        let object = find(view.client, subject).await?;
+        Ok(Self { view, subject, object, route, allowed: viewer.session.settings.allowed })
+    }
+
     fn field(&self, name: &str) -> Option<&str> {
         self.route.query.get(name)
     }

@@ -74,7 +74,7 @@ async fn read(
         Screen::Section(Section::Sources) => Ok(sources::all(&snapshot.overview, route)),
         Screen::Section(Section::Migrations) => Ok(migrations::page(&snapshot.migrations, route)),
         Screen::One(set) => fleet::one(&snapshot.overview, set).ok_or_else(|| absent(set)),
-        _ => Ok(overview::page(&snapshot.overview, route, &scope)),
+        _ => Ok(overview::page(snapshot, route, &scope)),
     };
     match &route.screen {
         Screen::Section(Section::Plans) => read_plans(view, &scope, inputs).await,
@@ -88,7 +88,7 @@ async fn read(
         _ => {
             let live = session.live(&scope)?;
             inputs.overview = Some((live.clone(), live.changes()));
-            match live.snapshot().await {
+            match live.snapshot(route.screen != Screen::Section(Section::Overview)).await {
                 Ok(snapshot) => {
                     snapshot.unread.iter().for_each(|line| (view.warn)(line));
                     of_overview(&snapshot)

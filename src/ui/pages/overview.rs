@@ -11,6 +11,7 @@ use crate::ui::parts::{
 };
 use crate::ui::route::{Action, Kind, Route, Subject};
 use crate::view::concern::{Concern, State};
+use crate::view::live::Snapshot;
 use crate::view::overview::Overview;
 use crate::view::readiness::Readiness;
 
@@ -57,7 +58,7 @@ pub fn rows_of_sources(overview: &Overview) -> impl Iterator<Item = Row<'_>> {
     })
 }
 
-pub fn page(overview: &Overview, route: &Route, scope: &str) -> Page {
+pub fn page(Snapshot { overview, is_whole, .. }: &Snapshot, route: &Route, scope: &str) -> Page {
     let owners = overview.owners().map(|it| Row {
         revision: it.revision.as_deref(),
         commit: it.commit.as_ref(),
@@ -66,12 +67,13 @@ pub fn page(overview: &Overview, route: &Route, scope: &str) -> Page {
     });
     let sets = overview.sets.iter().map(|it| Row::new(Kind::Set, &it.readiness, it.concern()));
     let mut rows = Vec::from_iter(owners.chain(sets).chain(rows_of_sources(overview)));
-    if rows.is_empty() {
+    if rows.is_empty() && *is_whole {
         return first_run(scope);
     }
     rows.sort_by_key(|it| it.concern.state);
     let wanted = rows.partition_point(|it| it.concern.state.needs_attention());
     let headline = match wanted {
+        _ if !is_whole => "Still reading the cluster".into(),
         0 => "Nothing needs you".into(),
         1 => "1 thing needs you".into(),
         _ => format!("{wanted} things need you"),
@@ -211,9 +213,9 @@ fn first_run(scope: &str) -> Page {
         section.empty {
             h1 { "Nothing is synced " @if scope.is_empty() { "yet" } @else { "in " (scope) } }
             p { "Name a Git repository, and a folder of it to apply. They show up here at once." }
-            (command("flux create source git apps --url https://example.com/team/apps --branch main\nflux create kustomization apps --source apps --path ./deploy --prune"))
+            (command("flux create source git apps -n default --url https://example.com/team/apps --branch main\nflux create kustomization apps -n default --source apps --path ./deploy --prune"))
             p { "To look at a folder before it is applied, or to take over from Flux:" }
-            (command("holdfast diff ./deploy\nholdfast migrate flux"))
+            (command("holdfast diff ./deploy --name apps\nholdfast migrate flux"))
             @if !scope.is_empty() { (namespace_form()) }
         }
     };

@@ -17,7 +17,7 @@ pub fn all(overview: &Overview, route: &Route) -> Page {
             (empty(
                 "There are no sources",
                 "A source is a Git repository, an OCI artifact, a bucket or a chart.",
-                "flux create source git apps --url https://example.com/team/apps --branch main",
+                "flux create source git apps -n default --url https://example.com/team/apps --branch main",
             ))
         } @else {
             header.heading { div { p.muted { "Where revisions come from" } h1 { "Sources" } } }
