@@ -144,9 +144,13 @@ fn a_bad_commit_stops_at_the_canary_undoes_itself_and_its_fix_passes_every_stage
     t.cli(&["resume", "apps-c"]).ok();
     t.cli(&["resume", "apps-c"]).ok();
     canary.wait_condition("RolledBack", "False");
-    set.wait_error(&["is halted in the stage c"]);
+    // Between the halt by the pin and that by the new failure, the canary is on its way.
+    let halted = set.wait("be halted by the failure itself", |it| {
+        let message = text(&condition(it, "Ready")["message"]);
+        message.contains("is halted in the stage c") && !message.contains("rolled back from")
+    });
     assert_eq!(
-        (t.outcomes("apps-p1").len(), text(&condition(&set.get(), "Ready")["reason"])),
+        (t.outcomes("apps-p1").len(), text(&condition(&halted, "Ready")["reason"])),
         (1, "RolloutHalted")
     );
     wait_phases(&set, &push(&t, "2"), &["Passed", "Passed"]);
