@@ -21,7 +21,7 @@ use crate::migrate::{self, Progress};
 use crate::sync::record::{self, Stored};
 use crate::sync::{Record, concurrently};
 
-const FIRST_LOOK: Duration = Duration::from_millis(500);
+const FIRST_LOOK: Duration = Duration::from_millis(300);
 /// Of what is read from outside the namespace.
 const MAX_AGE: Duration = Duration::from_secs(8);
 
