@@ -101,8 +101,8 @@ impl Migrations<'_> {
                 Ok(ReleaseState::Begun(progress)) => {
                     report.due_at(progress.guard_until);
                     // While the guard stands Helm cannot come back, so the sync saw the time before the end.
-report.is_migrating |= progress.step != Step::Finished
- || (progress.guard_until.is_some() && blocking.contains_key(&release));
+                    report.is_migrating |= progress.step != Step::Finished
+                        || (progress.guard_until.is_some() && blocking.contains_key(&release));
                     let Some(note) = progress.note() else { continue };
                     note
                 }
