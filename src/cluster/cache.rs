@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::sync::watch as signal;
 
@@ -194,6 +194,11 @@ impl<T: Send + Sync + 'static> Cache<T> {
         self.shared.store(object, Origin::Answer);
     }
 
+    /// The same, for one who has decoded it already.
+    pub fn note_decoded(&self, object: &Value, decoded: Arc<T>) {
+        self.shared.store_with(object, Origin::Answer, || Some(decoded));
+    }
+
     /// Drops an object that we know to be gone, ahead of the watch.
     pub fn forget(&self, key: &NamespacedName) {
         let old = self.shared.state.lock().entries.remove(key);
@@ -206,6 +211,19 @@ enum Origin {
     Watch,
     Deletion,
     Answer,
+}
+
+impl<T> State<T> {
+    fn is_outdated(&self, key: &NamespacedName, version: u64, origin: Origin) -> bool {
+        // After a restore from backup versions go down, so those of an earlier listing don't count.
+        let entry = self.entries.get(key).filter(|entry| entry.listing == self.listing);
+        let held = entry.map_or(0, |entry| entry.version);
+        match origin {
+            Origin::Answer => version <= self.delivered.max(held),
+            Origin::Watch => version != 0 && version <= held,
+            Origin::Deletion => version < held,
+        }
+    }
 }
 
 impl<T> Shared<T> {
@@ -252,27 +270,23 @@ impl<T> Shared<T> {
     }
 
     fn store(&self, object: &Value, origin: Origin) {
-        let (key, version) = key_and_version(object);
-        let new =
-            (origin != Origin::Deletion).then(|| (self.decode)(object)).flatten().map(Arc::new);
+        let decode = || (origin != Origin::Deletion).then(|| (self.decode)(object))?.map(Arc::new);
+        self.store_with(object, origin, decode);
+    }
 
+    fn store_with(&self, object: &Value, origin: Origin, decode: impl FnOnce() -> Option<Arc<T>>) {
+        let (key, version) = key_and_version(object);
         let mut state = self.state.lock();
-        let listing = state.listing;
-        // After a restore from backup versions go down, so those of an earlier listing don't count.
-        let held = state
-            .entries
-            .get(&key)
-            .filter(|entry| entry.listing == listing)
-            .map_or(0, |entry| entry.version);
-        let outdated = match origin {
-            Origin::Answer => version <= state.delivered.max(held),
-            Origin::Watch => version != 0 && version <= held,
-            Origin::Deletion => version < held,
+        // The watch repeats each of our own writes, which need not be decoded again.
+        let new = match state.is_outdated(&key, version, origin) {
+            true => None,
+            false => MutexGuard::unlocked(&mut state, decode),
         };
+        let (listing, is_outdated) = (state.listing, state.is_outdated(&key, version, origin));
         if origin != Origin::Answer {
             state.delivered = state.delivered.max(version);
         }
-        if outdated {
+        if is_outdated {
             return;
         }
         let old = match new.clone() {

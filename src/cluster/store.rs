@@ -141,8 +141,9 @@ pub async fn reread<T: CustomResource>(
 }
 
 fn take_in<T: CustomResource>(store: Option<&Objects<T>>, answer: &Value) -> Result<Arc<T>, Error> {
-    store.inspect(|store| store.note(answer));
-    Ok(Arc::new(T::decode(answer)?))
+    let decoded = Arc::new(T::decode(answer)?);
+    store.inspect(|store| store.note_decoded(answer, decoded.clone()));
+    Ok(decoded)
 }
 
 /// The objects of a kind, asked for once. There are none where the cluster lacks the kind.
