@@ -1,6 +1,7 @@
 //! `make bench`: what a sync costs, on a real control plane. It prints a table in Markdown.
 //!
-//! Words on the command line choose among `one`, `many`, `scale`, `fleet`, `stages`, `sources`, `releases` and `ui`.
+//! Words on the command line choose among the parts that `main` lists. `flux` stands for all that
+//! begin so, which run only when they are asked for, and which fail the run if they miss a target.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 #[allow(dead_code, unused_imports)]
@@ -14,12 +15,18 @@ mod browser;
 #[path = "../../tests/ui/server.rs"]
 mod server;
 
+mod corpus;
+mod flux;
+mod growth;
 mod releases;
 mod rig;
 mod sources;
 mod stages;
+mod target;
 mod ui;
+mod usage;
 
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use rig::{Rig, app_name, apply_all, timed};
@@ -33,10 +40,10 @@ const COMMITS: usize = 500;
 const TARGETS: usize = 100;
 const IMAGE: &str = "example.com/app:0";
 
-fn main() {
+fn main() -> ExitCode {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| Work | Measured |\n|---|---|");
-    let parts: [(&str, fn()); 8] = [
+    let parts: [(&str, fn()); 16] = [
         ("one", one),
         ("many", many),
         ("scale", scale),
@@ -45,23 +52,42 @@ fn main() {
         ("sources", sources::run),
         ("releases", releases::run),
         ("ui", ui::run),
+        ("flux-sync", flux::sync),
+        ("flux-releases", flux::releases),
+        ("flux-idle", flux::idle),
+        ("flux-limit", limit),
+        ("flux-owners", growth::owners),
+        ("flux-prune", growth::prune),
+        ("flux-file", growth::file),
+        ("flux-corpus", corpus::run),
     ];
     for (name, run) in parts {
-        if chosen.is_empty() || chosen.iter().any(|word| word == name) {
+        let group = name.split_once('-').map(|(group, _)| group);
+        let is_named = chosen.iter().any(|word| word == name || Some(word.as_str()) == group);
+        if is_named || (chosen.is_empty() && group.is_none()) {
             run();
         }
     }
+    if target::misses() > 0 {
+        eprintln!("{} targets were missed", target::misses());
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
+
+fn limit() {
+    let rounds = [(); ROUNDS].map(|()| Round::of(APPS));
+    println!(
+        "| First sync, 4,000 objects in one Kustomization | {} s; {} times the limit, so {}; {} requests per object |",
+        spread(rounds.map(|round| round.seconds)),
+        spread(rounds.map(|round| round.seconds / round.limit)),
+        target::at_most(median(rounds.map(|round| round.seconds / round.limit)), 1.1),
+        spread(rounds.map(|round| round.requests / (4 * APPS) as f64))
+    );
 }
 
 /// 4,000 objects in one Kustomization.
 fn one() {
-    let rounds = [(); ROUNDS].map(|()| Round::of(APPS));
-    println!(
-        "| First sync, 4,000 objects in one Kustomization | {} s; {} times the limit; {} requests per object |",
-        spread(rounds.map(|round| round.seconds)),
-        spread(rounds.map(|round| round.seconds / round.limit)),
-        spread(rounds.map(|round| round.requests / (4 * APPS) as f64))
-    );
     let mut rig = Rig::with_apps(APPS, |_| "apps".into());
     rig.first_sync(&["apps".into()]);
     println!("| Idle, the same | {} |", rig.idle());
@@ -74,12 +100,9 @@ fn one() {
         spent.objects
     );
 
-    let mut times: Vec<_> = (0..DRIFT_SAMPLES).map(|sample| drift(&rig, sample)).collect();
-    times.sort_by(f64::total_cmp);
+    let (usual, slow) = drift_times(&rig);
     println!(
-        "| One is edited or deleted, {DRIFT_SAMPLES} times | restored in {:.2} s at the median, {:.2} s at the 95th percentile |",
-        times[DRIFT_SAMPLES / 2],
-        times[DRIFT_SAMPLES * 95 / 100]
+        "| One is edited or deleted, {DRIFT_SAMPLES} times | restored in {usual:.2} s at the median, {slow:.2} s at the 95th percentile |"
     );
 
     let before = rig.versions();
@@ -89,6 +112,13 @@ fn one() {
         "| Restart | {:.2} requests per object in {took:.1} s; {changed} objects changed |",
         spent.objects as f64 / (4 * APPS) as f64
     );
+}
+
+/// The median and the 95th percentile.
+fn drift_times(rig: &Rig) -> (f64, f64) {
+    let mut times: Vec<_> = (0..DRIFT_SAMPLES).map(|sample| drift(rig, sample)).collect();
+    times.sort_by(f64::total_cmp);
+    (times[DRIFT_SAMPLES / 2], times[DRIFT_SAMPLES * 95 / 100])
 }
 
 /// Seconds from an edit or a deletion until it is undone.
@@ -177,6 +207,11 @@ impl Round {
         let (cpu_seconds, peak_memory) = (rig.cpu_seconds(), rig.memory("VmHWM"));
         Self { limit, seconds, requests: spent.objects as f64, cpu_seconds, peak_memory }
     }
+}
+
+fn median(mut figures: [f64; ROUNDS]) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[ROUNDS / 2]
 }
 
 /// The median, with the least and the most.

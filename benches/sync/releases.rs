@@ -1,19 +1,23 @@
 //! 1,000 HelmReleases of one small chart.
 
 use crate::rig::{Rig, app_name, apply_all, until};
-use crate::support::{json, merged, objects};
+use crate::support::{Scenario, Value, json, merged, objects};
 use crate::{APPS, IMAGE};
 
-pub fn run() {
-    let mut rig = Rig::with_apps(0, app_name);
-    let t = &rig.t;
+/// Returns the HelmReleases of that chart.
+pub fn commit_chart(t: &Scenario) -> Vec<Value> {
     t.write_chart("1.0.0", &[]);
     t.repo.commit();
     // No kubelet runs, so no Pod would become ready.
     let spec = json!({"interval": "1m", "timeout": "10m", "install": {"disableWait": true}});
     let release =
         |name: String| t.helm_release(&name, merged(spec.clone(), objects(t.app(&name, IMAGE))));
-    apply_all(&t.api, &Vec::from_iter((0..APPS).map(app_name).map(release)));
+    (0..APPS).map(app_name).map(release).collect()
+}
+
+pub fn run() {
+    let mut rig = Rig::with_apps(0, app_name);
+    apply_all(&rig.t.api, &commit_chart(&rig.t));
 
     let ((), took, spent) = rig.measure(|rig| {
         rig.start();

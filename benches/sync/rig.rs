@@ -1,17 +1,19 @@
 //! A fresh control plane with a repository of apps, and the instruments.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::IMAGE;
-use crate::support::{Api, Cluster, Holdfast, Scenario, Spent, Value, json};
+use crate::support::{Api, Cluster, Daemon, Holdfast, Scenario, Spent, Value, json};
+use crate::{IMAGE, usage};
 
 const IN_FLIGHT: usize = 16;
-const PATIENCE: Duration = Duration::from_secs(600);
+const PATIENCE: Duration = Duration::from_secs(1200);
 /// Two polls of the source, and one interval of each Kustomization.
 const IDLE_TIME: Duration = Duration::from_secs(65);
-/// The unit of `/proc/PID/stat`.
-const TICKS_PER_SECOND: f64 = 100.0;
+
 const KINDS: [&str; 4] =
     ["ServiceAccount", "Service", "Deployment", "networking.k8s.io/v1/Ingress"];
 
@@ -39,6 +41,19 @@ pub fn until(mut is_done: impl FnMut() -> bool) {
     }
 }
 
+/// Follows the log, which costs the API server nothing, up to the line that `is_last` chooses.
+pub fn follow_log(program: &Daemon, mut is_last: impl FnMut(&str) -> bool) {
+    let (mut log, mut line) = (BufReader::new(File::open(&program.log).unwrap()), String::new());
+    until(|| {
+        while log.read_line(&mut line).unwrap() > 0 && line.ends_with('\n') {
+            if is_last(&std::mem::take(&mut line)) {
+                return true;
+            }
+        }
+        false
+    });
+}
+
 pub fn apply_all(api: &Api, objects: &[Value]) {
     let next = AtomicUsize::new(0);
     let work = || {
@@ -52,7 +67,11 @@ pub fn apply_all(api: &Api, objects: &[Value]) {
 impl Rig {
     /// `folder` says where each app's file goes.
     pub fn with_apps(apps: usize, folder: impl Fn(usize) -> String) -> Self {
-        let t = Scenario::on(&Cluster::start());
+        Self::on(&Cluster::start(), apps, folder)
+    }
+
+    pub fn on(cluster: &Arc<Cluster>, apps: usize, folder: impl Fn(usize) -> String) -> Self {
+        let t = Scenario::on(cluster);
         for index in 0..apps {
             t.repo.put(
                 &format!("{}/{}.yaml", folder(index), app_name(index)),
@@ -95,12 +114,27 @@ impl Rig {
         (took, spent)
     }
 
-    /// Reads the log, which costs the API server nothing.
-    pub fn await_logged(&self, text: &str, times: usize) {
-        until(|| {
-            std::thread::sleep(Duration::from_millis(80));
-            self.logged(text) >= times
+    pub fn await_logged(&self, text: &str, lines: usize) {
+        let mut found = 0;
+        follow_log(self.holdfast(), |line| {
+            found += usize::from(line.contains(text));
+            found >= lines
         });
+    }
+
+    /// Returns once holdfast has used next to no CPU time for a second.
+    pub fn await_rest(&self) {
+        until(|| {
+            let before = self.cpu_seconds();
+            std::thread::sleep(Duration::from_secs(1));
+            self.cpu_seconds() - before < 0.015
+        });
+    }
+
+    /// A request's entry can follow its answer by a moment.
+    pub fn audit(&self, user: &str) -> Vec<Value> {
+        std::thread::sleep(Duration::from_secs(1));
+        self.t.cluster.audit(&format!("\"username\":\"{user}"))
     }
 
     pub fn await_applied(&self, kustomizations: usize) {
@@ -109,15 +143,11 @@ impl Rig {
 
     /// Runs `work`, and gives its seconds and the requests that the audit log shows for it.
     pub fn measure<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> (T, f64, Spent) {
-        let requests = |rig: &Self| {
-            std::thread::sleep(Duration::from_secs(1));
-            rig.t.cluster.audit("system:serviceaccount:holdfast-system:holdfast")
-        };
-        let earlier = requests(self).len();
+        let earlier = self.audit(Holdfast::USER).len();
         let began = Instant::now();
         let result = work(self);
         let took = began.elapsed().as_secs_f64();
-        (result, took, Spent::in_audit(&requests(self)[earlier..]))
+        (result, took, Spent::in_audit(&self.audit(Holdfast::USER)[earlier..]))
     }
 
     pub fn idle(&mut self) -> String {
@@ -193,23 +223,10 @@ impl Rig {
 
     /// A line of `/proc/PID/status`, in MiB.
     pub fn memory(&self, field: &str) -> f64 {
-        let status = self.process_file("status");
-        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+        usage::memory(self.holdfast().pid(), "status", field).unwrap()
     }
 
     pub fn cpu_seconds(&self) -> f64 {
-        let user_and_system = self
-            .process_file("stat")
-            .split(' ')
-            .skip(13)
-            .take(2)
-            .map(|ticks| ticks.parse::<f64>().unwrap())
-            .sum::<f64>();
-        user_and_system / TICKS_PER_SECOND
-    }
-
-    fn process_file(&self, name: &str) -> String {
-        std::fs::read_to_string(format!("/proc/{}/{name}", self.holdfast().pid())).unwrap()
+        usage::cpu_seconds(self.holdfast().pid())
     }
 }

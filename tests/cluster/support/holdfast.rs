@@ -18,6 +18,9 @@ pub struct Holdfast {
 }
 
 impl Holdfast {
+    /// Its name in the audit log.
+    pub const USER: &str = "system:serviceaccount:holdfast-system:holdfast";
+
     /// Starts one that talks to `server`: the cluster's own URL, or a proxy's.
     pub fn start(cluster: &Cluster, server: &str, flags: &[&str]) -> Self {
         Self::spawn(Self::command(cluster, server, flags))

@@ -24,6 +24,8 @@ mod api;
 mod chart;
 mod cluster;
 mod fixtures;
+#[allow(dead_code)]
+mod flux;
 mod front;
 mod git_server;
 mod holdfast;
@@ -43,6 +45,8 @@ pub use api::{Api, Refusal};
 pub use chart::{objects, values};
 pub use cluster::Cluster;
 pub use fixtures::{KEEP, PAUSED, Veto, annotated, labelled, lingering, namespace, providers};
+#[allow(unused_imports)]
+pub use flux::Flux;
 pub use front::Front;
 pub use git_server::{GitServer, Mood};
 pub use holdfast::{Holdfast, SHARD_LABEL};

@@ -102,7 +102,7 @@ impl Run for Command {
 pub struct Daemon {
     child: Child,
     watchdog: Child,
-    log: PathBuf,
+    pub log: PathBuf,
 }
 
 impl Daemon {
