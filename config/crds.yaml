@@ -2268,6 +2268,12 @@ spec:
               chart:
                 description: The HelmChart to make for this release.
                 properties:
+                  kind:
+                    description: The kind of source to make. For an OCIRepository,
+                      use chartRef.
+                    enum:
+                    - HelmChart
+                    type: string
                   metadata:
                     properties:
                       annotations:

@@ -72,8 +72,8 @@ impl<K: Kind> Object<K> {
         self.meta.annotation(super::REQUESTED_AT).map(String::from)
     }
 
-    pub fn digest_bar_suspend(&self) -> String {
-        digest_bar_suspend(&self.spec)
+    pub fn digest_without_suspend(&self) -> String {
+        digest_without_suspend(&self.spec)
     }
 
     pub fn id(&self) -> ObjectId {
@@ -88,7 +88,7 @@ impl<K: Suspendable> Object<K> {
     }
 
     pub fn settling_its_pause(&self) -> Option<Value> {
-        Pause::settling(&self.meta, self.is_suspended(), || self.digest_bar_suspend())
+        Pause::settling(&self.meta, self.is_suspended(), || self.digest_without_suspend())
     }
 
     fn is_suspended(&self) -> bool {
@@ -96,7 +96,7 @@ impl<K: Suspendable> Object<K> {
     }
 }
 
-pub(super) fn digest_bar_suspend(spec: &Result<impl Serialize, String>) -> String {
+pub(super) fn digest_without_suspend(spec: &Result<impl Serialize, String>) -> String {
     let mut spec = serde_json::json!(spec.as_ref().ok());
     spec.as_object_mut().map(|fields| fields.remove("suspend"));
     Digest::of(spec.to_string()).short()

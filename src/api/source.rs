@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::git_repository::Include;
-use super::object::digest_bar_suspend;
+use super::object::digest_without_suspend;
 use super::oci_repository::LayerSelector;
 use super::{
     ArtifactGenerator, Bucket, Conditions, ExternalArtifact, GitRepository, HelmChart,
@@ -108,11 +108,11 @@ impl Source {
     }
 
     pub fn settling_its_pause(&self) -> Option<Value> {
-        Pause::settling(&self.meta, self.is_suspended(), || self.digest_bar_suspend())
+        Pause::settling(&self.meta, self.is_suspended(), || self.digest_without_suspend())
     }
 
-    pub fn digest_bar_suspend(&self) -> String {
-        digest_bar_suspend(&self.spec)
+    pub fn digest_without_suspend(&self) -> String {
+        digest_without_suspend(&self.spec)
     }
 
     fn is_suspended(&self) -> bool {

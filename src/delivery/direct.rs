@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::sync_policy::Policy;
-use super::{Age, Environment, Newest, Options, OwnerObject, Owners, SourceState};
+use super::{Age, Environment, Newest, Options, OwnerObject, Owners, SharedPeers, SourceState};
 use crate::api::{HelmRelease, Source};
 use crate::changeset::Owner;
 use crate::cluster::{Client, Error, Filter, Resource, Verification, store};
@@ -37,6 +37,7 @@ pub struct Direct<'a> {
     sources: Sources<'a>,
     warn: &'a (dyn Fn(&str) + Sync),
     builds: BuildCache,
+    shared_peers: SharedPeers,
     folder: tempfile::TempDir,
     remotes: Memo<Digest, Result<Arc<Cluster>, String>>,
     fetched: Memo<SourceRef, Fetched>,
@@ -91,6 +92,7 @@ impl<'a> Direct<'a> {
             sources,
             warn,
             builds: BuildCache::new(world),
+            shared_peers: SharedPeers::default(),
             folder,
             remotes: Memo::default(),
             fetched: Memo::default(),
@@ -214,6 +216,10 @@ impl Environment for Direct<'_> {
 
     fn builds(&self) -> &BuildCache {
         &self.builds
+    }
+
+    fn shared_peers(&self) -> &SharedPeers {
+        &self.shared_peers
     }
 
     fn home(&self) -> &Arc<Cluster> {

@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 
-use super::OwnerObject;
+use super::{OwnerObject, SharedPeers};
 use crate::api::{KustomizationSet, Object, Source, SyncPolicy};
 use crate::changeset::Owner;
 use crate::cluster::Error;
@@ -25,6 +25,7 @@ pub type Waker = Arc<dyn Fn() + Send + Sync>;
 pub trait Environment: Logins {
     fn options(&self) -> &Options;
     fn builds(&self) -> &BuildCache;
+    fn shared_peers(&self) -> &SharedPeers;
     /// The cluster that holds the custom resources.
     fn home(&self) -> &Arc<Cluster>;
     fn remote<'a>(&'a self, kubeconfig: &'a [u8]) -> BoxFuture<'a, Result<Arc<Cluster>, String>>;

@@ -43,6 +43,7 @@ pub use outcome::{Delivered, Outcome, Problem, Retry, lines, reason};
 pub use revision::artifact_at;
 
 pub use owner::{OwnerObject, OwnerStatus, StatusMut};
+pub use peers::SharedPeers;
 pub use release::{ReleaseState, Told, preview_release};
 pub use render::render;
 pub use run::{Mode, run};

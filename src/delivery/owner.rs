@@ -122,8 +122,8 @@ impl OwnerObject {
         either!(self, object => object.settling_its_pause())
     }
 
-    pub fn digest_bar_suspend(&self) -> String {
-        either!(self, object => object.digest_bar_suspend())
+    pub fn digest_without_suspend(&self) -> String {
+        either!(self, object => object.digest_without_suspend())
     }
 
     pub fn delivery(&self, options: &Options) -> Result<Delivery, Problem> {

@@ -24,7 +24,7 @@ const UNUSED_LIFETIME: Duration = Duration::from_secs(300);
 
 const MOST_RENDERS: usize = 2;
 
-/// Everything that a build depends on, bar the files.
+/// Everything that a build depends on, except the files.
 #[derive(Clone)]
 pub struct RenderInput {
     /// Equal only for equal recipes and keys, on the same source.
@@ -340,7 +340,7 @@ impl Built {
         })
     }
 
-    fn has_remote(&self) -> bool {
+    pub fn has_remote(&self) -> bool {
         self.inputs.as_ref().is_some_and(Inputs::has_remote)
     }
 

@@ -124,8 +124,31 @@ impl From<Json> for Value {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ChartTemplate {
+    /// The kind of source to make. For an OCIRepository, use chartRef.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<ChartKind>,
     pub metadata: Option<CommonMetadata>,
     pub spec: ChartSpec,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(!try_from)]
+pub enum ChartKind {
+    HelmChart,
+}
+
+/// Flux's CRD also admits `OCIRepository`.
+impl TryFrom<String> for ChartKind {
+    type Error = String;
+
+    fn try_from(kind: String) -> Result<Self, String> {
+        (kind == "HelmChart").then_some(Self::HelmChart).ok_or_else(|| {
+            format!(
+                "chart.kind: {kind} is not supported: create that source, and name it in chartRef"
+            )
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -260,7 +283,7 @@ impl Spec {
 
     /// The HelmChart that `spec.chart` asks for, with the defaults that the server would fill in.
     pub fn helm_chart(&self, owner: &Meta) -> Option<Value> {
-        let (ChartTemplate { metadata, spec }, (_, key)) =
+        let (ChartTemplate { metadata, spec, .. }, (_, key)) =
             (self.chart.as_deref()?, self.source(&owner.key())?);
         let CommonMetadata { labels, annotations } = metadata.clone().unwrap_or_default();
         // As Go writes it. A new generation is a new version of a chart that has `valuesFiles`.
@@ -285,5 +308,24 @@ impl Spec {
             },
         });
         Some(merge_patch(&Value::Null, manifest))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::Object;
+
+    #[test]
+    fn a_chart_template_may_name_its_kind_and_another_kind_is_refused_with_the_way_out() {
+        let decode = |kind: &str, spec: Value| {
+            let spec = json!({"interval": "1m", "chart": {"kind": kind, "spec": spec}});
+            let release = json!({"metadata": {"name": "web"}, "spec": spec});
+            Object::<HelmRelease>::decode(&release).unwrap().spec
+        };
+        let source = json!({"kind": "HelmRepository", "name": "charts"});
+        decode("HelmChart", json!({"chart": "web", "sourceRef": source})).unwrap();
+        let refusal = decode("OCIRepository", json!({"url": "oci://a.test/web"})).unwrap_err();
+        assert!(refusal.contains("chart.kind: OCIRepository") && refusal.contains("chartRef"));
     }
 }

@@ -15,7 +15,7 @@ use crate::changeset::Owner;
 use crate::cluster::Error;
 use crate::controller::runtime::Priority;
 use crate::delivery::sync_policy::Policy;
-use crate::delivery::{Age, Environment, Newest, Options, OwnerObject, Owners, Waker};
+use crate::delivery::{Age, Environment, Newest, Options, OwnerObject, Owners, SharedPeers, Waker};
 use crate::manifest::{NamespacedName, ObjectId};
 use crate::render::{BuildCache, Login, Logins, Reader, Reading};
 use crate::source::once::{Once, Revision};
@@ -29,6 +29,10 @@ impl Environment for Controller {
 
     fn builds(&self) -> &BuildCache {
         &self.builds
+    }
+
+    fn shared_peers(&self) -> &SharedPeers {
+        &self.shared_peers
     }
 
     fn home(&self) -> &Arc<Cluster> {

@@ -31,7 +31,7 @@ use super::source::Sources;
 use crate::api::{Kind, Object, SourceKind};
 use crate::changeset::{Owner, OwnerKind};
 use crate::cluster::store::{Store, was_edited};
-use crate::delivery::{Actor, Caches, Options, OwnerObject, Session};
+use crate::delivery::{Actor, Caches, Options, OwnerObject, Session, SharedPeers};
 use crate::manifest::NamespacedName;
 use crate::render::{self, BuildCache, World};
 use crate::rollout::Pin;
@@ -44,6 +44,7 @@ pub struct Controller {
     caches: Arc<Caches>,
     queues: Arc<Queues>,
     builds: BuildCache,
+    shared_peers: SharedPeers,
     clusters: Clusters,
     kustomize_controller: OnceCell<Standby>,
     helm_controller: OnceCell<Standby>,
@@ -96,6 +97,7 @@ impl Controller {
                 strict_substitutions: flags.strict_substitutions,
             },
             builds: BuildCache::new(world),
+            shared_peers: SharedPeers::default(),
             clusters: Clusters::new(
                 &context.client,
                 queues.clone(),

@@ -1,7 +1,7 @@
 //! Finding every peer: the live owners, the members of sets, and all that any of them renders.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -16,7 +16,7 @@ use crate::cluster::{Error, Filter, Resource};
 use crate::delivery::render::TargetOf;
 use crate::delivery::{Age, Delivery, Newest, OwnerObject, Owners, Problem};
 use crate::manifest::{Digest, Meta, ObjectId};
-use crate::render::{Context, Variables};
+use crate::render::{Built, Context, Variables};
 use crate::source::{Artifact, SourceRef};
 use crate::sync::{Record, concurrently};
 
@@ -25,7 +25,10 @@ const MOST_RENDERED: usize = 10_000;
 
 impl Peers<'_> {
     pub(super) async fn expand(&self, owners: &Owners, age: Age) -> Result<Vec<Found>, Error> {
-        let live: HashMap<_, _> = owners.objects.iter().map(|it| (it.owner(), it)).collect();
+        let live = LazyLock::new(|| {
+            HashMap::<_, _>::from_iter(owners.objects.iter().map(|it| (it.owner(), it)))
+        });
+        let no_record = Arc::<Record>::default();
         let records: HashMap<_, _> = owners.records.iter().map(|(owner, it)| (owner, it)).collect();
         let is_new = |rendered: &OwnerObject| match live.get(&rendered.owner()) {
             Some(live) => !live.meta().is_terminating() && !live.renders_like(rendered),
@@ -50,7 +53,7 @@ impl Peers<'_> {
                 self.with_sources(std::mem::take(&mut open), &mut sources, age).await
             {
                 let record = records.get(&object.owner()).filter(|_| object.is_live());
-                let record = record.map(|it| Arc::clone(it)).unwrap_or_default();
+                let record = Arc::clone(record.copied().unwrap_or(&no_record));
                 let rendered_by =
                     parents.get(&object.owner()).filter(|_| !object.is_live()).cloned();
                 let peer =
@@ -124,13 +127,36 @@ impl Peers<'_> {
         source: Option<Newest>,
         age: Age,
     ) -> Result<Found, Error> {
+        let known = self.known.get_or_init(|| self.env().shared_peers().join());
+        if let Some(peer) = source.as_ref().and_then(|it| known.get(&object, &record, it)) {
+            return Ok(peer);
+        }
         let delivery = source.as_ref().and_then(|_| object.delivery(self.env().options()).ok());
-        let output = match (&delivery, source.as_ref().and_then(|it| it.artifact.as_ref())) {
-            (Some(delivery), Some(artifact)) => self.output(delivery, artifact, Some(age)).await?,
-            _ => Output::Unbuilt,
+        let built = match (&delivery, source.as_ref().and_then(|it| it.artifact.as_ref())) {
+            (Some(delivery), Some(artifact)) => self.built(delivery, artifact, Some(age)).await?,
+            _ => None,
         };
-        let listed = without_leaving(object.inventory().unwrap_or_default(), &record);
-        Ok(Found { object, delivery, record, listed, source, output, rendered_by: None })
+        let reads_only_files = built.as_ref().is_some_and(|it| !it.has_remote())
+            && delivery
+                .as_ref()
+                .is_some_and(|it| it.release.is_none() && it.renderer.variables().is_empty());
+        let output = Output::of(built);
+        let peer = Found {
+            has_applied: output
+                .build()
+                .is_some_and(|it| object.status().is_latest_applied(it.digest())),
+            listed: Arc::new(without_leaving(object.inventory().unwrap_or_default(), &record)),
+            delivery: delivery.map(Arc::new),
+            rendered_by: None,
+            object,
+            record,
+            source,
+            output,
+        };
+        if reads_only_files && peer.object.is_live() && peer.output.build().is_some() {
+            known.add(&peer);
+        }
+        Ok(peer)
     }
 
     pub(super) async fn output(
@@ -139,6 +165,15 @@ impl Peers<'_> {
         artifact: &Artifact,
         age: Option<Age>,
     ) -> Result<Output, Error> {
+        self.built(delivery, artifact, age).await.map(Output::of)
+    }
+
+    async fn built(
+        &self,
+        delivery: &Delivery,
+        artifact: &Artifact,
+        age: Option<Age>,
+    ) -> Result<Option<Arc<Built>>, Error> {
         let reader = self.env().reader(&delivery.owner, age.map(|age| age.spec));
         let target = TargetOf(self.env(), delivery);
         let context = target.context(artifact, &*reader);
@@ -152,22 +187,15 @@ impl Peers<'_> {
             }
             rendering => rendering,
         };
-        let built = match rendering {
-            Ok(rendering) => rendering.built,
+        match rendering {
+            Ok(rendering) => Ok(Some(rendering.built)),
             // Another cluster that is away must not fail the deletions in ours.
             Err(_) if delivery.release.is_some() && delivery.cluster.kubeconfig.is_some() => {
-                return Ok(Output::Unbuilt);
+                Ok(None)
             }
-            Err(problem) if problem.is_transient() => return Err(Error::NotReady(problem.message)),
-            Err(_) => return Ok(Output::Unbuilt),
-        };
-        let is_unset = |id: &ObjectId| id.name.contains("${") || id.namespace.contains("${");
-        let build = built
-            .result
-            .clone()
-            .ok()
-            .filter(|it| !it.objects().iter().any(|one| is_unset(&one.id)));
-        Ok(build.map_or(Output::Broken(built), Output::Renders))
+            Err(problem) if problem.is_transient() => Err(Error::NotReady(problem.message)),
+            Err(_) => Ok(None),
+        }
     }
 
     async fn owners_in(

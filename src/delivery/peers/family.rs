@@ -1,6 +1,7 @@
 //! Who applies whom among the peers.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::OnceLock;
 
 use super::Found;
 use crate::api::kustomization_set::owning_set;
@@ -9,7 +10,9 @@ use crate::changeset::{Markers, Owner};
 use crate::manifest::ObjectId;
 
 pub(super) struct Family<'a> {
-    live: HashMap<Owner, &'a Found>,
+    found: &'a [Found],
+    /// Most prunes never ask for a parent.
+    live: OnceLock<HashMap<Owner, &'a Found>>,
     /// The owners that some build has under a new spec, which builds.
     succeeded: HashSet<Owner>,
     /// The objects that we are about to delete.
@@ -18,10 +21,11 @@ pub(super) struct Family<'a> {
 
 impl<'a> Family<'a> {
     pub fn new(found: &'a [Found], leaving: &'a HashSet<ObjectId>) -> Self {
-        let (live, rendered): (Vec<_>, Vec<_>) = found.iter().partition(|it| it.object.is_live());
-        let building = rendered.into_iter().filter(|it| it.output.build().is_some());
+        let building =
+            found.iter().filter(|it| !it.object.is_live() && it.output.build().is_some());
         Self {
-            live: live.into_iter().rev().map(|it| (it.object.owner(), it)).collect(),
+            found,
+            live: OnceLock::new(),
             succeeded: building.map(|it| it.object.owner()).collect(),
             leaving,
         }
@@ -36,7 +40,12 @@ impl<'a> Family<'a> {
     }
 
     fn parent(&self, child: &Found) -> Option<&'a Found> {
-        self.live.get(&Owner::parent_of(child.object.meta())?).copied()
+        let parent = Owner::parent_of(child.object.meta())?;
+        let live = self.found.iter().rev().filter(|it| it.object.is_live());
+        self.live
+            .get_or_init(|| live.map(|it| (it.object.owner(), it)).collect())
+            .get(&parent)
+            .copied()
     }
 
     /// Whether it goes with what we delete. The commit that removes a child usually removes its

@@ -2,6 +2,7 @@
 //! that owner is about to change one of them, the build proves nothing.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::time::Instant;
 
 use chrono::Utc;
@@ -48,15 +49,25 @@ impl Peers<'_> {
         let mut active = behind.clone();
         active.retain(|it| !self.has_long_been_stopped(it.driver(found)));
         let (mut pending, mut known) = (Pending::default(), HashMap::new());
+        let mut upstreams = HashMap::<_, Vec<_>>::new();
         for (index, peer) in found.iter().enumerate() {
             // A peer is built under its rendered spec too, so that is no input here.
             let may_change = !active.is_empty() && !peer.object.meta().is_terminating();
-            let mut ids = match (&peer.delivery, peer.object.source()) {
-                (Some(delivery), _) => self.inputs(delivery).await,
-                // Its inventory speaks for it only while its source stays what it is.
-                (None, Some(source)) if may_change => self.with_upstream(&source).await,
-                (None, _) => Vec::new(),
-            };
+            let mut ids =
+                Vec::from_iter(peer.delivery.iter().flat_map(|it| it.renderer.variables()));
+            // With no delivery, its inventory speaks for it only while its source stays what it is.
+            if let Some(source) =
+                peer.object.source().filter(|_| peer.delivery.is_some() || may_change)
+            {
+                let upstream = match upstreams.entry(source) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => {
+                        let upstream = self.with_upstream(new.key()).await;
+                        new.insert(upstream)
+                    }
+                };
+                ids.extend_from_slice(upstream);
+            }
             if let Some(absent) = peer.absent_artifact() {
                 let builds =
                     active.iter().filter_map(|it| it.output.build()).chain([&self.prepared.build]);
@@ -87,10 +98,6 @@ impl Peers<'_> {
         Ok(pending)
     }
 
-    async fn inputs(&self, delivery: &Delivery) -> Vec<ObjectId> {
-        [delivery.renderer.variables(), self.with_upstream(&delivery.source).await].concat()
-    }
-
     async fn with_upstream(&self, source: &SourceRef) -> Vec<ObjectId> {
         [vec![source.address().id()], self.env().made_from(source).await].concat()
     }
@@ -102,7 +109,8 @@ impl Peers<'_> {
         }
         let delivery = self.run.delivery;
         let spec = delivery.object.as_ref().map(|_| self.us().id());
-        self.inputs(delivery).await.into_iter().chain(spec).chain(self.our_set()).collect()
+        let inputs = [delivery.renderer.variables(), self.with_upstream(&delivery.source).await];
+        inputs.into_iter().flatten().chain(spec).chain(self.our_set()).collect()
     }
 
     /// A parent may have applied a SyncPolicy since this run began.

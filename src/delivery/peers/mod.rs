@@ -9,15 +9,17 @@ mod family;
 mod identity;
 mod inputs;
 mod rights;
+mod shared;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, TimeDelta, Utc};
 pub use claims::Handover;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+pub use shared::SharedPeers;
 
 use super::run::{Prepared, Run};
 use super::session::Baseline;
@@ -48,22 +50,27 @@ pub struct Peers<'a> {
     awaits_inputs: bool,
     /// The owners that the labels of our objects name. `None` for one that has no say.
     claimants: tokio::sync::Mutex<HashMap<Owner, Option<claims::Claimant>>>,
+    known: OnceLock<Arc<shared::Known>>,
 }
 
 /// One owner under one spec, live or rendered.
+#[derive(Clone)]
 struct Found {
     object: OwnerObject,
-    delivery: Option<Delivery>,
+    delivery: Option<Arc<Delivery>>,
     record: Arc<Record>,
-    /// Its inventory, bar what it is known to have dropped.
-    listed: Inventory,
+    /// Its inventory, except what it is known to have dropped.
+    listed: Arc<Inventory>,
     /// `None` where it is not built, and its inventory speaks for it.
     source: Option<Newest>,
     output: Output,
+    /// Whether it has applied what it renders now.
+    has_applied: bool,
     /// For a spec that is not live: the live owner whose build has it, directly or not.
     rendered_by: Option<Owner>,
 }
 
+#[derive(Clone)]
 enum Output {
     Renders(Arc<Build>),
     Broken(Arc<Built>),
@@ -72,6 +79,14 @@ enum Output {
 }
 
 impl Output {
+    fn of(built: Option<Arc<Built>>) -> Self {
+        let Some(built) = built else { return Self::Unbuilt };
+        let is_unset = |id: &ObjectId| id.name.contains("${") || id.namespace.contains("${");
+        let build = built.result.clone().ok();
+        let build = build.filter(|it| !it.objects().iter().any(|one| is_unset(&one.id)));
+        build.map_or(Self::Broken(built), Self::Renders)
+    }
+
     fn build(&self) -> Option<&Arc<Build>> {
         if let Self::Renders(build) = self { Some(build) } else { None }
     }
@@ -141,6 +156,7 @@ impl<'a> Peers<'a> {
             awaits_dependants: may_wait(session.awaits_dependant_since),
             awaits_inputs: may_wait(session.awaits_input_since),
             claimants: Default::default(),
+            known: OnceLock::new(),
         }
     }
 
@@ -209,7 +225,11 @@ impl<'a> Peers<'a> {
         found.extend(self.render_again(&pending.touched, &found).await?);
 
         let mut set = PeerSet::default();
-        for peer in found.iter().filter(|peer| !peer.object.meta().is_terminating()) {
+        let ids = Vec::from_iter(objects.iter().map(Address::id));
+        let has_a_say = |peer: &&Found| {
+            !peer.object.meta().is_terminating() && ids.iter().any(|id| peer.mentions(id))
+        };
+        for peer in Vec::from_iter(found.iter().filter(has_a_say)) {
             let first = set.peers.len();
             for evidence in peer.wants() {
                 set.peers.extend(self.weigh(evidence, &peer.object, objects).await?);
@@ -218,8 +238,8 @@ impl<'a> Peers<'a> {
                 .extend(self.pending_rights(peer, &set.peers[first..], objects, &found).await?);
         }
         set.peers.extend(self.names_without_object(&owners, objects).await?);
-        let ids = objects.iter().map(Address::id);
-        let leaving: HashSet<_> = ids.filter(|id| set.objection(id).is_none()).collect();
+        let leaving: HashSet<_> =
+            ids.into_iter().filter(|id| set.objection(id).is_none()).collect();
         let family = family::Family::new(&found, &leaving);
         for (index, peer) in found.iter().enumerate() {
             let doubt =
@@ -235,7 +255,7 @@ impl<'a> Peers<'a> {
         set.peers.extend(pending.ours.iter().cloned().map(|doubt| Evidence::Unknown(doubt).into()));
         set.peers.extend(self.our_next_build(&pending).await?.map(Into::into));
         set.dependant = self.awaits_dependants.then(|| self.dependant(&found, &family)).flatten();
-        set.versions = versions(&found);
+        set.versions = versions(&set, &found);
         self.subscribe(&set, &found).await?;
         Ok(set)
     }
@@ -284,18 +304,18 @@ impl Found {
     /// What its newest revision renders, and what it lists until it has applied that.
     fn wants(&self) -> impl Iterator<Item = Evidence> + use<> {
         let (owner, build) = (self.object.owner(), self.output.build());
-        let stays = !self.has_applied() || self.object.pause(Utc::now()).is_some();
+        let stays = !self.has_applied || self.object.pause(Utc::now()).is_some();
         let renders = build.map(|build| Evidence::Renders(owner.clone(), build.clone()));
         let remembers = Evidence::Remembers(owner.clone(), self.record.remembered.clone());
-        let lists = stays.then(|| Evidence::Lists(owner, self.listed.clone()));
+        let lists = stays.then(|| Evidence::Lists(owner, Inventory::clone(&self.listed)));
         renders.into_iter().chain(lists).chain([remembers])
     }
 
-    /// Whether it has applied what it renders now.
-    fn has_applied(&self) -> bool {
-        self.output
-            .build()
-            .is_some_and(|build| self.object.status().is_latest_applied(build.digest()))
+    /// Whether anything that it [wants](Self::wants) may be about that object.
+    fn mentions(&self, id: &ObjectId) -> bool {
+        self.output.build().is_some_and(|build| build.find(id).is_some())
+            || self.listed.contains(id)
+            || self.record.remembered.contains_key(id)
     }
 
     /// Whether it has yet to apply its newest build, in the cluster that holds the custom resources.
@@ -303,7 +323,7 @@ impl Found {
         !self.object.is_remote()
             && !self.object.meta().is_terminating()
             && self.output.build().is_some()
-            && !self.has_applied()
+            && !self.has_applied
     }
 
     /// The live owner that must get on for this one to: itself, or the one that renders it.
@@ -330,10 +350,12 @@ fn version(object: &OwnerObject, artifact: &Artifact) -> Digest {
     Digest::of_parts([object.meta().resource_version.as_str(), &artifact.revision])
 }
 
-/// Of the peers that are there under their live spec alone.
-fn versions(found: &[Found]) -> HashMap<Owner, Digest> {
+/// Of those in the set that are there under their live spec alone.
+fn versions(set: &PeerSet, found: &[Found]) -> HashMap<Owner, Digest> {
+    let named: HashSet<_> = set.peers.iter().filter_map(|peer| peer.evidence.owner()).collect();
     let mut all = HashMap::new();
-    for Found { object, source, .. } in found {
+    for Found { object, source, .. } in found.iter().filter(|it| named.contains(&it.object.owner()))
+    {
         let artifact = source.as_ref().and_then(|it| it.artifact.as_ref());
         let one = artifact.filter(|_| object.is_live()).map(|it| version(object, it));
         all.entry(object.owner()).and_modify(|it| *it = None).or_insert(one);

@@ -69,7 +69,7 @@ impl ReleaseRun<'_> {
         })
     }
 
-    /// The inner error is the chart's. Nothing has been changed then, bar CRDs that it needed.
+    /// The inner error is the chart's. Nothing has been changed then, except CRDs that it needed.
     async fn draft(
         &self,
         action: Action,
