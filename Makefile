@@ -6,8 +6,7 @@ PYTHON_SCRIPTS = $(sort $(wildcard scripts/*.py) $(shell grep -rl '^.!.*python3$
 # The cluster tests mostly wait, so more of them run at once than there are cores.
 export RUST_TEST_THREADS ?= 5
 
-
-.PHONY: test test-ui test-pods bench lint demo crds
+.PHONY: test test-ui test-pods test-flux bench lint audit demo crds reference
 
 # Each of them has a control plane, which needs a third less CPU with these settings of Go.
 test:
@@ -22,7 +21,12 @@ test-ui:
 test-pods:
 	cargo test --locked --test pods --config 'target."cfg(unix)".runner="scripts/with-node"'
 
-# A quarter of an hour or more, on a machine that does nothing else. PARTS="one fleet" runs only those.
+# Beside Flux's own controllers, from the folder FLUX_CONTROLLERS. Going back to them takes two minutes.
+test-flux:
+	$(WITH_TOOLS) TEST_PATIENCE=200 RUST_TEST_THREADS=3 cargo test --locked --test flux
+
+# A quarter of an hour or more, on a machine that does nothing else. PARTS="one fleet" runs only those,
+# and PARTS=flux the comparison with the controllers in the folder FLUX_CONTROLLERS.
 bench:
 	$(WITH_TOOLS) cargo bench --locked --bench sync -- $(PARTS)
 
@@ -34,8 +38,14 @@ lint:
 	$(WITH_LINTERS) mypy --strict --scripts-are-modules --cache-dir=/dev/null $(PYTHON_SCRIPTS)
 	$(WITH_LINTERS) oxlint --deny-warnings -D correctness -D suspicious src/ui/assets
 	$(WITH_LINTERS) tsc --noEmit --strict --allowJs --checkJs --target esnext --moduleDetection force src/ui/assets/page.js
+	$(WITH_LINTERS) actionlint
+	$(WITH_LINTERS) cargo-deny --locked check bans licenses sources
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	cargo clippy --locked --test pods --test ui -- -D warnings
+	cargo clippy --locked --test pods --test ui --test flux -- -D warnings
+
+# It fetches the RustSec database.
+audit:
+	$(WITH_LINTERS) cargo-deny --locked check advisories
 
 # `make demo STAY=1` leaves it running, and prints the command for its web page.
 demo:
@@ -45,3 +55,7 @@ demo:
 # Rewrites config/crds.yaml from the types in src/api.
 crds:
 	UPDATE_CRDS=1 cargo test --locked --lib api::crd
+
+# Rewrites docs/commands.md from the commands in src/cli.
+reference:
+	UPDATE_REFERENCE=1 cargo test --locked --lib cli::reference

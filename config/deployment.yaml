@@ -8,7 +8,7 @@ metadata:
     app.kubernetes.io/part-of: holdfast
 spec:
   replicas: 1
-  # The old Pod leads until a new one is ready, so a revert can mend a broken upgrade.
+  # The old Pod leads until a new one is ready, so a revert can fix a broken upgrade.
   strategy:
     type: RollingUpdate
     rollingUpdate:

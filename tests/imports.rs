@@ -11,7 +11,7 @@ use regex::Regex;
 const PURE: [&str; 7] =
     ["manifest", "version", "health", "schedule", "changeset", "rollout", "node_upgrade"];
 
-/// The path below `src` and the code of each file, bar its comments and tests.
+/// The path below `src` and the code of each file, except its comments and tests.
 fn sources() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let files = ignore::WalkBuilder::new(&root)

@@ -8,6 +8,8 @@ resources:
     memory: 64Mi
   limits:
     memory: 1536Mi
+# The lockdown for tenants who do not trust each other: see SECURITY.md.
+multiTenant: false
 # More flags for holdfast run, such as --concurrency=16.
 flags: []
 # The web page, as the Service holdfast-ui. Put a proxy in front that logs people in and passes on their tokens.

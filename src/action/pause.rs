@@ -67,8 +67,8 @@ pub async fn pause(
     let suspends = is_ours_to_set && pause.until.is_none();
     if suspends || has_suspended {
         let digest = match OwnerKind::of(&id) {
-            Some(kind) => OwnerObject::decode_as(kind, object)?.digest_bar_suspend(),
-            None => Source::decode(object)?.digest_bar_suspend(),
+            Some(kind) => OwnerObject::decode_as(kind, object)?.digest_without_suspend(),
+            None => Source::decode(object)?.digest_without_suspend(),
         };
         patch["metadata"]["annotations"][PAUSED_WITH_SUSPEND] = json!(suspends.then_some(digest));
         patch["spec"] = json!({"suspend": suspends.then_some(true)});

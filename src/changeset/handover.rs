@@ -28,7 +28,7 @@ fn is_helms(key: &str, value: &Value) -> bool {
     }
 }
 
-/// Removes Helm's labels and annotations from `object`, bar those that Git has itself.
+/// Removes Helm's labels and annotations from `object`, except those that Git has itself.
 pub fn strip_helm_metadata(object: &mut Value, in_git: &Value) {
     for field in Section::BOTH.map(Section::field) {
         if let Some(Value::Object(map)) = object.pointer_mut(&format!("/metadata/{field}")) {

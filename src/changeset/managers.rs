@@ -19,7 +19,7 @@ const MARKER_MAPS: [&[&str]; 3] = [
 #[derive(Clone, Copy)]
 pub struct Entry<'a>(pub &'a Value);
 
-/// The entries of an object, bar those of its status.
+/// The entries of an object, except those of its status.
 pub fn entries(object: &Value) -> impl Iterator<Item = Entry<'_>> {
     all_entries(object).filter(|entry| entry.0["subresource"] != "status")
 }

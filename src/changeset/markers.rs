@@ -90,7 +90,7 @@ impl Markers {
         Self { hook: super::hooks::is_hook(metadata), ..Self::from_entries(entries) }
     }
 
-    /// The same from typed metadata, bar `hook`.
+    /// The same from typed metadata, except `hook`.
     pub fn of(meta: &Meta) -> Self {
         let entries = meta.labels.iter().chain(&meta.annotations);
         Self::from_entries(entries.map(|(key, value)| (key.as_str(), value.as_str())))

@@ -14,7 +14,7 @@ use crate::sync::record::Note;
 use crate::view::View;
 use crate::view::approvals::Pending;
 
-/// Let a change, a stage, held deletions or a migration go ahead
+/// Let what waits for approval go ahead: a change, a stage of a rollout, deletions or a migration
 ///
 /// On a terminal it shows what waits and asks. Elsewhere it approves what waits at that moment,
 /// unless --digest says what was reviewed.
@@ -23,7 +23,7 @@ use crate::view::approvals::Pending;
   holdfast approve vsphere-releases -n platform --digest 3f9c1e07a2b4d658
   holdfast approve vsphere-releases -n platform pvc/old-data")]
 pub struct Args {
-    /// The Kustomization, HelmRelease or set, or the name that was given to apply
+    /// The Kustomization, HelmRelease or KustomizationSet, or the name that was given to apply
     #[arg(value_name = "[KIND/]NAME")]
     name: String,
     /// Approve only these held deletions: NAME, KIND/NAME or KIND/NAMESPACE/NAME [default: all that waits]

@@ -30,10 +30,10 @@ use crate::view;
 
 const POLL: Duration = Duration::from_millis(250);
 
-/// Install holdfast, and hand the installation to Git or to a registry
+/// Install holdfast, and have it manage its own installation from Git or from a registry
 ///
 /// The path holds what `holdfast install --export` prints, and may hold anything else. An earlier
-/// installation is inherited in place. From then on an upgrade is a commit that changes the image.
+/// installation is taken over as it is. From then on an upgrade is a commit that changes the image.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  holdfast bootstrap --url https://git.example.com/fleet --branch main --path clusters/prod"
@@ -57,7 +57,7 @@ pub struct Args {
     /// The Secret in holdfast's namespace that has the repository's credentials
     #[arg(long, value_name = "NAME")]
     secret_ref: Option<String>,
-    /// For oci://, the Secret there that has an authority to trust, or a client certificate
+    /// For oci://, the Secret there that has a certificate authority to trust, or a client certificate
     #[arg(long, value_name = "NAME")]
     cert_secret_ref: Option<String>,
     /// For oci://, allow plain HTTP and any certificate

@@ -21,7 +21,7 @@ pub struct Args {
     name: String,
     /// Name the objects of this revision: seven or more of its digits, its tag or its chart version
     revision: Option<String>,
-    /// Print for a program instead of a person
+    /// Print in this format, for scripts
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<terminal::Format>,
 }

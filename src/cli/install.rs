@@ -12,6 +12,7 @@ use crate::install::{
 };
 use crate::manifest::{Manifest, ObjectId, yaml};
 
+const MULTI_TENANT: &str = "--multi-tenant";
 const RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 
 /// Install or upgrade holdfast in a cluster
@@ -38,13 +39,19 @@ pub struct Args {
     /// The container's resource limits [default: memory=1536Mi]
     #[arg(long, value_name = "RESOURCE=QUANTITY", value_delimiter = ',', value_parser = parse_quantity)]
     limits: Vec<(String, String)>,
+    /// Run holdfast with --multi-tenant, the lockdown for tenants who do not trust each other
+    #[arg(long)]
+    multi_tenant: bool,
     /// More flags for holdfast run
     #[arg(last = true, value_name = "FLAG")]
     flags: Vec<String>,
 }
 
 pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
-    let Args { export, image, replicas, requests, limits, flags } = args;
+    let Args { export, image, replicas, requests, limits, multi_tenant, mut flags } = args;
+    if multi_tenant && !flags.iter().any(|flag| flag == MULTI_TENANT) {
+        flags.push(MULTI_TENANT.into());
+    }
     let (shape, asked) = (Shape { image, replicas, requests, limits, flags }, home(kube)?);
     let manifests = shape.manifests(asked.unwrap_or(NAMESPACE))?;
     manifests

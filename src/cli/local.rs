@@ -35,7 +35,7 @@ pub struct Options {
     /// Delete the objects that were applied under this name and have left the folder
     #[arg(long)]
     prune: bool,
-    /// Recreate an object whose change the server accepts only as a create
+    /// Delete and recreate an object when an immutable field has changed
     #[arg(long)]
     force: bool,
     /// How long the apply, each hook and each wait may take [default: the Kustomization's, or 5m]

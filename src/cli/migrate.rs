@@ -20,6 +20,10 @@ use crate::migrate::{
 use crate::sync::Connection;
 
 /// Move the objects of an App or a Helm release to a Kustomization, and delete none of them
+///
+/// Without --yes it only shows the plan. A migration backs up Helm's release records and hides them from
+/// Helm. It also adds an admission policy, called the guard, which keeps a Helm command that is already
+/// running from deleting the objects.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   holdfast migrate app/releases -n giantswarm --to platform/releases
@@ -29,10 +33,10 @@ pub struct Args {
     /// What to migrate: app/NAME, helm/NAME, or a NAME of either; or flux, to check whether Flux can be taken over
     #[arg(value_name = "[KIND/]NAME", required_unless_present = "all")]
     subject: Option<String>,
-    /// The Kustomization that renders the objects
+    /// The Kustomization that has the objects in Git
     #[arg(long, value_name = "NAMESPACE/NAME")]
     to: Option<String>,
-    /// Each App of the namespace whose objects the Kustomization renders
+    /// Migrate each App of the namespace whose objects the Kustomization renders
     #[arg(long, conflicts_with = "subject", requires = "to")]
     all: bool,
     /// Carry the plan out, or go on with it [default: only show it]
@@ -41,7 +45,7 @@ pub struct Args {
     /// Give the objects back to Helm, and restore the App and the Chart
     #[arg(long, conflicts_with = "purge")]
     rollback: bool,
-    /// Drop the backups and the guard of a finished migration. There is no rollback after it
+    /// Delete the backups and the admission policy of a finished migration. There is no rollback after it
     #[arg(long)]
     purge: bool,
 }

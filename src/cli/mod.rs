@@ -19,6 +19,8 @@ mod page;
 mod pause;
 mod plan;
 mod reconcile;
+#[cfg(test)]
+mod reference;
 mod releases;
 mod rollback;
 mod run;

@@ -14,7 +14,11 @@ use crate::cluster::{Address, Client, Filter, Resource};
 use crate::manifest::{LabelSelector, text};
 use crate::view::readiness::Readiness;
 
-/// Stop holdfast from writing or deleting an object, or a Kustomization, HelmRelease or source from moving on
+/// Stop holdfast from changing an object, or a Kustomization, HelmRelease or source from taking new revisions
+///
+/// Unlike `flux suspend`, it works on any single object, records who paused it and why, and can end
+/// by itself. On a Kustomization, HelmRelease or source it also sets spec.suspend, so that the flux CLI
+/// shows the pause and can end it. A pause with --for leaves spec.suspend alone.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   holdfast pause deployment/api -n shop --for 2h --reason 'trying a fix'
@@ -30,9 +34,10 @@ pub struct PauseArgs {
     duration: Option<Duration>,
 }
 
-/// End a pause, or else the pin of a rollback
+/// End a pause or a suspension, or else a rollback
 ///
-/// With --all or -l it ends only pauses.
+/// After a rollback it removes the pin, so the newest revision is applied again. With --all or -l it
+/// ends only pauses and suspensions.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast resume vsphere-releases -n platform")]
 pub struct ResumeArgs {
@@ -42,7 +47,7 @@ pub struct ResumeArgs {
 
 #[derive(clap::Args)]
 struct Which {
-    /// A Kustomization, HelmRelease, set or source, or any object as kubectl names it
+    /// A Kustomization, HelmRelease, KustomizationSet or source, or any object as kubectl names it
     #[arg(value_name = "[KIND/]NAME", required_unless_present_any = ["all", "selector"], conflicts_with_all = ["all", "selector", "all_namespaces", "kind"])]
     object: Option<String>,
     /// Every Kustomization of the namespace

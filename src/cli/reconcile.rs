@@ -25,7 +25,7 @@ const POLL: Duration = Duration::from_millis(250);
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast reconcile shop -n platform")]
 pub struct Args {
-    /// The Kustomization, HelmRelease, set or source
+    /// The Kustomization, HelmRelease, KustomizationSet or source
     #[arg(value_name = "[KIND/]NAME")]
     name: String,
     /// Have its source look for a new revision first

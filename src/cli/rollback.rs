@@ -8,16 +8,16 @@ use super::{KubeFlags, block_on, terminal};
 use crate::action::rollback::{self, Plan, Request};
 use crate::render::Allowed;
 
-/// Pin a Kustomization, a HelmRelease or the targets of a set to an earlier revision
+/// Pin a Kustomization, a HelmRelease or the targets of a KustomizationSet to an earlier revision
 ///
-/// It shows what that changes, and asks. The pin ends when a new revision builds to something else
-/// than what was rolled back, or with holdfast resume.
+/// It shows what that changes, and asks. It then sets the annotation holdfast.dev/pin, and Git stays as
+/// it is. The pin ends with a commit that changes the objects which were rolled back, or with holdfast resume.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   holdfast rollback shop -n apps
   holdfast rollback helmrelease/redis -n apps --to 20.1.0 --hold --yes")]
 pub struct Args {
-    /// The Kustomization, HelmRelease or set
+    /// The Kustomization, HelmRelease or KustomizationSet
     #[arg(value_name = "[KIND/]NAME")]
     name: String,
     /// A revision that holdfast history lists, or any commit in full [default: the last healthy one]

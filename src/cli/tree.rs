@@ -12,10 +12,10 @@ use crate::view::tree::{Node, State};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast tree shop -n platform")]
 pub struct Args {
-    /// The Kustomization, HelmRelease or set
+    /// The Kustomization, HelmRelease or KustomizationSet
     #[arg(value_name = "[KIND/]NAME")]
     name: String,
-    /// Print for a program instead of a person
+    /// Print in this format, for scripts
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<terminal::Format>,
 }

@@ -5,6 +5,7 @@ use anyhow::{Context, ensure};
 
 use super::{KubeFlags, block_on, terminal};
 use crate::cluster::Server;
+use crate::net::lockdown;
 use crate::net::server::{parse_address, serve};
 use crate::render::Allowed;
 use crate::ui::{Login, Settings, Ui};
@@ -29,12 +30,15 @@ pub struct Args {
     /// A host name that browsers use for the page, besides those of loopback. May be repeated
     #[arg(long = "host", value_name = "NAME")]
     hosts: Vec<String>,
-    /// With --forward-token: as for run, in the build that previews a rollback
+    /// With --forward-token: refuse remote bases in the build that previews a rollback
     #[arg(long, requires = "forward_token")]
     no_remote_bases: bool,
-    /// With --forward-token: as for run, in the build that previews a rollback
+    /// With --forward-token: render helmCharts in the build that previews a rollback
     #[arg(long, requires = "forward_token")]
     enable_helm: bool,
+    /// With --forward-token: refuse remote bases, and loopback and link-local addresses in sources and kubeconfigs
+    #[arg(long, requires = "forward_token", conflicts_with = "enable_helm")]
+    multi_tenant: bool,
 }
 
 pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
@@ -44,6 +48,9 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
          use an SSH tunnel, or --forward-token behind a proxy",
         args.listen
     );
+    if args.multi_tenant {
+        lockdown::turn_on();
+    }
     block_on(async {
         let login = match args.forward_token {
             true => Login::Forwarded(Box::new(
@@ -52,7 +59,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
             false => Login::own(kube.connect().await?)?,
         };
         let allowed = Allowed {
-            remote_bases: !args.no_remote_bases,
+            remote_bases: !args.no_remote_bases && !args.multi_tenant,
             helm: args.enable_helm || !args.forward_token,
             ..Allowed::ALL
         };

@@ -21,7 +21,7 @@ const BETWEEN_PASSES: Duration = Duration::from_secs(1);
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast uninstall --yes")]
 pub struct Args {
-    /// Do it [default: only show what would be done]
+    /// Remove it [default: only show what would be done]
     #[arg(long)]
     yes: bool,
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::Builder;
 use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::dns::Name;
 use hyper_util::client::legacy::connect::proxy::SocksV5;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::Config;
@@ -15,7 +16,7 @@ use tokio::net::TcpStream;
 use tower::{BoxError, Service, ServiceBuilder};
 
 use super::Client;
-use crate::net::{is_loopback, login_of};
+use crate::net::{is_loopback, lockdown, login_of};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -40,13 +41,20 @@ pub enum Verification {
     UnlessKubeconfigSkips,
 }
 
+/// Who has named a server.
+#[derive(Clone, Copy)]
+enum Author {
+    Operator,
+    Tenant,
+}
+
 impl Client {
     /// Finds the cluster as kubectl does, and falls back to the Pod's own account.
     pub async fn connect(
         kubeconfig: Option<&Path>,
         context: Option<&str>,
     ) -> Result<Self, ConnectError> {
-        Self::from_config(find(kubeconfig, context).await?)
+        Self::from_config(find(kubeconfig, context).await?, Author::Operator)
     }
 
     /// A tenant can write this kubeconfig, so it may run no program and read no file.
@@ -62,6 +70,11 @@ impl Client {
         if let Some(field) = local_access(&file) {
             return Err(ConnectError::Forbidden(field));
         }
+        let mut clusters = file.clusters.iter().filter_map(|named| named.cluster.as_ref());
+        if lockdown::is_on() && clusters.any(|it| it.proxy_url.is_some()) {
+            let advice = "it sets proxy-url, which --multi-tenant refuses: name the server itself";
+            return Err(ConnectError::Unusable(advice.into()));
+        }
         // As in Flux, only serviceAccountName impersonates.
         for user in file.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
             (user.impersonate, user.impersonate_uid) = (None, None);
@@ -70,12 +83,13 @@ impl Client {
         let mut config = configure(file, &KubeConfigOptions::default()).await?;
         let insists =
             tls == Verification::Always && std::mem::take(&mut config.accept_invalid_certs);
-        let mut client = Self::from_config(config)?;
+        lockdown::check(config.cluster_url.host().unwrap_or_default()).map_err(unusable)?;
+        let mut client = Self::from_config(config, Author::Tenant)?;
         client.ignores_skip_verify = insists;
         Ok(client)
     }
 
-    fn from_config(mut config: Config) -> Result<Self, ConnectError> {
+    fn from_config(mut config: Config, author: Author) -> Result<Self, ConnectError> {
         // Fails only when a provider is installed already.
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         config.default_retry = false;
@@ -84,7 +98,7 @@ impl Client {
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         let server =
             format!("{}{port}{}", url.host().unwrap_or_default(), url.path().trim_end_matches('/'));
-        Ok(Self::new(transport(config).map_err(unusable)?, server))
+        Ok(Self::new(transport(config, author).map_err(unusable)?, server))
     }
 }
 
@@ -105,7 +119,7 @@ impl Server {
     pub fn with_token(&self, token: &str) -> Result<Client, ConnectError> {
         let mut config = self.0.clone();
         config.auth_info.token = Some(token.into());
-        Client::from_config(config)
+        Client::from_config(config, Author::Operator)
     }
 }
 
@@ -155,8 +169,15 @@ async fn configure(file: Kubeconfig, options: &KubeConfigOptions) -> Result<Conf
 
 /// kube's own leaves Nagle's algorithm on, which delays the first request of each connection by
 /// 40 ms, and gives a SOCKS proxy no password. It still serves where there is an HTTP proxy.
-fn transport(config: Config) -> kube::Result<kube::Client> {
-    let mut tcp = HttpConnector::new();
+fn transport(config: Config, author: Author) -> kube::Result<kube::Client> {
+    let resolver = tower::service_fn(move |name: Name| async move {
+        let addresses = match author {
+            Author::Operator => tokio::net::lookup_host((name.as_str(), 0)).await?.collect(),
+            Author::Tenant => lockdown::look_up(name.as_str(), 0).await?,
+        };
+        std::io::Result::Ok(addresses.into_iter())
+    });
+    let mut tcp = HttpConnector::new_with_resolver(resolver);
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     match config.proxy_url.clone() {

@@ -67,6 +67,10 @@ pub async fn run(
     home: Option<&str>,
     stop: &CancellationToken,
 ) -> anyhow::Result<()> {
+    let options = options.in_full();
+    if options.multi_tenant {
+        crate::net::lockdown::turn_on();
+    }
     check_ports(&options)?;
     let mut temporary = None;
     let cache_dir = match &options.cache_dir {

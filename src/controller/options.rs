@@ -13,7 +13,7 @@ use crate::net::server::parse_address;
 /// The flags of `holdfast run`.
 #[derive(clap::Args, Clone)]
 pub struct Options {
-    /// Where to serve health and metrics; port 0 picks one
+    /// Where to serve health and metrics; port 0 picks a free port
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = parse_address)]
     pub listen: SocketAddr,
     /// Where to keep fetched repositories; it may be lost at any time [default: a temporary folder]
@@ -28,6 +28,13 @@ pub struct Options {
     /// Reconcile only the sources, Kustomizations and HelmReleases with these labels
     #[arg(long, value_name = "SELECTOR")]
     pub watch_label_selector: Option<Shard>,
+    /// Turn on the whole lockdown for tenants who do not trust each other
+    ///
+    /// It means --no-cross-namespace-refs, --no-remote-bases and, unless you name another,
+    /// --default-service-account=default. It also refuses loopback and link-local addresses in
+    /// sources, Providers and kubeconfigs.
+    #[arg(long, conflicts_with_all = ["enable_helm", "insecure_kubeconfig_tls"])]
+    pub multi_tenant: bool,
     /// Refuse references to sources, and those of Alerts and Receivers, that lead to another namespace
     #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub no_cross_namespace_refs: bool,
@@ -46,10 +53,10 @@ pub struct Options {
     /// Also post events to Flux's notification-controller at this address
     #[arg(long, value_name = "URL")]
     pub events_addr: Option<url::Url>,
-    /// Take the webhooks of Receivers, and pushes for annotated GitRepositories, here
+    /// Where to take the webhooks of Receivers, and pushes for annotated GitRepositories
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     pub webhook_listen: Option<SocketAddr>,
-    /// Serve each source's tarball here
+    /// Where to serve each source's tarball, for other controllers
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     pub artifact_listen: Option<SocketAddr>,
     /// Where other pods reach --artifact-listen [default: its own address]
@@ -58,7 +65,7 @@ pub struct Options {
     /// Render helmCharts with the helm program
     #[arg(long)]
     pub enable_helm: bool,
-    /// The memory that all builds may take together, with the results that are kept. Each of the two helm processes may take two fifths of it besides
+    /// The memory for all builds and their cached results together. On top of that, each of the two helm processes may take two fifths of it
     #[arg(long, value_name = "MIB", default_value_t = DEFAULT_MEMORY_MIB, value_parser = clap::value_parser!(u32).range(16..))]
     pub build_memory: u32,
     #[command(flatten)]
@@ -81,6 +88,16 @@ impl FromStr for Shard {
 }
 
 impl Options {
+    /// With the flags that `--multi-tenant` stands for.
+    pub(super) fn in_full(mut self) -> Self {
+        if self.multi_tenant {
+            (self.no_cross_namespace_refs, self.no_remote_bases) = (true, true);
+            let named = self.default_service_account.filter(|name| !name.is_empty());
+            self.default_service_account = named.or(Some("default".into()));
+        }
+        self
+    }
+
     /// `None` if every object is this process's.
     pub(super) fn shard(&self) -> Option<&Shard> {
         self.watch_label_selector.as_ref().filter(|shard| !shard.selector.is_empty())
@@ -117,5 +134,35 @@ impl Options {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+
+    fn parse(flags: &str) -> Result<Options, clap::Error> {
+        let command = Options::augment_args(Command::new("run").no_binary_name(true));
+        Options::from_arg_matches(&command.try_get_matches_from(flags.split(' '))?)
+            .map(Options::in_full)
+    }
+
+    #[test]
+    fn no_other_flag_weakens_the_lockdown() {
+        for (flags, account) in [
+            ("--multi-tenant", "default"),
+            ("--multi-tenant --default-service-account=tenant", "tenant"),
+            ("--multi-tenant --default-service-account=", "default"),
+            ("--multi-tenant --no-remote-bases=false --no-cross-namespace-refs=false", "default"),
+        ] {
+            let options = parse(flags).unwrap();
+            assert!(options.no_remote_bases && options.no_cross_namespace_refs, "{flags}");
+            assert_eq!(options.default_service_account.as_deref(), Some(account), "{flags}");
+        }
+        for flag in ["--enable-helm", "--insecure-kubeconfig-tls"] {
+            assert!(parse(flag).is_ok() && parse(&format!("--multi-tenant {flag}")).is_err());
+        }
     }
 }

@@ -27,7 +27,7 @@ pub fn split(path: &str, delimiter: char) -> Result<Vec<Cow<'_, str>>> {
     Ok(steps)
 }
 
-/// Splits at dots, bar those between brackets: `[a.b]` is the key `a.b`.
+/// Splits at dots, except those between brackets: `[a.b]` is the key `a.b`.
 pub fn parse(path: &str) -> Result<Vec<String>> {
     let mut steps = Vec::new();
     let mut pieces = split(path, '.')?.into_iter();

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::NamespacedName;
 
-/// The metadata of a live object, bar its managed fields.
+/// The metadata of a live object, except its managed fields.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Meta {

@@ -84,7 +84,7 @@ fn values(difference: &Difference, redactor: &Redactor) -> String {
 }
 
 impl Plan {
-    /// Each field that goes, bar Helm's own metadata.
+    /// Each field that goes, except Helm's own metadata.
     pub(super) fn removals(&self) -> BTreeSet<String> {
         let of = |adoption: &Adoption| {
             let removed = adoption.differences.iter().filter(|one| one.is_removal);

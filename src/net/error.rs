@@ -72,6 +72,12 @@ impl Error {
     }
 }
 
+impl From<super::lockdown::Refused> for Error {
+    fn from(refusal: super::lockdown::Refused) -> Self {
+        Self::Invalid(refusal.to_string())
+    }
+}
+
 /// Recovers an error of this module that had to pass through a reader.
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {

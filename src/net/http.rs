@@ -10,7 +10,9 @@ use reqwest::header::{AsHeaderName, LOCATION, RETRY_AFTER};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, redirect};
 use url::Url;
 
-use super::{Credentials, Deadline, Error, Proxy, Remote, Tls, drain, is_loopback, tls};
+use super::{
+    Credentials, Deadline, Error, Proxy, Remote, Tls, drain, host_of, is_loopback, lockdown, tls,
+};
 
 const MOST_REDIRECTS: usize = 10;
 const MOST_CLIENTS: usize = 256;
@@ -29,6 +31,8 @@ enum Route {
 }
 
 fn client(remote: &Remote) -> Result<Client, Error> {
+    let proxy = remote.access().proxy.iter().map(|proxy| &proxy.url);
+    proxy.chain([remote.url()]).map(host_of).try_for_each(lockdown::check)?;
     let route = match &remote.access().proxy {
         Some(proxy) => Route::Through(proxy.clone()),
         None if remote.url().host_str().is_some_and(is_loopback) => Route::Direct,
@@ -42,6 +46,7 @@ fn client(remote: &Remote) -> Result<Client, Error> {
     let builder = Client::builder()
         .user_agent("holdfast")
         .redirect(redirect::Policy::none())
+        .dns_resolver(lockdown::Resolver)
         .tls_backend_preconfigured(tls::config(&key.0)?);
     let builder = match &key.1 {
         Route::Direct => builder.no_proxy(),

@@ -5,6 +5,7 @@
 mod deadline;
 mod error;
 pub mod http;
+pub mod lockdown;
 mod remote;
 pub mod server;
 mod tls;

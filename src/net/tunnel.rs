@@ -7,13 +7,14 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_socks::tcp::Socks5Stream;
 
-use super::{Error, Proxy, host_of, login_of};
+use super::{Error, Proxy, host_of, lockdown, login_of};
 
 const LONGEST_ANSWER: usize = 16 << 10;
 
 pub async fn open(host: &str, port: u16, proxy: Option<&Proxy>) -> Result<TcpStream, Error> {
+    lockdown::check(host)?;
     let stream = match proxy {
-        None => TcpStream::connect((host, port))
+        None => connect((host, port))
             .await
             .map_err(|error| Error::Server(format!("cannot connect: {error}")))?,
         Some(proxy) => through(proxy, host, port)
@@ -24,14 +25,18 @@ pub async fn open(host: &str, port: u16, proxy: Option<&Proxy>) -> Result<TcpStr
     Ok(stream)
 }
 
+async fn connect((host, port): (&str, u16)) -> io::Result<TcpStream> {
+    TcpStream::connect(&*lockdown::look_up(host, port).await?).await
+}
+
 async fn through(proxy: &Proxy, host: &str, port: u16) -> io::Result<TcpStream> {
     let address = (host_of(&proxy.url), proxy.url.port_or_known_default().unwrap_or(1080));
     let login = login_of(&proxy.url);
     match proxy.url.scheme() {
-        "http" => http_connect(TcpStream::connect(address).await?, host, port, login).await,
+        "http" => http_connect(connect(address).await?, host, port, login).await,
         "https" => Err(io::Error::other("SSH needs a socks5:// or http:// proxy")),
         _ => {
-            let (stream, target) = (TcpStream::connect(address).await?, (host, port));
+            let (stream, target) = (connect(address).await?, (host, port));
             let tunnel = match login {
                 Some((user, password)) => {
                     Socks5Stream::connect_with_password_and_socket(stream, target, &user, &password)

@@ -99,7 +99,7 @@ impl Report {
         self.changes.iter().filter(is_left)
     }
 
-    /// Whether the cluster now has all that Git asks for, bar what is paused or held.
+    /// Whether the cluster now has all that Git asks for, except what is paused or held.
     pub fn is_complete(&self) -> bool {
         self.phase == Phase::Prune && self.failures.is_empty() && self.waiting.is_none()
     }

@@ -1,4 +1,4 @@
-//! Bad input fails its own object, names its cause, deletes nothing, and heals when it is mended.
+//! Bad input fails its own object, names its cause, deletes nothing, and heals when it is fixed.
 
 use crate::support::*;
 

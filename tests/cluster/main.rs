@@ -24,6 +24,7 @@ mod hooks;
 mod install;
 mod keep;
 mod laptop;
+mod manual;
 mod migrate;
 mod moves;
 mod notification;

@@ -309,3 +309,32 @@ fn object_that_is_only_created_changes_hands_and_is_pruned_later() {
     t.push();
     moving.wait_gone();
 }
+
+#[test]
+fn objects_that_move_survive_while_many_owners_prune_at_once() {
+    const OWNERS: usize = 12;
+    let t = Scenario::new();
+    let write = |commit: usize| {
+        for owner in 0..OWNERS {
+            let names =
+                [format!("moving-{}", (owner + commit) % OWNERS), format!("own-{owner}-{commit}")];
+            t.repo.put(&format!("app-{owner}/all.yaml"), names.map(|it| t.config_map(&it, "1")));
+        }
+        t.push()
+    };
+    let first = write(0);
+    let owners = Vec::from_iter((0..OWNERS).map(|it| t.create(&format!("app-{it}"), json!({}))));
+    owners.iter().for_each(|it| drop(it.wait_applied(&first)));
+    let moving =
+        Vec::from_iter((0..OWNERS).map(|it| t.object("ConfigMap", &format!("moving-{it}")).pin()));
+
+    // The second comes while the runs of the first share what they know of their peers.
+    write(1);
+    write(2);
+    for (index, owner) in owners.iter().enumerate() {
+        let moved = format!("moving-{}", (index + 2) % OWNERS);
+        owner.wait_inventory(t.ids(&[&moved, &format!("own-{index}-2")]));
+        t.object("ConfigMap", &format!("own-{index}-0")).wait_gone();
+    }
+    moving.iter().for_each(|it| drop(it.assert_survives()));
+}

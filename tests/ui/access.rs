@@ -133,7 +133,7 @@ fn the_chart_deploys_it_with_an_account_that_has_no_rights() {
     let file = scratch_dir().join("ui.yaml");
     std::fs::write(
         &file,
-        render("ui.enabled=true,ui.hosts={team.example},flags={--concurrency=2,--no-remote-bases}")
+        render("multiTenant=true,ui.enabled=true,ui.hosts={team.example},flags={--concurrency=2,--no-remote-bases}")
             .stdout,
     )
     .unwrap();
@@ -148,7 +148,8 @@ fn the_chart_deploys_it_with_an_account_that_has_no_rights() {
             "0.0.0.0:8080",
             "--host",
             "team.example",
-            "--no-remote-bases"
+            "--no-remote-bases",
+            "--multi-tenant"
         ])
     );
     assert_eq!(pod["serviceAccountName"], "holdfast-ui");

@@ -8,7 +8,7 @@ metadata:
     app.kubernetes.io/part-of: holdfast
 spec:
   replicas: {{ .Values.replicas }}
-  # The old Pod leads until a new one is ready, so a revert can mend a broken upgrade.
+  # The old Pod leads until a new one is ready, so a revert can fix a broken upgrade.
   strategy:
     type: RollingUpdate
     rollingUpdate:
@@ -43,7 +43,7 @@ spec:
       containers:
         - name: holdfast
           image: {{ .Values.image | default (print "holdfast:" .Chart.AppVersion) | quote }}
-          args: [run, --listen, "0.0.0.0:8080", --cache-dir, /cache{{ range .Values.flags }}, {{ quote . }}{{ end }}]
+          args: [run, --listen, "0.0.0.0:8080", --cache-dir, /cache{{ range .Values.flags }}, {{ quote . }}{{ end }}{{ if and .Values.multiTenant (not (has "--multi-tenant" .Values.flags)) }}, --multi-tenant{{ end }}]
           env:
             - name: POD_NAMESPACE
               valueFrom:

@@ -23,7 +23,7 @@ pub struct Args {
     /// Show a changed HelmRelease, but not what it would do to the objects of its chart
     #[arg(long)]
     no_releases: bool,
-    /// Print for a program instead of a person
+    /// Print in this format, for scripts
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<terminal::Format>,
 }

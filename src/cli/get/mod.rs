@@ -25,7 +25,7 @@ use crate::view::{View, notifications};
   holdfast get -A --failing
   holdfast get vsphere-releases -n platform")]
 pub struct Args {
-    /// The Kustomization, HelmRelease, set, source or Plan to show in full [default: a row for each]
+    /// The Kustomization, HelmRelease, KustomizationSet, source or Plan to show in full [default: a row for each]
     #[arg(value_name = "[KIND/]NAME")]
     name: Option<String>,
     /// List those of every namespace
@@ -43,7 +43,7 @@ pub struct Args {
     /// Show it again whenever it changes
     #[arg(short, long, global = true)]
     watch: bool,
-    /// Print for a program instead of a person
+    /// Print in this format, for scripts
     #[arg(short, long, value_name = "FORMAT", global = true)]
     output: Option<terminal::Format>,
     #[command(subcommand)]
@@ -55,7 +55,7 @@ enum OtherKind {
     Plans(plans::Args),
 }
 
-/// What to print, and all that it was made of bar the time.
+/// What to print, and all that it was made of except the time.
 struct Shown {
     page: Page,
     content: String,

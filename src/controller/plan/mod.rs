@@ -37,7 +37,7 @@ pub struct Options {
     /// The image with which a Plan cordons and drains
     #[arg(long, value_name = "IMAGE", default_value = "rancher/kubectl:v1.30.3")]
     plan_kubectl_image: String,
-    /// The same for Windows nodes
+    /// The image with which a Plan cordons and drains Windows nodes
     #[arg(long, value_name = "IMAGE")]
     plan_windows_kubectl_image: Option<String>,
 }

@@ -56,7 +56,7 @@ struct Loader {
     line: u32,
 }
 
-/// The documents of a text, bar the empty ones.
+/// The documents of a text, except the empty ones.
 pub fn load(text: &str, dialect: Dialect) -> Result<Vec<Node>, Error> {
     let mut taken = 0;
     load_within(0, text, dialect, &mut |bytes| {

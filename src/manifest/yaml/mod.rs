@@ -58,7 +58,7 @@ pub enum Problem {
     Mistyped(&'static str),
 }
 
-/// The documents of a YAML or JSON text, bar the empty ones.
+/// The documents of a YAML or JSON text, except the empty ones.
 pub fn parse(bytes: &[u8]) -> Result<Vec<Value>, Error> {
     let documents = load(&decode(bytes)?, Dialect::Manifest)?;
     documents.into_iter().map(Node::into_json).collect()

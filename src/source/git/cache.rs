@@ -15,7 +15,7 @@ use crate::net::{self, Deadline, Remote};
 use crate::source::package::Content;
 use crate::source::{Cause, Fault, Fetched, Secret, Shared, SourceRef, StoredArtifact};
 
-/// All that goes into an artifact, bar the commit.
+/// All that goes into an artifact, except the commit.
 #[derive(Clone, PartialEq)]
 pub struct FetchInput {
     pub recipe: Recipe,

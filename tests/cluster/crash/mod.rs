@@ -66,7 +66,7 @@ impl Fuses {
 }
 
 /// Disturbs a commit at its Nth request for every N. `recover` runs once in each round, when every
-/// lane has met its fault; it must call the function that it is given, which mends the network.
+/// lane has met its fault; it must call the function that it is given, which fixes the network.
 fn for_every_n<L: Lane>(fault: Fault, recover: impl Fn(&mut Holdfast, &mut [L], &dyn Fn())) {
     let root = Scenario::sharded();
     let (proxy, fuses) = (Proxy::start(&root.cluster), Fuses::default());

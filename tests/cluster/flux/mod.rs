@@ -4,6 +4,7 @@ mod cli;
 mod dependencies;
 mod fields;
 mod health;
+mod lockdown;
 mod preview;
 pub mod takeover;
 mod tenants;

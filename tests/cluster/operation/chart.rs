@@ -16,9 +16,9 @@ fn normalized(yaml: &str) -> Vec<String> {
 #[test]
 fn chart_renders_what_install_exports() {
     let options = "-n gitops --image example.com/h:2 --replicas 2 --requests cpu=1,memory=1Gi \
-                   --limits cpu=1500m -- --concurrency 16 --watch-label-selector=a=b,!c";
+                   --limits cpu=1500m --multi-tenant -- --concurrency 16 --watch-label-selector=a=b,!c";
     let values = json!({
-        "image": "example.com/h:2", "replicas": 2,
+        "image": "example.com/h:2", "replicas": 2, "multiTenant": true,
         "resources": {"requests": {"cpu": "1", "memory": "1Gi"}, "limits": {"cpu": "1500m"}},
         "flags": ["--concurrency", "16", "--watch-label-selector=a=b,!c"],
     });
@@ -49,6 +49,7 @@ fn option_that_would_break_the_pod_is_refused() {
         ("--replicas 2 -- --leader-elect=false", "every replica would write"),
         ("--requests memory=1700M", "over its limit of 1536Mi"),
         ("--requests cpu=1 --limits cpu=900m", "over its limit of 900m"),
+        ("--multi-tenant -- --enable-helm", "cannot be used with"),
         ("-- --help", "--help"),
         ("--limits memory=2GB", "memory=256Mi"),
         ("--requests ram=1Gi", "memory=256Mi"),
