@@ -115,9 +115,10 @@ fn waiting_holds_no_worker_and_a_healthy_kustomization_reads_nothing() {
     proxy.take_calls();
     app.reconcile();
     let mut calls = proxy.take_calls();
-    calls.retain(|call| {
-        !call.is_watch() && !call.path.contains("stuck") && !call.path.contains("/events")
-    });
+    // The other one goes on looking for the cause, and lists its Pods by a selector.
+    let is_about_stuck = |call: &Call| call.path.contains("stuck") || call.query.contains("stuck");
+    calls
+        .retain(|call| !call.is_watch() && !is_about_stuck(call) && !call.path.contains("/events"));
     let paths: Vec<_> = calls.iter().map(|call| call.path.as_str()).collect();
     assert_eq!(paths, [format!("{}/status", app.path)], "only the request is acknowledged");
 }
