@@ -8,7 +8,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
-use gix::odb::pack::data::entry::Header;
+use gix_pack::data::entry::Header;
 use serde_json::json;
 
 use crate::artifact::Store;

@@ -12,13 +12,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use flate2::Crc;
-use gix::ObjectId as Id;
-use gix::objs::Kind;
+use gix_hash::ObjectId as Id;
+use gix_object::Kind;
 
 use super::Node;
 use crate::net::{Deadline, Error};
 
-pub const HASH: gix::hash::Kind = gix::hash::Kind::Sha1;
+pub const HASH: gix_hash::Kind = gix_hash::Kind::Sha1;
 
 /// A file that begins otherwise is of another version, and is started afresh.
 const MAGIC: &[u8] = b"holdfast objects 1\n";
@@ -233,8 +233,8 @@ impl Store {
         deadline: &Deadline,
     ) -> Result<Object, Error> {
         let start = self.end + HEADER as u64;
-        let (mut hasher, mut crc) = (gix::hash::hasher(HASH), Crc::new());
-        hasher.update(&gix::objs::encode::loose_header(kind, size));
+        let (mut hasher, mut crc) = (gix_hash::hasher(HASH), Crc::new());
+        hasher.update(&gix_object::encode::loose_header(kind, size));
         let mut content = content.take(size.saturating_add(1));
         let (mut chunk, mut written) = (Vec::with_capacity(size.min(CHUNK) as usize), 0);
         while content.by_ref().take(CHUNK).read_to_end(&mut chunk)? > 0 {

@@ -20,7 +20,7 @@ mod verify;
 
 pub use checkouts::{Checkouts, SshLogin};
 pub use github::{GitHubApp, Installation, Token};
-pub use gix::ObjectId as Id;
+pub use gix_hash::ObjectId as Id;
 pub use protocol::Session;
 pub use reference::{Reference, ResolvedRef};
 pub use repository::{Repository, Submodules};

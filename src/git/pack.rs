@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::ZlibDecoder;
-use gix::objs::Kind;
-use gix::odb::pack::data::entry::Header;
-use gix::odb::pack::data::{Entry, header};
+use gix_object::Kind;
+use gix_pack::data::entry::Header;
+use gix_pack::data::{Entry, header};
 
 use super::{Deadline, Error, HASH, Id};
 use crate::artifact::{Object, Store};
@@ -207,7 +207,7 @@ mod tests {
     use super::*;
 
     fn blob(content: &[u8]) -> Id {
-        gix::objs::compute_hash(HASH, Kind::Blob, content).unwrap()
+        gix_object::compute_hash(HASH, Kind::Blob, content).unwrap()
     }
 
     /// A delta that makes "hello, pack" of "hello world", and after it that base.

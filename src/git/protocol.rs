@@ -160,7 +160,7 @@ impl Connection {
         let offers = |feature| self.capabilities.contains(feature);
         let is_version_2 = self.version == Protocol::V2;
         if !(is_version_2 || offers("side-band-64k") || offers("side-band")) {
-            return Err(Error::Server("the server lacks side-band".into()));
+            return Err(Error::Server("the server lacks Git's capability side-band".into()));
         }
         let mut features = Command::Fetch.default_features(self.version, &self.capabilities);
         features.retain(|(name, _)| FEATURES.contains(name));
@@ -231,7 +231,8 @@ impl Wire {
     /// Why a step of gix failed. Its own messages would quote the server at any length.
     fn explain(&self, error: impl std::error::Error + Send + Sync + 'static) -> Error {
         self.0.borrow_mut().failure.take().unwrap_or_else(|| {
-            match gix::Error::from_error(error).downcast_any_ref::<packetline::read::Error>() {
+            match gix_error::Error::from_error(error).downcast_any_ref::<packetline::read::Error>()
+            {
                 Some(refusal) => Error::reported(&refusal.message),
                 None => Error::Server("the server does not speak Git".into()),
             }

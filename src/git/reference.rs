@@ -75,7 +75,7 @@ impl Reference {
     }
 
     fn named(what: &'static str, name: &str, prefixes: &[&str]) -> Result<Self, Error> {
-        if name.len() > LONGEST_NAME || gix::validate::reference::name_partial(name.into()).is_err()
+        if name.len() > LONGEST_NAME || gix_validate::reference::name_partial(name.into()).is_err()
         {
             return Err(Error::Invalid(format!("{name:?} is not a valid name for a {what}")));
         }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use gix::objs::{CommitRefIter, Kind, TagRefIter, TreeRefIter};
+use gix_object::{CommitRefIter, Kind, TagRefIter, TreeRefIter};
 
 use super::protocol::History;
 use super::submodule::declared;

@@ -19,9 +19,9 @@ pub fn declared(files: &Files, links: Links) -> Result<Vec<Submodule>, Error> {
     }
     let text = files.read(".gitmodules", LARGEST_LIST)?;
     // The parser's message would quote the file, whose addresses may hold credentials.
-    let config = gix::config::File::from_bytes_no_includes(
+    let config = gix_config::File::from_bytes_no_includes(
         &text,
-        gix::config::file::Metadata::api(),
+        gix_config::file::Metadata::api(),
         Default::default(),
     )
     .map_err(|_| Error::Invalid(".gitmodules is not a Git configuration file".into()))?;

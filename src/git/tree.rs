@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use compact_str::CompactString;
-use gix::objs::tree::EntryKind;
-use gix::objs::{Kind, TreeRefIter};
+use gix_object::tree::EntryKind;
+use gix_object::{Kind, TreeRefIter};
 
 use super::{Error, HASH, Id};
 use crate::artifact::{Budget, Files, Node, Store};

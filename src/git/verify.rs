@@ -1,6 +1,6 @@
 //! Signatures on commits and tags, by OpenPGP or SSH keys.
 
-use gix::objs::{CommitRefIter, Kind, TagRefIter};
+use gix_object::{CommitRefIter, Kind, TagRefIter};
 use pgp::composed::{Deserializable, DetachedSignature, SignedPublicKey, SignedPublicSubKey};
 use pgp::packet::{Signature, SignatureType};
 use pgp::types::KeyDetails;

@@ -1,5 +1,5 @@
 use aws_lc_rs::hmac;
-use gix::glob::wildmatch::Mode;
+use gix_glob::wildmatch::Mode;
 use ssh_key::known_hosts::{Entry, HostPatterns, Marker};
 use ssh_key::{Algorithm, HashAlg, PublicKey};
 
@@ -61,7 +61,7 @@ fn covers(patterns: &HostPatterns, names: &[String]) -> bool {
     let matches = |pattern: &str| {
         let pattern = pattern.replace('[', "\\[");
         names.iter().any(|name| {
-            gix::glob::wildmatch(pattern.as_str().into(), name.as_str().into(), Mode::IGNORE_CASE)
+            gix_glob::wildmatch(pattern.as_str().into(), name.as_str().into(), Mode::IGNORE_CASE)
         })
     };
     match patterns {
