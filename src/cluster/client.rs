@@ -1,14 +1,14 @@
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, Response, header};
+use http::{HeaderValue, Method, Response, header};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::call::{Call, Filter, JSON, METADATA, Mode};
 use super::discovery::Discovery;
 use super::{Address, Backoff, Error, Resource};
 use crate::changeset::Permit;
@@ -30,12 +30,6 @@ const THROTTLED: Backoff =
     Backoff::Doubling { first: Duration::from_millis(200), longest: Duration::from_secs(4) };
 const THROTTLED_RETRIES: u32 = 4;
 
-const JSON: &str = "application/json";
-const METADATA: &str =
-    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const METADATA_LIST: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-
 /// One identity at one cluster. Clones share their connections and their discovery.
 #[derive(Clone)]
 pub struct Client {
@@ -49,27 +43,12 @@ pub struct Client {
     pub(super) discovery: Arc<Discovery>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mode {
-    Write,
-    DryRun,
-}
-
 /// What an accepted DELETE left.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Deleted {
     Gone,
     /// Finalizers or a grace period still hold the object.
     Terminating,
-}
-
-/// Which objects of a kind to list or watch. The default is all of them, whole.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Filter {
-    pub namespace: String,
-    pub labels: String,
-    pub fields: String,
-    pub metadata_only: bool,
 }
 
 #[derive(Deserialize)]
@@ -95,84 +74,6 @@ impl Page {
             }
             item
         })
-    }
-}
-
-/// A request that can be sent more than once.
-pub(super) struct Call {
-    method: Method,
-    url: String,
-    accept: Cow<'static, str>,
-    body: Option<(&'static str, Bytes)>,
-}
-
-impl Call {
-    pub fn get(path: String) -> Self {
-        Self { method: Method::GET, url: path, accept: JSON.into(), body: None }
-    }
-
-    fn write(method: Method, path: String, content_type: &'static str, body: &Value) -> Self {
-        Self {
-            method,
-            url: path,
-            accept: JSON.into(),
-            body: Some((content_type, body.to_string().into())),
-        }
-    }
-
-    pub fn accept(self, accept: impl Into<Cow<'static, str>>) -> Self {
-        Self { accept: accept.into(), ..self }
-    }
-
-    /// An empty value is left out.
-    pub fn query(mut self, key: &str, value: &str) -> Self {
-        if !value.is_empty() {
-            let separator = if self.url.contains('?') { '&' } else { '?' };
-            let value: String = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
-            self.url.push_str(&format!("{separator}{key}={value}"));
-        }
-        self
-    }
-
-    fn by(self, manager: &str, mode: Mode) -> Self {
-        self.query("fieldManager", manager)
-            .query("dryRun", if mode == Mode::DryRun { "All" } else { "" })
-    }
-}
-
-impl Filter {
-    pub fn labelled(selector: impl Into<String>) -> Self {
-        Self { labels: selector.into(), ..Self::default() }
-    }
-
-    pub fn named(name: &str) -> Self {
-        let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-        Self { fields: format!("metadata.name={name}"), ..Self::default() }
-    }
-
-    pub fn within(self, namespace: &str) -> Self {
-        Self { namespace: namespace.into(), ..self }
-    }
-
-    pub fn metadata(self) -> Self {
-        Self { metadata_only: true, ..self }
-    }
-
-    fn call(&self, resource: &Resource) -> Result<Call, Error> {
-        let namespace = if resource.namespaced { self.namespace.as_str() } else { "" };
-        let call = Call::get(resource.path(namespace)?);
-        Ok(call.query("labelSelector", &self.labels).query("fieldSelector", &self.fields))
-    }
-
-    fn list(&self, resource: &Resource) -> Result<Call, Error> {
-        Ok(self.call(resource)?.accept(if self.metadata_only { METADATA_LIST } else { JSON }))
-    }
-
-    pub(super) fn watch(&self, resource: &Resource) -> Result<Call, Error> {
-        Ok(self
-            .call(resource)?
-            .accept(if self.metadata_only { METADATA } else { JSON })
-            .query("watch", "true"))
     }
 }
 
@@ -474,7 +375,7 @@ impl Client {
             if self.fenced {
                 super::fence::admit(&call.method)?;
             }
-            let response = self.http.send(self.request(call)?).await;
+            let response = self.http.send(call.request(self.impersonated.as_deref())?).await;
             super::traffic::count(&call.method, response.as_ref().ok().map(Response::status));
             let response = response.map_err(|error| self.explain(Error::unreachable(&error)))?;
             let status = response.status();
@@ -497,24 +398,6 @@ impl Client {
             .await;
             retries += 1;
         }
-    }
-
-    fn request(&self, call: &Call) -> Result<Request<Body>, Error> {
-        let mut request = Request::builder()
-            .method(&call.method)
-            .uri(&call.url)
-            .header(header::ACCEPT, &*call.accept)
-            .header(header::USER_AGENT, concat!("holdfast/", env!("CARGO_PKG_VERSION")));
-        if let Some(user) = &self.impersonated {
-            request = request.header("Impersonate-User", &**user);
-        }
-        match &call.body {
-            Some((kind, body)) => {
-                request.header(header::CONTENT_TYPE, *kind).body(Body::from(body.clone()))
-            }
-            None => request.body(Body::empty()),
-        }
-        .map_err(|_| Error::InvalidName(self.impersonated.as_deref().unwrap_or(&call.url).into()))
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 use compact_str::CompactString;
 use serde::Deserialize;
 
-use super::client::Call;
+use super::call::Call;
 use super::{Client, Error, Resource};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\

@@ -4,6 +4,7 @@
 
 mod backoff;
 mod cache;
+mod call;
 mod client;
 mod config;
 mod custom;
@@ -23,7 +24,8 @@ mod watch;
 
 pub use backoff::Backoff;
 pub use cache::Cache;
-pub use client::{Client, Deleted, Filter, Mode, OWN_MANAGER};
+pub use call::{Filter, Mode};
+pub use client::{Client, Deleted, OWN_MANAGER};
 pub use config::{ConnectError, Server, Verification};
 pub use custom::CustomResource;
 pub use discovery::Catalog;
