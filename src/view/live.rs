@@ -11,6 +11,7 @@ use super::View;
 use super::chain::Entry;
 use super::migrations::Migrations;
 use super::overview::{Overview, Parts};
+use super::owners::unread_record;
 use super::sets::Set;
 use super::sources::{Source, Sources};
 use crate::api::{KustomizationSet, SourceKind};
@@ -31,7 +32,7 @@ pub struct Live {
     owners: [Cache<Arc<Entry>>; 2],
     sources: Vec<Cache<Source>>,
     sets: Cache<Set>,
-    records: Cache<(Owner, Arc<Record>)>,
+    records: Cache<Result<(Owner, Arc<Record>), Error>>,
     migrations: Cache<Progress>,
     /// Counts changes.
     version: watch::Sender<u64>,
@@ -163,21 +164,20 @@ impl Live {
         };
         let (migrations, sources) =
             (cloned(&self.migrations), self.sources.iter().flat_map(cloned));
+        let records = cloned(&self.records);
+        let damaged = records.iter().filter_map(|it| it.as_ref().err()).map(unread_record);
+        let (is_whole, unread) =
+            (lines.is_some(), lines.into_iter().flatten().chain(damaged).collect());
         let parts = Parts {
             entries,
-            records: cloned(&self.records).into_iter().collect(),
+            records: records.into_iter().flatten().collect(),
             migrations: Migrations(self.migrations.is_healthy().then(|| migrations.clone())),
             sources: sources.map(|it| (it.reference(), it)).chain(outside.0.clone()).collect(),
             sets: cloned(&self.sets),
             notifications: Vec::new(),
         };
         let overview = view.assemble(&self.namespace, parts).await;
-        let snapshot = Arc::new(Snapshot {
-            overview,
-            migrations,
-            is_whole: lines.is_some(),
-            unread: lines.unwrap_or_default(),
-        });
+        let snapshot = Arc::new(Snapshot { overview, migrations, is_whole, unread });
         *latest = Some(Latest { version, snapshot: snapshot.clone(), outside });
         Ok(snapshot)
     }
@@ -215,8 +215,11 @@ fn cloned<T: Clone + Send + Sync + 'static>(cache: &Cache<T>) -> Vec<T> {
 }
 
 /// Whether a note on an object that is no longer managed still holds would take a request to find out.
-fn managed_part(secret: &Value) -> Option<(Owner, Arc<Record>)> {
-    let (owner, whole) = Stored::decode(secret).ok()?.with_owner()?;
+fn managed_part(secret: &Value) -> Option<Result<(Owner, Arc<Record>), Error>> {
+    let (owner, whole) = match Stored::decode(secret) {
+        Ok(stored) => stored.with_owner()?,
+        Err(error) => return Some(Err(error)),
+    };
     let notes = whole.notes.iter().filter(|it| !it.is_unmanaged).cloned().collect();
     let record = Record {
         notes,
@@ -224,5 +227,5 @@ fn managed_part(secret: &Value) -> Option<(Owner, Arc<Record>)> {
         waiting: whole.waiting.clone(),
         ..Record::default()
     };
-    Some((owner, Arc::new(record)))
+    Some(Ok((owner, Arc::new(record))))
 }

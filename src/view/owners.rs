@@ -206,7 +206,7 @@ impl View<'_> {
     }
 
     pub(super) fn warn_of_unread(&self, error: &Error) {
-        (self.warn)(&format!("single objects are not shown: {error}"));
+        (self.warn)(&unread_record(error));
     }
 
     pub(super) async fn summarize(
@@ -303,4 +303,8 @@ async fn is_still_there(client: &Client, note: &Note, owner: &Owner) -> bool {
     found.map_or(true, |found| {
         found.is_some_and(|object| is_as_noted(Live::parse_for(owner.kind, &object)))
     })
+}
+
+pub(super) fn unread_record(error: &Error) -> String {
+    format!("single objects are not shown: {error}")
 }

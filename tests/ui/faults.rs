@@ -112,3 +112,15 @@ fn a_slow_first_listing_shows_what_has_come_and_does_not_say_that_all_is_well() 
     });
     assert_contains(&page, &["<h1>Still reading the cluster</h1>"]);
 }
+
+#[test]
+fn the_overview_says_which_record_it_cannot_read() {
+    let t = Scenario::new();
+    sync_app(&t, &[("a", "1")]);
+    let (_ui, browser) = open(&t);
+    let record = t.secret("holdfast-record-other", json!({}));
+    let record = t.api.apply(&labelled(record, "holdfast.dev/record", "2"));
+    browser.wait("#unread", &["holdfast-record-other", "has format 2"]);
+    browser.wait("main", &["app"]);
+    record.delete();
+}
