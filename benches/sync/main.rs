@@ -217,7 +217,7 @@ fn median(mut figures: [f64; ROUNDS]) -> f64 {
 /// The median, with the least and the most.
 fn spread(mut figures: [f64; ROUNDS]) -> String {
     figures.sort_by(f64::total_cmp);
-    format!("{:.2} ({:.2} to {:.2})", figures[ROUNDS / 2], figures[0], figures[ROUNDS - 1])
+    format!("{:.2} ({:.2} to {:.2})", median(figures), figures[0], figures[ROUNDS - 1])
 }
 
 /// One KustomizationSet, whose targets have a credential and watches each, at one API server.

@@ -1,9 +1,12 @@
 //! The manual's examples work as they are written, and its links lead somewhere.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use regex::Regex;
 
+use crate::flux::takeover::leave_as_flux;
+use crate::operation::kubelet::Kubelet;
 use crate::support::*;
 
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
@@ -17,42 +20,65 @@ fn read(page: &Path) -> String {
 struct Reader {
     t: Scenario,
     working_copy: Repo,
-    _holdfast: Holdfast,
+    kubelet: Kubelet,
 }
 
 impl Reader {
-    fn of(repository: &str, branch: &str) -> Self {
-        let t = Scenario::on(&Cluster::start());
-        // No kubelet runs the Deployment that a guide installs.
-        let _holdfast = Holdfast::start(&t.cluster, &t.cluster.server, &[]);
-        let origin = t.repo.dir.with_file_name(repository);
-        tool("git").args(["init", "--bare"]).arg(&origin).ok();
-        let working_copy = Repo::init(&scratch_dir());
-        working_copy.git(&["checkout", "-b", branch]);
-        working_copy.git(&["remote", "add", "origin", origin.to_str().unwrap()]);
-        for setting in ["push.default current", "user.name Test", "user.email test@example.com"] {
-            working_copy.git(&Vec::from_iter(["config"].into_iter().chain(setting.split(' '))));
-        }
-        Self { t, working_copy, _holdfast }
+    fn on(cluster: &Arc<Cluster>) -> Self {
+        let kubelet = Kubelet::new(cluster, "holdfast-system");
+        Self { t: Scenario::on(cluster), working_copy: Repo::init(&scratch_dir()), kubelet }
     }
 
-    /// Runs each block of shell in the page, and returns what each has printed.
-    fn follow(&self, page: &str) -> Vec<String> {
-        let page = read(page.as_ref()).replace(EXAMPLE_SERVER, &self.t.git.url(""));
+    fn clone_repository(&self, name: &str, branch: &str) {
+        let (origin, copy) = (self.t.repo.dir.with_file_name(name), &self.working_copy);
+        tool("git").args(["init", "--bare"]).arg(&origin).ok();
+        copy.git(&["checkout", "-b", branch]);
+        copy.git(&["remote", "add", "origin", origin.to_str().unwrap()]);
+        for setting in ["push.default current", "user.name Test", "user.email test@example.com"] {
+            copy.git(&Vec::from_iter(["config"].into_iter().chain(setting.split(' '))));
+        }
+    }
+
+    /// Pushes a folder of `examples`, in which one file is edited.
+    fn push_example(&self, name: &str, file: &str, edit: impl Fn(String) -> String) {
+        self.clone_repository(name, "master");
+        let (copy, folder) = (&self.working_copy, Path::new("examples").join(name));
+        tool("cp").arg("-R").arg(format!("{PROJECT}/examples/{name}/.")).arg(&copy.dir).ok();
+        copy.write(file, edit(read(&folder.join(file))));
+        copy.write("sync.yaml", self.with_own_server(&folder.join("sync.yaml"))).commit();
+        copy.git(&["push"]);
+    }
+
+    fn with_own_server(&self, file: &Path) -> String {
+        read(file).replace(EXAMPLE_SERVER, &self.t.git.url(""))
+    }
+
+    /// The blocks of shell in a page.
+    fn examples(&self, page: &str) -> Vec<String> {
         let blocks = Regex::new(r"(?s)```sh\n(.*?)```").unwrap();
-        let run = |block: regex::Captures| {
-            let script = format!("holdfast() {{ \"$0\" \"$@\"; }}\n{}", &block[1]);
-            let mut shell = self.t.cluster.tool("bash");
-            shell.args(["-ec", &script, env!("CARGO_BIN_EXE_holdfast")]);
-            shell.current_dir(&self.working_copy.dir).ok()
-        };
-        blocks.captures_iter(&page).map(run).collect()
+        blocks.captures_iter(&self.with_own_server(page.as_ref())).map(|it| it[1].into()).collect()
+    }
+
+    /// Returns what it has printed.
+    fn run(&mut self, example: &str) -> String {
+        let script = format!("holdfast() {{ \"$0\" \"$@\"; }}\n{example}");
+        let mut shell = self.t.cluster.tool("bash");
+        shell.args(["-ec", &script, env!("CARGO_BIN_EXE_holdfast")]);
+        shell.current_dir(&self.working_copy.dir);
+        let running = std::thread::spawn(move || shell.ok());
+        self.kubelet.run_until(example, |_| running.is_finished());
+        running.join().unwrap()
+    }
+
+    fn follow(&mut self, page: &str) -> Vec<String> {
+        self.examples(page).iter().map(|example| self.run(example)).collect()
     }
 }
 
 #[test]
 fn getting_started_syncs_a_folder_and_prunes() {
-    let reader = Reader::of("fleet", "main");
+    let mut reader = Reader::on(&Cluster::bare(&[]));
+    reader.clone_repository("fleet", "main");
     let printed = reader.follow("docs/getting-started.md");
     assert_contains(&printed[2], &["ConfigMap/shop/settings", "healthy"]);
     assert_contains(&printed[3], &["Drop the settings", "Add the shop"]);
@@ -60,19 +86,70 @@ fn getting_started_syncs_a_folder_and_prunes() {
 }
 
 #[test]
-fn migrating_the_example_app_leaves_its_objects_and_no_release() {
-    let reader = Reader::of("migration", "master");
-    let (copy, api) = (&reader.working_copy, &reader.t.api);
-    tool("cp").arg("-R").arg(format!("{PROJECT}/examples/migration/.")).arg(&copy.dir).ok();
-    let sync = read("examples/migration/sync.yaml".as_ref());
-    copy.write("sync.yaml", sync.replace(EXAMPLE_SERVER, &reader.t.git.url(""))).commit();
-    copy.git(&["push"]);
+fn switching_from_flux_keeps_its_objects_and_applies_the_next_commit() {
+    let mut reader = Reader::on(&Cluster::with_flux(&["--network-policy=false"]));
+    let t = &reader.t;
+    t.repo.put("app/a.yaml", [t.config_map("a", "1")]);
+    let (app, objects) = leave_as_flux(t, &[t.config_map("a", "1")], &t.push());
 
-    let printed = reader.follow("docs/migration.md");
-    assert_contains(&printed[1], &["OwnedElsewhere"]);
+    assert_contains(&reader.follow("docs/flux.md")[0], &["/app: supported", "changes nothing"]);
+    let t = &reader.t;
+    t.repo.put("app/a.yaml", [t.config_map("a", "2")]);
+    app.wait_applied(&t.push());
+    assert_eq!(objects[0].assert_survives()["data"]["value"], "2");
+}
+
+#[test]
+fn migrating_the_example_app_leaves_its_objects_and_no_release() {
+    let mut reader = Reader::on(&Cluster::start());
+    reader.push_example("migration", "sync.yaml", |it| it);
+    assert_contains(&reader.follow("docs/migration.md")[1], &["OwnedElsewhere"]);
+    let Scenario { api, cluster, .. } = &reader.t;
     api.object("Kustomization", "shop", "shop").wait_ready();
     api.object("Deployment", "shop", "shop").wait_owner("shop");
-    assert_eq!(reader.t.cluster.tool("helm").args(["list", "-n", "shop", "-q"]).ok().trim(), "");
+    assert_eq!(cluster.tool("helm").args(["list", "-n", "shop", "-q"]).ok().trim(), "");
+}
+
+#[test]
+fn troubleshooting_leads_to_the_pod_and_then_tries_again_and_pauses() {
+    let mut reader = Reader::on(&Cluster::start());
+    reader.kubelet.expect(&[("holdfast:0.1.0", "leading")]);
+    let (examples, t) = (reader.examples("docs/troubleshooting.md"), &reader.t);
+    let in_shop = |it| merged(it, json!({"metadata": {"namespace": "shop"}}));
+    let put = |t: &Scenario, pods| {
+        t.repo.put("web/a.yaml", [in_shop(t.deployment("web", pods))]).commit()
+    };
+    put(t, 1);
+    t.api.apply(&namespace("shop"));
+    t.api.apply(&in_shop(t.git_repository("repo", json!({}))));
+    let web = t.kustomization("web", json!({"wait": true, "timeout": "1s"}));
+    let web = t.api.apply(&labelled(in_shop(web), "team", "shop"));
+    web.wait_error(&["0 of 1 Pods"]);
+    assert_contains(&reader.run(&examples[0]), &["0 of 1 Pods", "Pod/shop/web-"]);
+
+    web.patch(json!({"spec": {"timeout": "5m"}}));
+    let fix = put(&reader.t, 0);
+    reader.run(&examples[1]);
+    assert_eq!(web.get()["status"]["lastAppliedRevision"], fix);
+    assert_contains(&reader.run(&examples[2]), &["paused", "resumed"]);
+}
+
+#[test]
+fn rolling_out_the_example_reaches_only_the_canary() {
+    let mut reader = Reader::on(&Cluster::start());
+    // No kubelet runs the shop's Pods.
+    reader.push_example("canary", "web/web.yaml", |it| it.replace("replicas: 2", "replicas: 0"));
+    assert_contains(&reader.run(&reader.examples("docs/rollouts.md")[0]), &["Soaking"]);
+    let has_shop = |target| reader.t.api.object("Deployment", target, "web").exists();
+    assert_eq!(["web-canary", "web-east", "web-west"].map(has_shop), [true, false, false]);
+}
+
+#[test]
+fn operating_two_replicas_gives_one_leader() {
+    let mut reader = Reader::on(&Cluster::bare(&[]));
+    assert_contains(&reader.follow("docs/operations.md")[0], &["HOLDER", "holdfast-"]);
+    let image = "registry.example.com/holdfast:0.1.0";
+    reader.kubelet.expect(&[(image, "leading"), (image, "standing by")]);
 }
 
 #[test]

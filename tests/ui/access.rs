@@ -119,6 +119,21 @@ fn a_forwarded_token_shows_what_its_owner_may_read_until_it_expires() {
 }
 
 #[test]
+fn with_multi_tenant_the_preview_of_a_rollback_fetches_nothing_from_loopback() {
+    let t = Scenario::new();
+    let (app, page) = sync_app(&t, &[("a", "1")]);
+    app.wait_applied(&push_app(&t, &[("a", "2")]));
+    let token = t.cluster.token_for("holdfast-system", "holdfast");
+    let preview = |flags: &[&str]| {
+        let ui = Ui::start(t.cluster.holdfast(), &[&["--forward-token"], flags].concat());
+        let headers = [("x-forwarded-access-token", token.as_str())];
+        ui.request("GET", &format!("{page}/rollback"), &headers, "").body
+    };
+    assert_contains(&preview(&[]), &["goes from"]);
+    assert_contains(&preview(&["--multi-tenant"]), &["which --multi-tenant refuses"]);
+}
+
+#[test]
 fn the_chart_deploys_it_with_an_account_that_has_no_rights() {
     let t = Scenario::new();
     let render = |values: &str| {

@@ -33,13 +33,13 @@ impl Known {
         self.0.lock().insert(peer.object.owner(), peer.clone());
     }
 
-    /// Only if all that it was made of is the same. The state of its source is that of `source`.
+    /// Only if all that it was made of is the same, and a spec that is not live has no UID.
+    /// The state of its source is that of `source`.
     pub fn get(&self, object: &OwnerObject, record: &Record, source: &Newest) -> Option<Found> {
         let all = self.0.lock();
         let peer = all.get(&object.owner())?;
         let (then, now) = (peer.object.meta(), object.meta());
-        let is_same = object.is_live()
-            && (&then.uid, &then.resource_version) == (&now.uid, &now.resource_version)
+        let is_same = (&then.uid, &then.resource_version) == (&now.uid, &now.resource_version)
             && *peer.record == *record
             && Arc::ptr_eq(peer.source.as_ref()?.artifact.as_ref()?, source.artifact.as_ref()?);
         is_same.then(|| Found { source: Some(source.clone()), ..peer.clone() })

@@ -115,12 +115,12 @@ impl Lane for Paths {
 
 #[test]
 fn crash_after_any_write_loses_nothing_on_the_same_commit() {
-    crash_after_every_write::<Paths>(|_| {});
+    crash_after_every_write::<Paths>(|_| {}, Holdfast::restart);
 }
 
 #[test]
 fn crash_after_any_write_loses_nothing_on_a_later_commit() {
-    crash_after_every_write::<Paths>(Lane::commit);
+    crash_after_every_write::<Paths>(Lane::commit, Holdfast::restart);
 }
 
 #[test]

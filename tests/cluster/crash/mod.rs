@@ -100,18 +100,18 @@ fn for_every_n<L: Lane>(fault: Fault, recover: impl Fn(&mut Holdfast, &mut [L], 
     }
 }
 
-fn crash_after_every_write<L: Lane>(while_down: fn(&mut L)) {
-    for_every_n::<L>(Fault::Cut, |holdfast, lanes, mend| {
+fn crash_after_every_write<L: Lane>(while_down: fn(&mut L), restart: fn(&mut Holdfast)) {
+    for_every_n::<L>(Fault::Cut, |holdfast, lanes, end_fault| {
         holdfast.kill();
         for lane in lanes {
             lane.check();
             while_down(lane);
         }
-        mend();
-        holdfast.restart();
+        end_fault();
+        restart(holdfast);
     });
 }
 
 fn fail_every_request<L: Lane>(verdict: Verdict) {
-    for_every_n::<L>(Fault::Once(verdict), |_, _, mend| mend());
+    for_every_n::<L>(Fault::Once(verdict), |_, _, end_fault| end_fault());
 }

@@ -135,22 +135,22 @@ impl<const CHANGE: u8> Lane for Releases<CHANGE> {
 
 #[test]
 fn crash_after_any_write_of_an_install_loses_nothing() {
-    crash_after_every_write::<Releases<{ Change::Install as u8 }>>(|_| {});
+    crash_after_every_write::<Releases<{ Change::Install as u8 }>>(|_| {}, Holdfast::restart);
 }
 
 #[test]
 fn crash_after_any_write_of_an_upgrade_loses_nothing() {
-    crash_after_every_write::<Releases<{ Change::Upgrade as u8 }>>(|_| {});
+    crash_after_every_write::<Releases<{ Change::Upgrade as u8 }>>(|_| {}, Holdfast::restart);
 }
 
 #[test]
 fn crash_after_any_write_of_an_upgrade_loses_nothing_on_later_values() {
-    crash_after_every_write::<Releases<{ Change::Upgrade as u8 }>>(Lane::commit);
+    crash_after_every_write::<Releases<{ Change::Upgrade as u8 }>>(Lane::commit, Holdfast::restart);
 }
 
 #[test]
 fn crash_after_any_write_of_a_failed_upgrade_and_its_rollback_loses_nothing() {
-    crash_after_every_write::<Releases<{ Change::Rollback as u8 }>>(|_| {});
+    crash_after_every_write::<Releases<{ Change::Rollback as u8 }>>(|_| {}, Holdfast::restart);
 }
 
 #[test]

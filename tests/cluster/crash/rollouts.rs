@@ -4,26 +4,13 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::{Fault, Lane, for_every_n};
+use super::{Lane, crash_after_every_write};
 use crate::rollout::stages::staged;
 use crate::rollout::{PIN, judged};
 use crate::support::*;
 
 const SOAK: TimeDelta = TimeDelta::seconds(1);
 const APPROVE: &str = "holdfast.dev/approve";
-
-/// A commit is made while holdfast is down, so the revision under way has to be fetched by its name.
-fn kill_after_every_write<L: Lane>(while_down: fn(&mut L)) {
-    for_every_n::<L>(Fault::Cut, |holdfast, lanes, mend| {
-        holdfast.kill();
-        for lane in lanes {
-            lane.check();
-            while_down(lane);
-        }
-        mend();
-        holdfast.restart_empty();
-    });
-}
 
 /// Each commit makes a ConfigMap of its own in each of three stages.
 struct Stages {
@@ -106,7 +93,8 @@ impl Lane for Stages {
 
 #[test]
 fn no_stage_is_skipped_no_soak_is_shortened_and_no_approval_covers_a_later_commit() {
-    kill_after_every_write::<Stages>(Stages::commit);
+    // A commit is made while holdfast is down, so the revision under way has to be fetched by its name.
+    crash_after_every_write::<Stages>(Stages::commit, Holdfast::restart_empty);
 }
 
 /// A bad commit is approved and rolled back, and then its fix is approved.
@@ -183,5 +171,5 @@ impl Lane for Rollback {
 
 #[test]
 fn a_bad_commit_is_still_rolled_back_and_nothing_unapproved_is_applied() {
-    kill_after_every_write::<Rollback>(|_| ());
+    crash_after_every_write::<Rollback>(|_| (), Holdfast::restart_empty);
 }

@@ -19,19 +19,22 @@ fn no_source_and_no_provider_reaches_loopback() {
     );
     t.await_alerts();
 
-    let key = scratch_dir().join("key");
-    tool("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(&key).ok();
-    let [private, public] =
-        [&key, &key.with_extension("pub")].map(|it| std::fs::read_to_string(it).unwrap());
+    let key = ssh_key(&["-t", "ed25519"]);
+    let (private, public) = (std::fs::read_to_string(&key).unwrap(), public_half(&key));
     for (index, host) in HOSTS.into_iter().enumerate() {
         let (server, name) = (format!("{host}:{port}"), |what| format!("{what}-{index}"));
         let login =
             json!({"identity": private, "known_hosts": format!("[{host}]:{port} {public}")});
         t.api.apply(&t.secret(&name("key"), login));
+        t.api.apply(&t.secret(&name("proxy"), json!({"address": format!("http://{server}")})));
+        // Only the proxy would look this name up.
+        let proxied =
+            json!({"url": "http://git.example/a", "proxySecretRef": {"name": name("proxy")}});
         let (http, ssh) = (format!("http://{server}/a"), format!("ssh://git@{server}/a"));
         for (kind, name, spec) in [
             ("GitRepository", name("http"), json!({"url": http})),
             ("GitRepository", name("ssh"), json!({"url": ssh, "secretRef": {"name": name("key")}})),
+            ("GitRepository", name("proxied"), proxied),
             ("HelmRepository", name("index"), json!({"url": http})),
             (
                 "OCIRepository",

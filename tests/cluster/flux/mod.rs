@@ -12,14 +12,6 @@ mod tenants;
 use crate::support::*;
 
 impl Scenario {
-    /// A Deployment with no Pods to schedule. No kubelet runs, so none with Pods becomes healthy.
-    fn deployment(&self, name: &str, replicas: u32) -> Value {
-        merged(
-            self.workload("Deployment", name, json!({})),
-            json!({"spec": {"replicas": replicas}}),
-        )
-    }
-
     /// Installs the CRD of `Widget`, and returns a handle to one. Its status is a plain field.
     fn widget_object(&self, name: &str) -> Object {
         self.api.apply(&self.widget_crd("Namespaced", &["v1"]));

@@ -68,10 +68,7 @@ fn migrate_flux_tells_what_is_supported_and_what_would_change_and_changes_nothin
 
 #[test]
 fn migrate_flux_reads_the_installation_that_the_flux_cli_makes() {
-    let t = Scenario::on(&Cluster::bare(&[]));
-    let manifests = scratch_dir().join("flux.yaml");
-    std::fs::write(&manifests, tool("flux").args(["install", "--export"]).ok()).unwrap();
-    t.cluster.tool("kubectl").args(["apply", "--server-side", "-f"]).arg(&manifests).ok();
+    let t = Scenario::on(&Cluster::with_flux(&[]));
     let spec = json!({"spec": {"interval": "1h", "chartRef": {"kind": "OCIRepository", "name": "web"}, "kubeConfig": {"configMapRef": {"name": "eks"}}}});
     t.api.apply(&t.manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "web", spec));
     let oci = |name, provider| {
@@ -93,11 +90,11 @@ fn migrate_flux_reads_the_installation_that_the_flux_cli_makes() {
         &[
             "--events-addr=http://notification-controller.flux-system.svc",
             "NetworkPolicy/flux-system/allow-egress: would fail",
-            "/web: needs its controller of Flux\n  spec.kubeConfig.configMapRef",
+            "/web: needs Flux's own controller\n  spec.kubeConfig.configMapRef",
             "helm-controller must stay, for 1 HelmRelease.",
             "these can go: kustomize-controller, notification-controller.",
             "/web: supported",
-            "/cloud: needs its controller of Flux\n  spec.provider: aws",
+            "/cloud: needs Flux's own controller\n  spec.provider: aws",
             "source-controller must stay, for 2 OCIRepository.",
         ],
     );

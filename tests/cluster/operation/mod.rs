@@ -2,7 +2,7 @@
 
 mod bootstrap;
 mod chart;
-mod kubelet;
+pub mod kubelet;
 mod leadership;
 mod monitoring;
 mod upgrade;

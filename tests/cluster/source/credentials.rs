@@ -3,7 +3,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use parking_lot::Mutex;
 
-use super::servers::{Certificate, Sshd, Tunnel, https, public_half, read, ssh_key};
+use super::servers::{Certificate, Sshd, Tunnel, https, read};
 use super::{REVISION, secret, source, wait_ready_at};
 use crate::support::http::{Server, header, respond};
 use crate::support::*;

@@ -16,7 +16,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::support::http::RUNTIME;
-use crate::support::{Run, scratch_dir, tool};
+use crate::support::{Run, public_half, scratch_dir, ssh_key, tool};
 
 /// Serves each connection to a new loopback port, and returns `127.0.0.1:PORT`.
 fn listen<F>(serve: impl Fn(TcpStream) -> F + Send + 'static) -> String
@@ -162,17 +162,6 @@ async fn connect(stream: &mut TcpStream) -> io::Result<u16> {
     }
     let port = head.split([':', ' ']).nth(2).unwrap().parse().unwrap();
     stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.map(|()| port)
-}
-
-/// Makes a key pair, and returns the path of its private half.
-pub fn ssh_key(arguments: &[&str]) -> PathBuf {
-    let path = scratch_dir().join("key");
-    tool("ssh-keygen").args(["-q", "-N", "", "-f"]).arg(&path).args(arguments).ok();
-    path
-}
-
-pub fn public_half(key: &Path) -> String {
-    read(&key.with_extension("pub"))
 }
 
 fn id(flag: &str) -> String {

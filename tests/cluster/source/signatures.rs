@@ -1,6 +1,5 @@
 use std::path::{Path, PathBuf};
 
-use super::servers::{public_half, ssh_key};
 use super::{REVISION, secret, source, wait_ready_at};
 use crate::support::*;
 

@@ -42,6 +42,15 @@ impl Cluster {
         Self::at(dir, "127.0.0.1", flags, script)
     }
 
+    /// One with what `flux install` applies, given `flags`. No kubelet runs, so its Deployments start nothing.
+    pub fn with_flux(flags: &[&str]) -> Arc<Self> {
+        let (cluster, manifests) = (Self::bare(&[]), scratch_dir().join("flux.yaml"));
+        let exported = tool("flux").args(["install", "--export"]).args(flags).ok();
+        std::fs::write(&manifests, exported).unwrap();
+        cluster.tool("kubectl").args(["apply", "--server-side", "-f"]).arg(manifests).ok();
+        cluster
+    }
+
     /// The one that `scripts/with-node` has started around this process.
     pub fn with_node() -> Arc<Self> {
         let [dir, address] = ["NODE_DIR", "NODE_ADDRESS"]

@@ -65,6 +65,14 @@ impl Scenario {
         self.manifest("apps/v1", kind, name, json!({"spec": spec}))
     }
 
+    /// No kubelet runs, so only one with no replicas becomes healthy.
+    pub fn deployment(&self, name: &str, replicas: u32) -> Value {
+        merged(
+            self.workload("Deployment", name, json!({})),
+            json!({"spec": {"replicas": replicas}}),
+        )
+    }
+
     /// The API group of this scenario's own custom resources.
     pub fn group(&self) -> String {
         format!("{}.example.com", self.ns)

@@ -24,14 +24,12 @@ impl Flux {
     /// What the names of its accounts begin with.
     pub const USER: &str = "system:serviceaccount:flux-system:";
 
-    /// A control plane with what `flux install` applies, and then the folder `crds` beside the
-    /// controllers, if there is one. No kubelet runs, so those Deployments start nothing.
+    /// [`Cluster::with_flux`], and then the folder `crds` beside the controllers, if there is one.
     pub fn cluster() -> Arc<Cluster> {
-        let (cluster, installation) = (Cluster::bare(&[]), scratch_dir().join("flux.yaml"));
-        let exported = tool("flux").args(["install", "--export", "--network-policy=false"]).ok();
-        std::fs::write(&installation, exported).unwrap();
-        for manifests in [installation, folder().join("crds")].iter().filter(|it| it.exists()) {
-            cluster.tool("kubectl").args(["apply", "--server-side", "-f"]).arg(manifests).ok();
+        let (cluster, crds) =
+            (Cluster::with_flux(&["--network-policy=false"]), folder().join("crds"));
+        if crds.exists() {
+            cluster.tool("kubectl").args(["apply", "--server-side", "-f"]).arg(crds).ok();
         }
         cluster
     }
