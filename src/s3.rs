@@ -78,7 +78,7 @@ impl Bucket {
             let page = page.and_then(|it| ListObjectsV2::parse_response(&it).ok());
             let page = page.filter(|it| !is_partial || it.next_continuation_token.is_some());
             let page =
-                page.ok_or_else(|| Error::Server("the answer is no listing of S3".into()))?;
+                page.ok_or_else(|| Error::Server("the answer is not a listing of S3".into()))?;
             for object in page.contents {
                 budget.spend("")?;
                 let etag =

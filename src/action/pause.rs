@@ -28,7 +28,11 @@ pub async fn new(
     reason: Option<String>,
 ) -> anyhow::Result<Pause> {
     let length = length.map(TimeDelta::from_std).transpose()?;
-    let until = length.map(|it| Utc::now().checked_add_signed(it).context("--for is too long"));
+    let until = length.map(|it| {
+        Utc::now()
+            .checked_add_signed(it)
+            .context("--for is too long: leave it out for a pause with no end")
+    });
     let until = until.transpose()?.map(|time| time.round_subsecs(0));
     Ok(Pause { until, reason, by: client.user().await.ok() })
 }
@@ -151,7 +155,7 @@ async fn unpin(client: &Client, pinned: &[OwnerObject], report: &mut Report) -> 
 async fn announce(client: &Client, id: &ObjectId, object: &Value, event: Event) -> Report {
     let mut report = Report::of(format!("{id} {}", event.message));
     if let Err(error) = events::record(client, object, &event).await {
-        report.warn(format!("no event says so: {error}"));
+        report.warn(format!("its event could not be recorded: {error}"));
     }
     report
 }

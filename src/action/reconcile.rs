@@ -31,7 +31,7 @@ pub async fn subjects(
     match SourceKind::of(&id) {
         None if id.is_kustomization_set() => members(view, &address).await,
         None if Owner::of(&id).is_none() => {
-            bail!("{id} is no Kustomization, HelmRelease, set or source")
+            bail!("{id} is not a Kustomization, HelmRelease, set or source")
         }
         _ if let Some(pause) = Readiness::of(object).pause_in_full() => {
             bail!("{id} is {pause}; first run holdfast resume {argument} -n {}", id.namespace)
@@ -78,7 +78,7 @@ impl Order {
             )
             .await;
             own.push(sources.pop().with_context(|| {
-                format!("{} is not polled, so there is nothing to ask for", subject.id())
+                format!("{} is never fetched, so there is nothing to reconcile", subject.id())
             })?);
         }
         let mut asked = HashSet::new();
@@ -89,7 +89,7 @@ impl Order {
 
 /// Whoever may not ask a source may still have its revision applied again.
 pub fn not_asked(source: &Address, error: &anyhow::Error) -> String {
-    format!("{} is not asked for a new revision: {error}", source.id())
+    format!("{} could not be asked for a new revision: {error}", source.id())
 }
 
 /// Adds what answers a request for the source, after the same for those that it is made from.

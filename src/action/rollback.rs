@@ -282,7 +282,7 @@ impl Plan {
         let build = |history: &History| history.current().map(|it| it.build.clone());
         ensure!(
             build(&now) == build(&self.history),
-            "{} has moved on meanwhile, and nothing was rolled back: run this again",
+            "{} has changed meanwhile, and nothing was rolled back: run this again",
             self.object.owner()
         );
         Ok(())

@@ -161,9 +161,9 @@ impl fmt::Display for Skip {
             Self::Paused(pause) => write!(f, "it is {pause}"),
             Self::Ignored => f.write_str("it is marked reconcile: disabled or ssa: Ignore"),
             Self::Present => f.write_str("it exists, and is marked ssa: IfNotPresent"),
-            Self::Shared(owner) => write!(f, "{owner} owns it and renders it alike"),
+            Self::Shared(owner) => write!(f, "{owner} owns it and has the same manifest for it"),
             Self::OwnedElsewhere(OtherOwner::Delivery(owner)) => {
-                write!(f, "{owner} owns it and does not render it alike")
+                write!(f, "{owner} owns it and has a different manifest for it")
             }
             Self::OwnedElsewhere(OtherOwner::Helm(release)) => {
                 write!(f, "it belongs to Helm release {release}")

@@ -30,7 +30,7 @@ pub enum Hold {
     Terminating,
     /// That object of an earlier step has yet to go.
     AfterDeletion(ObjectId),
-    /// That object must go first, and is held itself.
+    /// That object must be deleted first, and is held itself.
     AfterHeld(ObjectId),
     /// That owner depends on ours, and has deletions of its own.
     AfterDependant(Owner),
@@ -167,10 +167,10 @@ impl fmt::Display for Risk {
             Self::Unknown(doubt) => doubt.fmt(f),
             Self::Applied(name) => write!(f, "holdfast apply has it under the name {name}"),
             Self::Stuck(id) => {
-                write!(f, "{id} must go first, and its finalizers have outlasted the timeout")
+                write!(f, "{id} must be deleted first, and its finalizers have outlasted the timeout")
             }
-            Self::AfterPaused(id) => write!(f, "{id} must go first, and is paused"),
-            Self::OlderThanRollback => f.write_str("a rollback would delete it, and it, or what it manages, may be older than what is rolled back"),
+            Self::AfterPaused(id) => write!(f, "{id} must be deleted first, and is paused"),
+            Self::OlderThanRollback => f.write_str("a rollback would delete it, although it or what it manages may be older than the revision that is undone"),
             Self::NotShown => f.write_str("its SyncPolicy asks for approval, and none has covered this deletion"),
             Self::EmptyBuild => f.write_str("the build is empty"),
             Self::TooMany { deletions, limit } => {

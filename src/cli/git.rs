@@ -11,7 +11,7 @@ pub fn run(root: &Path, index: Option<&Path>, arguments: &[&str]) -> anyhow::Res
     git.current_dir(root).envs(index.map(|file| ("GIT_INDEX_FILE", file))).stdin(Stdio::null());
     git.args(["--no-optional-locks", "--literal-pathspecs"]);
     git.args(["-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"]);
-    let output = git.args(arguments).output().context("this needs the git program")?;
+    let output = git.args(arguments).output().context("this needs the git program on PATH")?;
     if !output.status.success() {
         bail!("{}", String::from_utf8_lossy(&output.stderr).trim());
     }

@@ -109,7 +109,7 @@ pub async fn deliverer(client: &Client, namespace: &str, text: &str) -> anyhow::
         None if address.id().is_kustomization_set() => {
             Ok(Deliverer::Set(Box::new(Object::decode(&object)?)))
         }
-        None => bail!("{} is no Kustomization, HelmRelease or set", address.id()),
+        None => bail!("{} is not a Kustomization, HelmRelease or set", address.id()),
     }
 }
 
@@ -138,7 +138,7 @@ pub fn of_owner(text: &str) -> anyhow::Result<(Option<OwnerKind>, String)> {
 /// For `--kind`.
 pub fn owner_kind(text: &str) -> anyhow::Result<OwnerKind> {
     let kind = of_owner(&format!("{text}/")).ok().and_then(|(kind, _)| kind);
-    kind.context("it is kustomization or helmrelease")
+    kind.context("use kustomization or helmrelease")
 }
 
 /// For a name that need not be in a cluster.

@@ -72,7 +72,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 fn parse_selector(text: &str) -> anyhow::Result<LabelSelector> {
     Some(text.parse()?)
         .filter(|it: &LabelSelector| !it.is_empty())
-        .context("it is empty: use --all for that")
+        .context("the selector is empty: use --all to select everything")
 }
 
 pub fn pause(args: PauseArgs, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
@@ -138,7 +138,7 @@ impl Which {
                 failed += 1;
             }
         }
-        ensure!(failed == 0, "{failed} of {} are as they were", all.len());
+        ensure!(failed == 0, "{failed} of {} could not be changed", all.len());
         Ok(ExitCode::SUCCESS)
     }
 }

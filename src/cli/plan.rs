@@ -48,10 +48,10 @@ struct Nodes {
     /// How many agents to upgrade at once
     #[arg(long, value_name = "N", default_value = "1")]
     agent_concurrency: NonZeroU16,
-    /// Drain each server, where it would only be cordoned
+    /// Drain each server, and not only cordon it
     #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     server_drain: bool,
-    /// Drain each agent, where it would only be cordoned
+    /// Drain each agent, and not only cordon it
     #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     agent_drain: bool,
 }

@@ -51,7 +51,12 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
             is_ready &= show(&view, subject, &mut page).await?;
         }
         page.print()?;
-        let late = || format!("{id} has no result after {}", Interval::from(args.timeout).0);
+        let late = || {
+            format!(
+                "{id} has no result after {}, and is still being reconciled: see holdfast get, or raise --timeout",
+                Interval::from(args.timeout).0
+            )
+        };
         ended.ok().with_context(late)??;
         if !is_ready {
             bail!("{id} is not ready");

@@ -27,7 +27,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let id = address.id();
         ensure!(
             OwnerKind::of(&id).is_some() || id.is_kustomization_set(),
-            "{id} is no Kustomization, HelmRelease or set"
+            "{id} is not a Kustomization, HelmRelease or set"
         );
         let tree = View { client: &client, warn: &terminal::warning }.tree(&id, &object).await;
         let mut page = Page::new();

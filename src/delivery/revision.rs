@@ -38,7 +38,7 @@ pub async fn artifact_at(
         (_, None) => Problem::artifact(why.to_string()),
         (_, Some(revision)) => Problem {
             retry: Retry::EverLater,
-            ..Problem::artifact(format!("{revision} cannot be had from {source}: {why}"))
+            ..Problem::artifact(format!("{revision} cannot be fetched from {source}: {why}"))
         },
     })
 }

@@ -89,7 +89,7 @@ impl GitHubApp {
     /// A JSON Web Token. It is dated a minute back, in case GitHub's clock is behind.
     fn assertion(&self) -> Result<String, Error> {
         let unusable =
-            || Error::Authentication("githubAppPrivateKey is no RSA key in PEM form".into());
+            || Error::Authentication("githubAppPrivateKey is not an RSA key in PEM form".into());
         let key = match PrivateKeyDer::from_pem_slice(self.private_key.as_bytes()) {
             Ok(PrivateKeyDer::Pkcs1(key)) => RsaKeyPair::from_der(key.secret_pkcs1_der()).ok(),
             Ok(key) => RsaKeyPair::from_pkcs8(key.secret_der()).ok(),

@@ -168,7 +168,9 @@ pub fn with_metadata(version: &str, metadata: &str) -> String {
 pub(super) fn identity(metadata: &yaml::Node) -> Result<(String, String), Error> {
     let [name, version] = ["name", "version"].map(|key| metadata.text_of(key).to_owned());
     if matches!(&*name, "" | "." | "..") || name.contains(|c: char| c == '/' || c.is_control()) {
-        return Err(Error::Invalid(format!("{METADATA}: {name:?} is no name for a chart")));
+        return Err(Error::Invalid(format!(
+            "{METADATA}: {name:?} is not a valid name for a chart"
+        )));
     }
     match chart_version_of(&version) {
         Some(_) => Ok((name, version)),

@@ -69,7 +69,7 @@ impl Index {
                 Err(format!("it has more than {MOST_CHARTS} charts"))
             }
             Some(_) => Ok(index),
-            None => Err("it has no apiVersion, so it is no index of charts".into()),
+            None => Err("it has no apiVersion, so it is not an index of charts".into()),
         }
     }
 
@@ -80,8 +80,8 @@ impl Index {
         if let Some(exact) = versions.all().find(|entry| entry.version == wanted) {
             return Ok(exact);
         }
-        let range =
-            Range::parse(wanted).ok_or_else(|| format!("{wanted:?} is no version and no range"))?;
+        let range = Range::parse(wanted)
+            .ok_or_else(|| format!("{wanted:?} is neither a version nor a range"))?;
         let versions =
             versions.all().filter_map(|entry| Some((chart_version_of(&entry.version)?, entry)));
         let inside = versions.filter(|(version, _)| range.contains(version));
@@ -232,7 +232,7 @@ entries:
             }
             for (chart, wanted, error) in [
                 ("app", "3.x", "the chart \"app\" has no version \"3.x\""),
-                ("app", "latest", "\"latest\" is no version and no range"),
+                ("app", "latest", "\"latest\" is neither a version nor a range"),
                 ("none", "*", "there is no chart \"none\""),
             ] {
                 assert_eq!(index.find(chart, wanted).unwrap_err(), error);

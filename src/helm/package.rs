@@ -56,7 +56,7 @@ impl Place {
             tree.kind(&path::child(folder, METADATA)).is_ok_and(|it| it.is_some())
         };
         let folder = [String::new()].into_iter().chain(folders).find(has_chart);
-        let folder = folder.ok_or_else(|| format!("it is no chart, as it has no {METADATA}"))?;
+        let folder = folder.ok_or_else(|| format!("it is not a chart, as it has no {METADATA}"))?;
         let bytes = tree.read(&path::child(&folder, METADATA), values::MOST_MIB << 20);
         let bytes = bytes.map_err(|error| format!("{METADATA}: {error}"))?;
         let metadata = parse_document(METADATA, &bytes).map_err(|error| error.to_string())?;

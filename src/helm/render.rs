@@ -80,7 +80,7 @@ impl Packed {
         let arguments = [arguments, &[dry_run, "--output=json"]].concat();
         let output = self.run(&arguments, "chart.tgz", last, server, self.checks_schema)?;
         serde_json::from_slice(&output)
-            .map_err(|_| Error::Chart("what helm printed is no release: use Helm 4".into()))
+            .map_err(|_| Error::Chart("helm's output is not a release: use Helm 4".into()))
     }
 
     /// Whether it would render in a cluster that served these `GROUP/VERSION[/KIND]` too.

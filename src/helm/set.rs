@@ -15,7 +15,7 @@ pub enum Step {
 /// It quotes nothing of the value, which may be secret.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Error {
-    #[error("it is no path such as a.b[0].c, of at most {DEEPEST} steps")]
+    #[error("it is not a path such as a.b[0].c, of at most {DEEPEST} steps")]
     Path,
     #[error(
         "its value has a comma or an open brace, which --set would read as more: set literal: true"

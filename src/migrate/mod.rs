@@ -160,7 +160,7 @@ impl Migration<'_> {
         for id in self.operated().map(|operated| operated.id()) {
             (self.tell)(&match kept.iter().find(|(other, _)| *other == id) {
                 Some((_, why)) => {
-                    format!("Left {id} in place and paused, since {why}. Do not lift its pause")
+                    format!("Left {id} in place and paused, since {why}. Do not remove its pause")
                 }
                 None => format!("Removed {id}"),
             });

@@ -110,8 +110,9 @@ impl Step {
 impl Progress {
     pub fn decode(secret: &Value) -> Result<Self, Error> {
         if secret["metadata"]["labels"][LABEL] != FORMAT {
-            let why =
-                format!("lacks the label {LABEL}={FORMAT}: it is a newer holdfast's, or none's");
+            let why = format!(
+                "lacks the label {LABEL}={FORMAT}: a newer holdfast wrote it, or another program did"
+            );
             return Err(unusable(secret, &why));
         }
         let json = secret_data(secret).remove(PROGRESS).unwrap_or_default();

@@ -81,7 +81,7 @@ impl Migration<'_> {
             let Some(object) = self.target.get_metadata(&address).await? else { continue };
             if let Some(owner) = Live::parse(&object).owner.filter(|owner| *owner != self.owner()) {
                 return Err(Error::Refused(format!(
-                    "{} has moved on to {owner}: move it back first",
+                    "{} now belongs to {owner}: move it back first",
                     saved.id
                 )));
             }

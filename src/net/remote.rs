@@ -46,7 +46,8 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn new(address: &str, login: Option<(&str, &str)>) -> Result<Self, Error> {
-        let invalid = || Error::Invalid("address is no http://, https:// or socks5:// URL".into());
+        let invalid =
+            || Error::Invalid("address is not an http://, https:// or socks5:// URL".into());
         // The proxy resolves names, as it may be the only one that can.
         let address = address.replacen("socks5://", "socks5h://", 1);
         let mut url = Url::parse(&address).map_err(|_| invalid())?;

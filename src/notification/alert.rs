@@ -84,7 +84,7 @@ fn compile(field: &str, all: &[String]) -> Result<Vec<Regex>, String> {
         RegexBuilder::new(text).size_limit(MOST_BYTES).build().map_err(|error| {
             let error = error.to_string();
             let why = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            format!("spec.{field}[{index}] is no regular expression: {why}; the Alert sends nothing until that is fixed")
+            format!("spec.{field}[{index}] is not a regular expression: {why}; the Alert sends nothing until that is fixed")
         })
     };
     all.iter().enumerate().map(one).collect()

@@ -89,8 +89,8 @@ impl<'a> Rules<'a> {
         let tokens = [token, token.trim_ascii()];
         let (holds, complaint) = match self.proof {
             Proof::None => (true, String::new()),
-            Proof::Json => (payload(body).is_object(), "the body is no JSON object".into()),
-            Proof::CdEvent => (is_cd_event(&payload(body)), "the body is no CDEvent".into()),
+            Proof::Json => (payload(body).is_object(), "the body is not a JSON object".into()),
+            Proof::CdEvent => (is_cd_event(&payload(body)), "the body is not a CDEvent".into()),
             Proof::Token(name) => (
                 header(name).is_some_and(|sent| tokens.iter().any(|token| is_token(sent, token))),
                 format!("{name} is not the Receiver's token"),
@@ -101,7 +101,7 @@ impl<'a> Rules<'a> {
                     .find_map(|name| header(name))
                     .is_some_and(|sent| tokens.iter().any(|token| is_signature(sent, body, token))),
                 format!(
-                    "{} is no signature of the body with the Receiver's token",
+                    "{} is not a signature of the body with the Receiver's token",
                     names.join(" or ")
                 ),
             ),

@@ -139,12 +139,12 @@ impl Target {
         let mut target = Self {
             settings: settings.clone(),
             remote: remote(&address, access)
-                .ok_or("its address is no URL with http:// or https:// and a host")?,
+                .ok_or("its address is not a URL with http:// or https:// and a host")?,
             token: key("token"),
             login: key("password").map(|password| (key("username").unwrap_or_default(), password)),
             headers: key("headers")
                 .map_or(Some(Vec::new()), |it| headers(&it))
-                .ok_or("the key headers of its Secret is no YAML map of headers")?,
+                .ok_or("the key headers of its Secret is not a YAML map of headers")?,
             app: app.transpose().map_err(said)?,
             secrets: Redactor::default(),
         };

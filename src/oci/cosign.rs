@@ -48,7 +48,7 @@ impl Trust {
             let key = DerPublicKey::from_pem(pem.trim())
                 .ok()
                 .and_then(|it| VerificationKey::from_spki(&it).ok());
-            key.ok_or(format!("{name} is no public key in PEM form")).map(|key| (name, key))
+            key.ok_or(format!("{name} is not a public key in PEM form")).map(|key| (name, key))
         };
         match keys.map(parse).collect::<Result<Vec<_>, _>>()? {
             keys if keys.is_empty() => Err("it has no key whose name ends in .pub".into()),
@@ -59,7 +59,7 @@ impl Trust {
     /// A proof is demanded of each sort of log that the root has.
     pub fn keyless(root: Option<&str>, identities: Vec<(Regex, Regex)>) -> Result<Self, String> {
         let root = TrustedRoot::from_json(root.unwrap_or(SIGSTORE_PRODUCTION_TRUSTED_ROOT));
-        let root = root.map_err(|_| "trusted_root.json is no trusted root of Sigstore")?;
+        let root = root.map_err(|_| "trusted_root.json is not a trusted root of Sigstore")?;
         let verifier =
             Verifier::new(&root).map_err(|error| format!("trusted_root.json: {error}"))?;
         let policy = VerificationPolicy::any_identity();

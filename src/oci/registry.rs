@@ -299,8 +299,8 @@ impl Registry {
         let is_safe =
             |url: &Url| url.scheme() == "https" || (url.scheme() == "http" && *may_use_http);
         let realm = Url::parse(realm).ok().filter(is_safe);
-        let realm =
-            realm.ok_or_else(|| Error::Authentication("its address is no https:// URL".into()))?;
+        let realm = realm
+            .ok_or_else(|| Error::Authentication("its address is not an https:// URL".into()))?;
         let realm =
             self.remote(session, "")?.at(realm)?.with_credentials(login.credentials.clone());
         let mut form = url::form_urlencoded::Serializer::new(String::new());

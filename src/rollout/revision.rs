@@ -28,7 +28,7 @@ pub fn in_full(text: &str) -> Result<String, String> {
         40 if is_hex && has("sha1:") => Ok(text.into()),
         64 if is_hex && has("sha256:") => Ok(text.into()),
         _ => Err(format!(
-            "{text:?} is no revision: give all 40 digits of a commit, or sha256:DIGEST"
+            "{text:?} is not a revision: give all 40 digits of a commit, or sha256:DIGEST"
         )),
     }
 }

@@ -43,7 +43,9 @@ pub struct Cron {
 pub enum InvalidCron {
     #[error("it has {0} fields, and cron has five: minute, hour, day, month, day of the week")]
     FieldCount(usize),
-    #[error("{term:?} is no {unit}: write a value or a rising range from {first} to {last}, or *")]
+    #[error(
+        "{term:?} is not a valid {unit}: write a value or a rising range from {first} to {last}, or *"
+    )]
     Term { term: String, unit: &'static str, first: u32, last: u32 },
     #[error("no month that it names has such a day")]
     Never,
@@ -197,14 +199,14 @@ mod tests {
         for (line, cause) in [
             ("", "it has 0 fields"),
             ("0 0 9 * * 1-5", "it has 6 fields"),
-            ("60 * * * *", "\"60\" is no minute"),
-            ("*/0 * * * *", "\"*/0\" is no minute"),
-            ("1,,2 * * * *", "\"\" is no minute"),
-            ("0 22-6 * * *", "\"22-6\" is no hour"),
-            ("0 0 0 * *", "\"0\" is no day of the month"),
-            ("0 0 * 99999999999 *", "\"99999999999\" is no month"),
-            ("0 0 * * 8", "\"8\" is no day of the week"),
-            ("0 0 L * *", "\"L\" is no day of the month"),
+            ("60 * * * *", "\"60\" is not a valid minute"),
+            ("*/0 * * * *", "\"*/0\" is not a valid minute"),
+            ("1,,2 * * * *", "\"\" is not a valid minute"),
+            ("0 22-6 * * *", "\"22-6\" is not a valid hour"),
+            ("0 0 0 * *", "\"0\" is not a valid day of the month"),
+            ("0 0 * 99999999999 *", "\"99999999999\" is not a valid month"),
+            ("0 0 * * 8", "\"8\" is not a valid day of the week"),
+            ("0 0 L * *", "\"L\" is not a valid day of the month"),
             ("0 0 30 2 *", "no month that it names has such a day"),
         ] {
             let error = line.parse::<Cron>().unwrap_err().to_string();

@@ -46,7 +46,8 @@ fn name(spec: &Spec) -> Result<Name, Fault> {
 
 fn reference(spec: &Spec) -> Result<Reference, Fault> {
     let wanted = spec.reference.clone().unwrap_or_default();
-    let wrong = |field, text, what| invalid(format!("spec.ref.{field}: {text:?} is no {what}"));
+    let wrong =
+        |field, text, what| invalid(format!("spec.ref.{field}: {text:?} is not a valid {what}"));
     match (given(&wanted.digest), given(&wanted.semver), given(&wanted.tag).unwrap_or("latest")) {
         (Some(digest), ..) if is_digest(digest) => Ok(Reference::Digest(digest.into())),
         (Some(digest), ..) => {

@@ -117,5 +117,5 @@ fn patterns(identities: &[Identity]) -> Result<Vec<(Regex, Regex)>, Fault> {
 }
 
 pub fn pattern(field: &str, text: &str) -> Result<Regex, Fault> {
-    Regex::new(text).map_err(|_| invalid(format!("{field}: {text:?} is no regular expression")))
+    Regex::new(text).map_err(|_| invalid(format!("{field}: {text:?} is not a regular expression")))
 }

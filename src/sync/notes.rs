@@ -77,7 +77,7 @@ false => "undo the change, bring it into Git, or set drift: Correct in the SyncP
         Action::Skip(why @ Skip::Shared(_)) => (
             NoteState::Shared,
             why.to_string(),
-            "nothing: it goes when the last one drops it".into(),
+            "nothing: it is deleted when it has left the last of its owners".into(),
         ),
         Action::Skip(why @ Skip::OwnedElsewhere(other)) => {
             (NoteState::OwnedElsewhere, why.to_string(), way_forward(other, owner))
@@ -107,7 +107,7 @@ fn about_hold(hold: &Hold, owner: &Owner, pending: &str) -> (NoteState, String) 
     match hold {
         Hold::Paused(_) => (
             NoteState::Paused,
-            "it has left Git: holdfast resume lets it go, or, if Git paused it, delete it by hand"
+            "it has left Git: holdfast resume lets it be deleted, or, if Git paused it, delete it by hand"
                 .into(),
         ),
         Hold::RenderedBy(_) | Hold::ListedBy(_) | Hold::HoldsWanted(..) => {
@@ -140,7 +140,7 @@ fn instead(risk: &Risk) -> String {
         }
         Risk::Unknown(Doubt::Unlisted(_)) => "wait until they can be listed".into(),
         Risk::Applied(_) => "run holdfast apply under that name again".into(),
-        Risk::Stuck(other) => format!("find out what keeps {other}"),
+        Risk::Stuck(other) => format!("find out which finalizer keeps {other}"),
         Risk::AfterPaused(other) => format!("resume {other}"),
         Risk::OlderThanRollback => "fix or revert the commit".into(),
         _ => "put it back into Git".into(),
@@ -212,7 +212,9 @@ fn way_forward(other: &OtherOwner, owner: &Owner) -> String {
     match other {
         OtherOwner::Unknown => "delete it, or turn disableTakeOwnership off".into(),
         _ if owner.is_helm_release() => "remove it from one of the two".into(),
-        OtherOwner::Delivery(_) => "render it alike in both, or remove it from one of them".into(),
+        OtherOwner::Delivery(_) => {
+            "give it the same manifest in both, or remove it from one of them".into()
+        }
         OtherOwner::Helm(NamespacedName { namespace, name }) => {
             format!(
                 "take the release over with holdfast migrate helm/{name} -n {namespace} --to {}",

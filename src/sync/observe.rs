@@ -41,9 +41,9 @@ impl Run<'_> {
             let mut item = self.engine.item(rendered, served.clone());
             match digests.insert(item.desired.id.clone(), rendered.digest) {
                 Some(digest) if digest == rendered.digest => continue,
-                Some(_) => {
-                    item.fail(Error::Invalid("the build has it twice, and not alike".into()))
-                }
+                Some(_) => item.fail(Error::Invalid(
+                    "the build has two different manifests for it: remove one".into(),
+                )),
                 None => item.applied = self.memory.applied.get(&item.desired.id).cloned(),
             }
             self.items.push(item);

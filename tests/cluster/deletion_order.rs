@@ -95,7 +95,7 @@ fn finalizer_that_outlasts_the_timeout_makes_the_next_step_need_approval() {
     t.push();
     assert_contains(
         &app.wait_condition("PruneHeld", "True"),
-        &["operator", "/resource must go first"],
+        &["operator", "/resource must be deleted first"],
     );
     operator.assert_survives();
     t.cli(&["approve", "app"]).ok();
@@ -166,7 +166,7 @@ fn paused_object_makes_the_later_steps_need_approval() {
     app.wait_applied(&t.push());
     assert_contains(
         &app.wait_condition("PruneHeld", "True"),
-        &["/resource must go first, and is paused"],
+        &["/resource must be deleted first, and is paused"],
     );
     operator.assert_survives();
     t.cli(&["approve", "app"]).ok();

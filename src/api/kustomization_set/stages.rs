@@ -77,7 +77,9 @@ pub fn read(spec: &Spec) -> Result<Vec<stages::Stage>, String> {
     for (index, target) in spec.targets.iter().enumerate() {
         match &target.stage {
             Some(name) if !names.contains(&name) => {
-                return Err(format!("spec.targets[{index}].stage: {name:?} is no stage; {known}"));
+                return Err(format!(
+                    "spec.targets[{index}].stage: {name:?} is not a stage; {known}"
+                ));
             }
             None if !names.is_empty() => {
                 return Err(format!("spec.targets[{index}].stage is required; {known}"));
@@ -188,12 +190,12 @@ mod tests {
             (
                 json!([]),
                 json!(["a"]),
-                "spec.targets[0].stage: \"a\" is no stage; there is no spec.stages",
+                "spec.targets[0].stage: \"a\" is not a stage; there is no spec.stages",
             ),
             (
                 json!([{"name": "a"}]),
                 json!(["a", "b"]),
-                "spec.targets[1].stage: \"b\" is no stage; the stages are a",
+                "spec.targets[1].stage: \"b\" is not a stage; the stages are a",
             ),
             (json!([{"name": "a"}]), json!(["a", null]), "spec.targets[1].stage is required"),
             (

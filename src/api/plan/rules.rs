@@ -16,7 +16,9 @@ pub const CONTROLLER_LABEL: &str = "upgrade.cattle.io/controller";
 pub fn rules(plan: &Object<Plan>) -> Result<Rules, String> {
     let spec = plan.spec.as_ref()?;
     if plan.meta.name.len() > LABEL_LIMIT {
-        return Err(format!("metadata.name: a label has room for {LABEL_LIMIT} characters"));
+        return Err(format!(
+            "metadata.name: it goes into a label, which holds {LABEL_LIMIT} characters: give the Plan a shorter one"
+        ));
     }
     spec.drain.as_ref().map(drain_options).transpose()?;
     for (key, value) in &spec.post_complete_labels {

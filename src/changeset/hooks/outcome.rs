@@ -96,7 +96,7 @@ pub fn existing(id: &ObjectId, object: &Value, policy: &Policy) -> Existing {
         }
         _ if is_paused => Existing::Leave,
         _ if is_precious => Existing::Update,
-        None if !live.markers.hook => obstacle("exists and is no hook: rename one of them"),
+        None if !live.markers.hook => obstacle("exists and is not a hook: rename one of them"),
         _ => Permit::unless_protected(&live, policy.now).map_or(Existing::Leave, Existing::Delete),
     }
 }

@@ -109,7 +109,7 @@ fn check_out(root: &Path, revision: &str, into: &Path) -> anyhow::Result<()> {
     git(&[
         "read-tree",
         &tree.with_context(|| {
-            format!("--against: {revision:?} is no revision of {}", root.display())
+            format!("--against: {revision:?} is not a revision of {}", root.display())
         })?,
     ])?;
     git(&["checkout-index", "--all", &format!("--prefix={}/", into.display())]).map(drop)

@@ -169,7 +169,7 @@ impl Args {
                     owner.key.namespace
                 ),
                 None => bail!(
-                    "{id} is no Kustomization, HelmRelease, set, source or Plan, and none manages it"
+                    "{id} is not a Kustomization, HelmRelease, set, source or Plan, and none manages it"
                 ),
             },
         };

@@ -101,7 +101,7 @@ fn describe(findings: &[Finding], installation: &Installation, others: Vec<Strin
         let word = match verdict {
             Verdict::Supported => "supported",
             Verdict::Unchecked => "not checked",
-            Verdict::Stays => "needs its controller of Flux",
+            Verdict::Stays => "needs Flux's own controller",
             Verdict::Unsupported => "not supported",
             Verdict::Failing => "would fail",
         };

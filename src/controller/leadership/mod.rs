@@ -139,7 +139,7 @@ impl Replica {
         let unsharded = self.await_unsharded(&lease).await?;
         tracing::info!(%lease, "waiting for the Lease");
         if let Err(error) = self.make_home(&home).await {
-            tracing::debug!(%error, "the Lease's namespace was not made");
+            tracing::debug!(%error, "the Lease's namespace could not be created");
         }
         let held = match self.replace_dead_holder(&lease, process_lock).await {
             Some(held) => held,

@@ -92,7 +92,7 @@ pub async fn take_over(client: &Client, home: &str) -> Result<(), NotReady> {
     match client.apply(&address, &body, OWN_MANAGER, Mode::Write).await {
         Err(error) if error.is_transient() => return Err(error.into()),
         // Each record still names its own format, and is refused by a release that cannot read it.
-        Err(error) => tracing::warn!(%error, "the version in use is not recorded"),
+        Err(error) => tracing::warn!(%error, "the version in use could not be recorded"),
         Ok(_) => {}
     }
     Ok(())

@@ -136,9 +136,12 @@ impl Collector for Gauges {
             "Deletions that are held until a person acts.",
             |it| Some(it.counts.as_ref()?.held),
         )?;
-        self.each(&mut page, "holdfast_drifted_objects", "Objects that stay unlike Git.", |it| {
-            Some(it.counts.as_ref()?.drifted)
-        })
+        self.each(
+            &mut page,
+            "holdfast_drifted_objects",
+            "Objects that still differ from Git.",
+            |it| Some(it.counts.as_ref()?.drifted),
+        )
     }
 }
 
@@ -161,7 +164,7 @@ impl Gauges {
         let all = || {
             self.0.iter().flat_map(|it| it.stages.iter().map(|stage| (it.subject.labels(), stage)))
         };
-        let help = "The targets of a stage, by how they fare on its revision.";
+        let help = "The targets of a stage, by their state at its revision.";
         let mut gauge = page.encode_descriptor("holdfast_stage_targets", help, None, Gauge)?;
         for ([kind, name, namespace], Progress { name: stage, targets, healthy, failed, .. }) in
             all()

@@ -199,12 +199,12 @@ impl Metrics {
         );
         registry.register(
             "holdfast_attempts",
-            "Outcomes that attempts in a history have come to",
+            "Attempts to apply a revision, by their outcome",
             self.attempts.clone(),
         );
         registry.register(
             "holdfast_automatic_rollbacks",
-            "Revisions that were pinned back",
+            "Revisions that were rolled back",
             self.rollbacks.clone(),
         );
         registry.register(

@@ -138,7 +138,7 @@ impl Sources {
     pub async fn run(self: Arc<Self>) -> anyhow::Result<()> {
         // Each source holds files open, and a shell's usual limit is 1,024.
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
-            tracing::warn!(%error, "the limit of open files was not raised");
+            tracing::warn!(%error, "the limit of open files could not be raised");
         }
         let _artifacts = server::serve(&self.shared.storage, &self.context.options).await?;
 

@@ -104,7 +104,7 @@ impl Webhooks {
             ("*", Some(labels)) => (Filter::default(), LabelSelector::equal_to(labels)),
             ("*", None) => return Err("the name * needs matchLabels".into()),
             _ if is_object_name(name) => (Filter::named(name), LabelSelector::default()),
-            _ => return Err("its name is no name of an object".into()),
+            _ => return Err("its name is not valid".into()),
         };
         let mut objects = self
             .client

@@ -162,7 +162,8 @@ impl Run<'_> {
             Err(error) => {
                 (session.outline, session.unsaved) = (Some(expected.outline()), Vec::new());
                 let warnings = outcome.result.iter_mut().map(|it| &mut it.report.warnings);
-                warnings.for_each(|all| all.push(format!("the history is not stored: {error}")));
+                warnings
+                    .for_each(|all| all.push(format!("the history could not be stored: {error}")));
             }
         }
     }

@@ -102,7 +102,7 @@ fn refusal(release: &Release, source: &SourceRef) -> Option<String> {
     {
         Some("spec.releaseName, targetNamespace and storageNamespace take lower-case letters, digits and hyphens".into())
     } else if !SourceKind::OF_CHARTS.contains(&source.kind) {
-        Some(format!("spec.chartRef: {source} is no chart"))
+        Some(format!("spec.chartRef: {source} is not a chart"))
     } else if release.spec.upgrade.chart_name_change_strategy == Some(ChartNameChange::Reinstall) {
         Some("spec.upgrade.chartNameChangeStrategy: Reinstall is not supported: remove it, and a chart of another name is an upgrade in place".into())
     } else {

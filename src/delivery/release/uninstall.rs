@@ -92,7 +92,7 @@ impl ReleaseRun<'_> {
         }
         match heir {
             Some(heir) if self.run.env.owner(heir).await?.is_none() => {
-                Err(Error::NotReady(format!("{heir} is about to have all its objects")).into())
+                Err(Error::NotReady(format!("{heir} is about to take over all its objects")).into())
             }
             _ => Ok(()),
         }

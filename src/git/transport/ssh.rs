@@ -71,7 +71,7 @@ fn private_key(identity: &str, passphrase: Option<&str>) -> Result<PrivateKey, E
         .or_else(|_| russh::keys::decode_secret_key(identity, passphrase))
         .map_err(|_| {
             Error::Authentication(
-                "identity is no private key, or password does not unlock it".into(),
+                "identity is not a private key, or password does not unlock it".into(),
             )
         })
 }

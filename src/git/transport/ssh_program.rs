@@ -25,7 +25,7 @@ impl SshProgram {
         let destination = user + host_of(url);
         // A configuration can hand either to a shell.
         if !destination.chars().all(|it| it.is_ascii_alphanumeric() || "@._-:".contains(it)) {
-            return Err(Error::Invalid("the user or the host is no plain name".into()));
+            return Err(Error::Invalid("the user or the host is not a plain name".into()));
         }
         let program = std::env::var("GIT_SSH_COMMAND").unwrap_or_else(|_| "ssh".into());
         let mut ssh = Command::new("sh");

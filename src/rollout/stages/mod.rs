@@ -295,7 +295,9 @@ impl<'a> Run<'a> {
             (names(&mut self.failed()), &self.progress);
         let (phase, mut message) = match self.failed().next() {
             _ if self.targets.is_empty() => (Phase::Skipped, "it has no targets".into()),
-            _ if self.active().count() == 0 => (Phase::Skipped, "it has no target at work".into()),
+            _ if self.active().count() == 0 => {
+                (Phase::Skipped, "all its targets are paused".into())
+            }
             _ if self.progress.rollout.is_none() => {
                 (Phase::Pending, "no revision has reached it yet".into())
             }

@@ -192,7 +192,7 @@ impl Excluded {
 fn glob(pattern: &str) -> Result<GlobMatcher, Error> {
     let glob = GlobBuilder::new(pattern).literal_separator(true).backslash_escape(true).build();
     Ok(glob
-        .map_err(|error| Error::Invalid(format!("{pattern:?} is no glob: {}", error.kind())))?
+        .map_err(|error| Error::Invalid(format!("{pattern:?} is not a glob: {}", error.kind())))?
         .compile_matcher())
 }
 
@@ -284,7 +284,7 @@ mod tests {
             (json!([copy("gone/**", "")]), "no such file"),
             (json!([copy("../apps", "")]), "must not contain"),
             (json!([copy("top.yaml", "../out")]), "must not contain"),
-            (json!([copy("apps/[", "")]), "is no glob"),
+            (json!([copy("apps/[", "")]), "is not a glob"),
             (json!([with(copy("apps/*", ""), "exclude", json!(["*"]))]), "is excluded"),
             (json!([with(copy("d*", ""), "exclude", json!(["deep/**"]))]), "is excluded"),
             (json!([copy("top.yaml", "sub"), copy("apps/**", "")]), "both a file and a folder"),

@@ -72,7 +72,7 @@ pub fn plan<'f>(
         };
         let name = planned.output.name.clone();
         if !is_object_name(&name) {
-            return Err(format!("spec.artifacts: {name:?} is no name for an object"));
+            return Err(format!("spec.artifacts: {name:?} is not a valid name for an object"));
         }
         if plan.insert(name.clone(), planned).is_some() {
             return Err(format!("spec.artifacts: two have the name {name:?}"));
@@ -200,7 +200,7 @@ mod tests {
             ("@repo/apps/{app}/{app}", "{app}", "is used twice"),
             ("@repo/apps/{app", "{app}", "braces must hold"),
             ("@repo/apps/{app}", "{other}", "has no {other}"),
-            ("@repo/apps/{app}", "-{app}", "is no name for an object"),
+            ("@repo/apps/{app}", "-{app}", "is not a valid name for an object"),
             ("@repo/odd/{app}", "{app}", "cannot be part of a label"),
         ] {
             let message = names(pattern, name).unwrap_err();

@@ -81,7 +81,7 @@ impl GitCache {
             && let Err(error) =
                 repository.tidy(previous.map(|it| it.commit).into_iter().chain([seen]))
         {
-            tracing::warn!(source = %self.key.name, %error, "the cache was not tidied");
+            tracing::warn!(source = %self.key.name, %error, "unused commits could not be removed from the cache");
         }
         fetched.map_err(|fault| self.blame(fault, &remote))
     }

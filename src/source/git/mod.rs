@@ -109,7 +109,7 @@ async fn input_of_status(status: &Status, within: Within<'_>) -> Result<FetchInp
         status.observed.included_artifacts.iter().flatten().map(|artifact| &artifact.revision);
     match included.iter().map(|stored| &stored.status.revision).eq(then) {
         true => Ok(FetchInput { recipe, included, verify: None }),
-        false => Err(Cause::Upstream.because("a repository that it includes has moved on")),
+        false => Err(Cause::Upstream.because("a repository that it includes has a newer revision")),
     }
 }
 

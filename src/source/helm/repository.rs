@@ -65,7 +65,7 @@ impl Repository {
         }
         match Remote::new(url, Access::default()) {
             Ok(remote) if !remote.is_ssh() => Ok(Self::Http { remote, passes_credentials: false }),
-            _ => Err(Cause::Url.because("it is no http://, https:// or oci:// URL")),
+            _ => Err(Cause::Url.because("it is not an http://, https:// or oci:// URL")),
         }
     }
 
@@ -181,9 +181,8 @@ fn find_in_registry(
             Reference::Highest { text: wanted.into(), range, filter: None, is_of_helm: true }
         }
         None => {
-            return Err(
-                Cause::ChartReference.because(format!("{wanted:?} is no version and no range"))
-            );
+            return Err(Cause::ChartReference
+                .because(format!("{wanted:?} is neither a version nor a range")));
         }
     };
     let tag = session.tag(&reference)?.unwrap_or_default();
@@ -237,8 +236,9 @@ impl Found {
                         let layer = manifest
                             .layer(Some(HELM_CHART))
                             .or(manifest.layer(Some(OLD_HELM_CHART)));
-                        let layer = layer
-                            .ok_or_else(|| Cause::Content.because(format!("{tag} is no chart")))?;
+                        let layer = layer.ok_or_else(|| {
+                            Cause::Content.because(format!("{tag} is not a chart"))
+                        })?;
                         open(session.registry.layer(layer, MOST_MIB_PACKED, folder, deadline)?)
                     })
                 };

@@ -193,7 +193,7 @@ fn records_wait_for_the_helm_release_that_another_kustomization_is_about_to_make
     t.push();
     let old = t.object("HelmRelease", "old");
     old.wait("say what it waits for", |it| {
-        text(&condition(it, "Ready")["message"]).contains("/new is about to have")
+        text(&condition(it, "Ready")["message"]).contains("/new is about to take over")
     });
 
     to.patch(json!({"spec": {"dependsOn": null}}));

@@ -90,7 +90,7 @@ fn hook_deletes_no_namesake_that_is_kept_or_is_no_hook() {
     t.push();
     assert_contains(
         &t.create("app", json!({})).wait_failed("HookFailed"),
-        &["stranger", "is no hook"],
+        &["stranger", "is not a hook"],
     );
     assert_eq!(kept.assert_survives()["data"]["value"], "new");
     assert_eq!(stranger.assert_survives()["data"]["value"], "theirs");

@@ -102,7 +102,7 @@ fn diff_against_a_revision_needs_no_cluster() {
     );
     assert!(!shown.contains("decrypt") && !shown.contains("ENC["), "{shown}");
     assert_eq!(announced(&mut diff("added", "HEAD")).0, ["create a"]);
-    assert_contains(&diff("app", "nowhere").fails(), &["\"nowhere\" is no revision"]);
+    assert_contains(&diff("app", "nowhere").fails(), &["\"nowhere\" is not a revision"]);
     assert_eq!(repo.git(&["status", "--short"]), status);
 }
 

@@ -179,7 +179,7 @@ fn what_cannot_work_is_named_in_an_event_and_by_get() {
             json!({"type": "slack", "secretRef": {"name": "absent"}}),
             "/absent does not exist",
         ),
-        ("address", json!({"type": "slack", "address": "hooks"}), "its address is no URL"),
+        ("address", json!({"type": "slack", "address": "hooks"}), "its address is not a URL"),
         ("channel", json!({"type": "pagerduty", "address": address}), "needs spec.channel"),
         ("token", json!({"type": "gitea", "address": address}), "needs the key token"),
         (
@@ -195,7 +195,7 @@ fn what_cannot_work_is_named_in_an_event_and_by_get() {
         (
             "regex",
             json!({"inclusionList": ["a", "["]}),
-            "spec.inclusionList[1] is no regular expression",
+            "spec.inclusionList[1] is not a regular expression",
         ),
         ("alone", json!({"providerRef": {"name": "absent"}}), "/absent does not exist"),
     ] {
@@ -210,7 +210,7 @@ fn what_cannot_work_is_named_in_an_event_and_by_get() {
     );
     assert_contains(
         &t.cli(&["migrate", "flux"]).run().stdout,
-        &["/type: needs its controller", "notification-controller must stay"],
+        &["/type: needs Flux's own controller", "notification-controller must stay"],
     );
 }
 

@@ -104,7 +104,7 @@ fn a_history_of_a_later_release_is_left_alone_and_stops_only_what_needs_approval
     let stored = t.object("Secret", "holdfast-history-app");
     let before = stored.patch(json!({"metadata": {"labels": {"holdfast.dev/history": "2"}}}));
     app.wait_applied(&t.push_app(&[("a", "2")]));
-    app.wait_event("Warning", &["the history is not stored", "format 2"]);
+    app.wait_event("Warning", &["the history could not be stored", "format 2"]);
     assert_contains(
         &t.cli(&["history", "app"]).fails(),
         &["format 2", "run a release that reads it"],

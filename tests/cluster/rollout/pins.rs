@@ -128,7 +128,7 @@ fn a_revision_that_cannot_be_had_is_refused_and_changes_nothing() {
 
     holdfast.restart_empty();
     for (pin, cause) in
-        [(first.as_str(), "cannot be had from GitRepository"), ("yesterday", "all 40 digits")]
+        [(first.as_str(), "cannot be fetched from GitRepository"), ("yesterday", "all 40 digits")]
     {
         app.annotate(PIN, pin);
         assert_eq!(condition(&app.wait_error(&[pin, cause]), "RolledBack")["status"], "Unknown");

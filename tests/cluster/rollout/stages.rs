@@ -195,7 +195,7 @@ fn stages_that_do_not_match_the_targets_change_nothing() {
     let before = wait_phases(&set, &first, &["Passed", "Passed"])["status"]["stages"].take();
     for (stages, targets, cause) in [
         (&stages, &["c"][..], "spec.stages[1]: no target has stage: p"),
-        (&json!([{"name": "c"}]), &all, "spec.targets[1].stage: \"p\" is no stage"),
+        (&json!([{"name": "c"}]), &all, "spec.targets[1].stage: \"p\" is not a stage"),
     ] {
         t.api.apply(&staged(&t, stages.clone(), targets));
         set.wait_error(&[cause]);

@@ -136,7 +136,7 @@ fn a_fault_keeps_the_last_artifact_and_shows_no_key() {
     keeps("NoSuchBucket");
     minio.front.answer(|_| Some(respond(200, "<html><body>Please log in</body></html>")));
     minio.source(&t, "repo", json!({"interval": "300ms"}));
-    keeps("no listing of S3");
+    keeps("not a listing of S3");
     minio.front.answer(|it| it.uri().path().contains("/app/").then(|| respond(200, "{")));
     let next = revision(&[&minio.put("app/a.yaml", t.config_map("a", "2"))]);
     keeps("does not have the size");
