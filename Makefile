@@ -50,7 +50,7 @@ audit:
 # `make demo STAY=1` leaves it running, and prints the command for its web page.
 demo:
 	cargo build --locked
-	scripts/demo $(if $(STAY),--stay)
+	PATH="$${CARGO_TARGET_DIR:-target}/debug:$$PATH" scripts/demo $(if $(STAY),--stay)
 
 # Rewrites config/crds.yaml from the types in src/api.
 crds:

@@ -4,6 +4,7 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
   # An advisory needs no commit to apply.
   schedule:
     - cron: "17 5 * * 1"
