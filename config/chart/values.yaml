@@ -1,4 +1,4 @@
-# No image is published: build one, and name it here. The default is holdfast:APP_VERSION.
+# The chart of a release names its image here. Left empty, it is holdfast:APP_VERSION.
 image: ""
 # One replica leads, and the others stand by.
 replicas: 1
