@@ -163,7 +163,7 @@ impl fmt::Display for Skip {
             Self::Present => f.write_str("it exists, and is marked ssa: IfNotPresent"),
             Self::Shared(owner) => write!(f, "{owner} owns it and has the same manifest for it"),
             Self::OwnedElsewhere(OtherOwner::Delivery(owner)) => {
-                write!(f, "{owner} owns it and has a different manifest for it")
+                write!(f, "{owner} owns it, and is not known to have the same manifest for it")
             }
             Self::OwnedElsewhere(OtherOwner::Helm(release)) => {
                 write!(f, "it belongs to Helm release {release}")

@@ -53,7 +53,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         page.print()?;
         let late = || {
             format!(
-                "{id} has no result after {}, and is still being reconciled: see holdfast get, or raise --timeout",
+                "{id} has no result after {}: check that holdfast is running, or raise --timeout",
                 Interval::from(args.timeout).0
             )
         };

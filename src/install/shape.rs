@@ -47,7 +47,7 @@ impl Shape {
         let mut caveats = Vec::new();
         if self.image.is_none() {
             caveats.push(
-                "no image is published: unless the nodes have one named holdfast, pass --image"
+                "the Pod starts only on a node that already has an image named holdfast: pass --image"
                     .into(),
             );
         }

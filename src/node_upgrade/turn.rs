@@ -203,7 +203,7 @@ impl Stage {
     /// What the node waits for.
     pub fn detail(&self) -> Option<String> {
         Some(match self {
-            Self::Taken(plan) => format!("the exclusive Plan {plan} is upgrading it"),
+            Self::Taken(plan) => format!("the exclusive Plan {plan} has not finished with it"),
             Self::Running { trouble: Some(why), .. } | Self::Failed(why) => why.clone(),
             Self::Running { job, container: None, .. } => format!("Job {job} has no Pod on it yet"),
             Self::Running { container: Some(container), .. } if container == "drain" => {

@@ -77,7 +77,7 @@ false => "undo the change, bring it into Git, or set drift: Correct in the SyncP
         Action::Skip(why @ Skip::Shared(_)) => (
             NoteState::Shared,
             why.to_string(),
-            "nothing: it is deleted when it has left the last of its owners".into(),
+            "nothing: it is not pruned while any of its owners has it".into(),
         ),
         Action::Skip(why @ Skip::OwnedElsewhere(other)) => {
             (NoteState::OwnedElsewhere, why.to_string(), way_forward(other, owner))

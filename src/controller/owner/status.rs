@@ -180,7 +180,7 @@ fn set_prune_held(conditions: &mut Conditions, record: &Record, object: &OwnerOb
     }
     let how = record.approvals.pending.as_ref().map(|digest| {
         let command = approve_command(&object.owner(), digest);
-        format!("\nto delete them, run {command}, or set {APPROVE_PRUNE}: \"{digest}\"")
+        format!("\nto delete those that only need approval, run {command}, or set {APPROVE_PRUNE}: \"{digest}\"")
     });
     conditions.set(
         PRUNE_HELD,

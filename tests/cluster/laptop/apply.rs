@@ -94,7 +94,7 @@ fn another_names_object_is_shared_if_alike_and_else_left_alone() {
     let both = t.object("ConfigMap", "both").pin();
 
     t.repo.put("other/all.yaml", [t.config_map("both", "2")]);
-    assert_contains(&as_other().stderr, &["both", "has a different manifest"]);
+    assert_contains(&as_other().stderr, &["both", "is not known to have the same manifest"]);
     t.repo.put("other/all.yaml", [t.config_map("both", "1")]);
     assert_eq!(as_other().code, Some(0));
     t.repo.put("app/all.yaml", [t.config_map("a", "1")]);
