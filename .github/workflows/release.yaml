@@ -1,4 +1,4 @@
-# The repository's variable REGISTRY_PREFIX names where to publish: see CONTRIBUTING.md.
+# CONTRIBUTING.md names the variables and the secret that this needs.
 name: Release
 
 on:
@@ -17,6 +17,8 @@ jobs:
         with:
           persist-credentials: false
       - run: scripts/release check-tag "$GITHUB_REF_NAME"
+      - if: ${{ !vars.REGISTRY_PREFIX || !vars.REGISTRY_USERNAME }}
+        run: echo "set the variables REGISTRY_PREFIX and REGISTRY_USERNAME" >&2 && exit 1
 
   checks:
     needs: tag
@@ -72,7 +74,6 @@ jobs:
     timeout-minutes: 30
     permissions:
       contents: write
-      packages: write
       id-token: write
     env:
       PREFIX: ${{ vars.REGISTRY_PREFIX }}
@@ -87,9 +88,9 @@ jobs:
       # buildah, helm and cosign all read this login.
       - run: docker login "${PREFIX%%/*}" --username "$USERNAME" --password-stdin <<<"$PASSWORD"
         env:
-          USERNAME: ${{ vars.REGISTRY_USERNAME || github.actor }}
-          PASSWORD: ${{ secrets.REGISTRY_PASSWORD || github.token }}
+          USERNAME: ${{ vars.REGISTRY_USERNAME }}
+          PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
       - run: scripts/release publish "$PREFIX"
-      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/files/*
+      - run: scripts/release upload
         env:
           GH_TOKEN: ${{ github.token }}
