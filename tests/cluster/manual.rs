@@ -122,12 +122,12 @@ fn troubleshooting_leads_to_the_pod_and_then_tries_again_and_pauses() {
     put(t, 1);
     t.api.apply(&namespace("shop"));
     t.api.apply(&in_shop(t.git_repository("repo", json!({}))));
-    let web = t.kustomization("web", json!({"wait": true, "timeout": "1s"}));
+    let web = t.kustomization("web", json!({"wait": true, "timeout": "15m"}));
     let web = t.api.apply(&labelled(in_shop(web), "team", "shop"));
-    web.wait_error(&["0 of 1 Pods"]);
+    web.wait("wait for its Pod", |it| it["status"].to_string().contains("0 of 1 Pods"));
+    eventually("that Pod", || t.api.list("Pod", "shop").pop().ok_or_else(String::new));
     assert_contains(&reader.run(&examples[0]), &["0 of 1 Pods", "Pod/shop/web-"]);
 
-    web.patch(json!({"spec": {"timeout": "5m"}}));
     let fix = put(&reader.t, 0);
     reader.run(&examples[1]);
     assert_eq!(web.get()["status"]["lastAppliedRevision"], fix);

@@ -204,7 +204,7 @@ fn a_change_to_a_paused_object_is_shown_and_a_revision_in_force_that_is_lost_is_
 
     t.source().wait_field("/status/artifact/revision", t.rewrite_history());
     holdfast.restart_empty();
-    awaited_digest(&app, &["drift is not corrected meanwhile", &in_force, "cannot be had"]);
+    awaited_digest(&app, &["drift is not corrected meanwhile", &in_force, "cannot be fetched"]);
 }
 
 #[test]

@@ -122,7 +122,7 @@ fn a_revision_that_cannot_be_had_is_refused_and_changes_nothing() {
     app.wait_applied(&newest);
     assert_contains(
         &t.cli(&["rollback", "app", "--yes"]).fails(),
-        &["is not rolled back", &first, "cannot be had"],
+        &["is not rolled back", &first, "cannot be fetched"],
     );
     assert!(app.get()["metadata"]["annotations"][PIN].is_null());
 
