@@ -43,7 +43,7 @@ spec:
       containers:
         - name: holdfast
           image: {{ .Values.image | default (print "holdfast:" .Chart.AppVersion) | quote }}
-          args: [run, --listen, "0.0.0.0:8080", --cache-dir, /cache{{ range without .Values.flags "--multi-tenant" }}, {{ quote . }}{{ end }}{{ if include "holdfast.multiTenant" . }}, --multi-tenant{{ end }}]
+          args: [run, --listen, "0.0.0.0:8080", --cache-dir, /cache{{ range .Values.flags }}, {{ quote . }}{{ end }}{{ if and .Values.multiTenant (not (has "--multi-tenant" .Values.flags)) }}, --multi-tenant{{ end }}]
           env:
             - name: POD_NAMESPACE
               valueFrom:

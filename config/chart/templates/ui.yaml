@@ -46,7 +46,7 @@ spec:
       containers:
         - name: ui
           image: {{ .Values.image | default (print "holdfast:" .Chart.AppVersion) | quote }}
-          args: [ui, --forward-token, --listen, "0.0.0.0:8080"{{ range .Values.ui.hosts }}, --host, {{ quote . }}{{ end }}{{ range list "--no-remote-bases" "--enable-helm" }}{{ if or (has . $.Values.flags) (has (print . "=true") $.Values.flags) }}, {{ . }}{{ end }}{{ end }}{{ if include "holdfast.multiTenant" . }}, --multi-tenant{{ end }}]
+          args: [ui, --forward-token, --listen, "0.0.0.0:8080"{{ range .Values.ui.hosts }}, --host, {{ quote . }}{{ end }}{{ range list "--no-remote-bases" "--enable-helm" }}{{ if or (has . $.Values.flags) (has (print . "=true") $.Values.flags) }}, {{ . }}{{ end }}{{ end }}{{ if or .Values.multiTenant (has "--multi-tenant" .Values.flags) }}, --multi-tenant{{ end }}]
           ports:
             - {name: http, containerPort: 8080, protocol: TCP}
           readinessProbe:

@@ -22,9 +22,12 @@ fn chart_renders_what_install_exports() {
         "resources": {"requests": {"cpu": "1", "memory": "1Gi"}, "limits": {"cpu": "1500m"}},
         "flags": ["--concurrency", "16", "--watch-label-selector=a=b,!c"],
     });
-    for (options, namespace, values) in
-        [("", "holdfast-system", json!({})), (options, "gitops", values)]
-    {
+    let as_flag = json!({"multiTenant": true, "flags": ["--multi-tenant", "--concurrency=2"]});
+    for (options, namespace, values) in [
+        ("", "holdfast-system", json!({})),
+        (options, "gitops", values),
+        ("--multi-tenant -- --multi-tenant --concurrency=2", "holdfast-system", as_flag),
+    ] {
         let exported =
             holdfast().args(["install", "--export"]).args(options.split_whitespace()).ok();
         assert_eq!(exported.contains("holdfast-system"), namespace == "holdfast-system");
