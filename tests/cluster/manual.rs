@@ -39,12 +39,11 @@ impl Reader {
         }
     }
 
-    /// Pushes a folder of `examples`, in which one file is edited.
-    fn push_example(&self, name: &str, file: &str, edit: impl Fn(String) -> String) {
+    /// Pushes a folder of `examples`.
+    fn push_example(&self, name: &str) {
         self.clone_repository(name, "master");
         let (copy, folder) = (&self.working_copy, Path::new("examples").join(name));
         tool("cp").arg("-R").arg(format!("{PROJECT}/examples/{name}/.")).arg(&copy.dir).ok();
-        copy.write(file, edit(read(&folder.join(file))));
         copy.write("sync.yaml", self.with_own_server(&folder.join("sync.yaml"))).commit();
         copy.git(&["push"]);
     }
@@ -102,7 +101,7 @@ fn switching_from_flux_keeps_its_objects_and_applies_the_next_commit() {
 #[test]
 fn migrating_the_example_app_leaves_its_objects_and_no_release() {
     let mut reader = Reader::on(&Cluster::start());
-    reader.push_example("migration", "sync.yaml", |it| it);
+    reader.push_example("migration");
     assert_contains(&reader.follow("docs/migration.md")[1], &["OwnedElsewhere"]);
     let Scenario { api, cluster, .. } = &reader.t;
     api.object("Kustomization", "shop", "shop").wait_ready();
@@ -113,7 +112,7 @@ fn migrating_the_example_app_leaves_its_objects_and_no_release() {
 #[test]
 fn troubleshooting_leads_to_the_pod_and_then_tries_again_and_pauses() {
     let mut reader = Reader::on(&Cluster::start());
-    reader.kubelet.expect(&[("holdfast:0.1.0", "leading")]);
+    reader.kubelet.expect(&[(concat!("holdfast:", env!("CARGO_PKG_VERSION")), "leading")]);
     let (examples, t) = (reader.examples("docs/troubleshooting.md"), &reader.t);
     let in_shop = |it| merged(it, json!({"metadata": {"namespace": "shop"}}));
     let put = |t: &Scenario, pods| {
@@ -137,8 +136,11 @@ fn troubleshooting_leads_to_the_pod_and_then_tries_again_and_pauses() {
 #[test]
 fn rolling_out_the_example_reaches_only_the_canary() {
     let mut reader = Reader::on(&Cluster::start());
+    reader.push_example("canary");
     // No kubelet runs the shop's Pods.
-    reader.push_example("canary", "web/web.yaml", |it| it.replace("replicas: 2", "replicas: 0"));
+    let idle = read("examples/canary/web/web.yaml".as_ref()).replace("replicas: 2", "replicas: 0");
+    reader.working_copy.write("web/web.yaml", idle).commit();
+    reader.working_copy.git(&["push"]);
     assert_contains(&reader.run(&reader.examples("docs/rollouts.md")[0]), &["Soaking"]);
     let has_shop = |target| reader.t.api.object("Deployment", target, "web").exists();
     assert_eq!(["web-canary", "web-east", "web-west"].map(has_shop), [true, false, false]);
