@@ -1,6 +1,7 @@
 //! A dependant deletes before what it depends on, so that an operator outlives its resources.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use chrono::Utc;
 
@@ -16,8 +17,12 @@ use crate::sync::record::NoteState;
 
 impl Peers<'_> {
     /// An owner that depends on us, directly or not, and has objects to delete.
-    pub(super) fn dependant<'a>(&self, found: &'a [Found], family: &Family<'a>) -> Option<Owner> {
-        let live: Vec<_> = found.iter().filter(|it| it.object.is_live()).collect();
+    pub(super) fn dependant<'a>(
+        &self,
+        found: &'a [Arc<Found>],
+        family: &Family<'a>,
+    ) -> Option<Owner> {
+        let live: Vec<_> = found.iter().map(Arc::as_ref).filter(|it| it.object.is_live()).collect();
         let mut dependants = HashMap::<_, Vec<_>>::new();
         for peer in &live {
             for dependency in peer.object.depends_on() {

@@ -4,6 +4,8 @@
 //! One that was broken all along must not hold every deletion for ever, so the question is always
 //! what has changed, and since when.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::family::Family;
@@ -24,7 +26,7 @@ impl Peers<'_> {
         &self,
         peer: &'a Found,
         family: &Family<'a>,
-        found: &[Found],
+        found: &[Arc<Found>],
     ) -> Option<Doubt> {
         let is_unknown = match peer.source_state()? {
             SourceState::Failing(since) => {
@@ -51,7 +53,7 @@ impl Peers<'_> {
 
     /// Whether a live owner gets nowhere, with the same files as at our previous revision.
     pub(super) fn has_long_been_stopped(&self, peer: &Found) -> bool {
-        peer.object.is_live() && peer.is_stopped() && !self.may_have_gained(peer, false)
+        peer.is_stopped() && peer.object.is_live() && !self.may_have_gained(peer, false)
     }
 
     /// Whether that was before our previous revision.

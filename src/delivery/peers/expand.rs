@@ -6,7 +6,9 @@ use std::sync::{Arc, LazyLock};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Found, Output, Peers, without_leaving};
+use super::found::makes_owners;
+use super::shared::Known;
+use super::{Found, Output, Peers};
 use crate::api::kustomization_set::CLUSTER_LABEL;
 use crate::api::kustomization_set::clusters::{CAPI_GROUP, CAPI_LABEL, Cluster, clusters};
 use crate::api::kustomization_set::members::members;
@@ -24,7 +26,7 @@ use crate::sync::{Record, concurrently};
 const MOST_RENDERED: usize = 10_000;
 
 impl Peers<'_> {
-    pub(super) async fn expand(&self, owners: &Owners, age: Age) -> Result<Vec<Found>, Error> {
+    pub(super) async fn expand(&self, owners: &Owners, age: Age) -> Result<Vec<Arc<Found>>, Error> {
         let live = LazyLock::new(|| {
             HashMap::<_, _>::from_iter(owners.objects.iter().map(|it| (it.owner(), it)))
         });
@@ -53,13 +55,17 @@ impl Peers<'_> {
                 self.with_sources(std::mem::take(&mut open), &mut sources, age).await
             {
                 let record = records.get(&object.owner()).filter(|_| object.is_live());
-                let record = Arc::clone(record.copied().unwrap_or(&no_record));
-                let rendered_by =
-                    parents.get(&object.owner()).filter(|_| !object.is_live()).cloned();
-                let peer =
-                    Found { rendered_by, ..self.render_peer(object, record, source, age).await? };
-                let is_parent = !peer.object.is_remote() && !peer.object.meta().is_terminating();
-                if let Some(build) = peer.output.build().filter(|_| is_parent) {
+                let record = record.copied().unwrap_or(&no_record);
+                let known = source.as_ref().and_then(|it| self.known().get(&object, record, it));
+                let mut peer = match known {
+                    Some(peer) => peer,
+                    None => self.render_peer(object, record.clone(), source, age).await?,
+                };
+                if !peer.object.is_live() {
+                    Arc::make_mut(&mut peer).rendered_by =
+                        parents.get(&peer.object.owner()).cloned();
+                }
+                if let Some(build) = peer.output.build().filter(|_| peer.is_parent) {
                     let children = self.owners_in(build, &mut met).await?;
                     let parent = peer.rendered_by.clone().unwrap_or_else(|| peer.object.owner());
                     parents.extend(children.iter().map(|child| (child.owner(), parent.clone())));
@@ -98,8 +104,21 @@ impl Peers<'_> {
             };
             (object, source.filter(|_| ahead.is_none()), ahead)
         };
-        let mut chosen = concurrently(objects.into_iter().map(choose).collect::<Vec<_>>()).await;
-        chosen.sort_by_cached_key(|(object, ..)| object.owner());
+        let (mut chosen, mut choices) = (Vec::with_capacity(objects.len()), Vec::new());
+        for object in objects {
+            match object
+                .source()
+                .filter(|it| it == ours && object.kind() == OwnerKind::Kustomization)
+            {
+                // There is nothing to ask about these, and they may be thousands.
+                source @ Some(_) if !object.meta().is_terminating() => {
+                    chosen.push((object, source, None))
+                }
+                _ => choices.push(choose(object)),
+            }
+        }
+        chosen.extend(concurrently(choices).await);
+        chosen.sort_by(|(a, ..), (b, ..)| place_of(a).cmp(&place_of(b)));
         let unknown: HashSet<_> = chosen
             .iter()
             .filter_map(|it| it.1.as_ref())
@@ -120,15 +139,18 @@ impl Peers<'_> {
             .collect()
     }
 
+    fn known(&self) -> &Known {
+        self.known.get_or_init(|| self.env().shared_peers().join())
+    }
+
     pub(super) async fn render_peer(
         &self,
         object: OwnerObject,
         record: Arc<Record>,
         source: Option<Newest>,
         age: Age,
-    ) -> Result<Found, Error> {
-        let known = self.known.get_or_init(|| self.env().shared_peers().join());
-        if let Some(peer) = source.as_ref().and_then(|it| known.get(&object, &record, it)) {
+    ) -> Result<Arc<Found>, Error> {
+        if let Some(peer) = source.as_ref().and_then(|it| self.known().get(&object, &record, it)) {
             return Ok(peer);
         }
         let delivery = source.as_ref().and_then(|_| object.delivery(self.env().options()).ok());
@@ -140,21 +162,9 @@ impl Peers<'_> {
             && delivery
                 .as_ref()
                 .is_some_and(|it| it.release.is_none() && it.renderer.variables().is_empty());
-        let output = Output::of(built);
-        let peer = Found {
-            has_applied: output
-                .build()
-                .is_some_and(|it| object.status().is_latest_applied(it.digest())),
-            listed: Arc::new(without_leaving(object.inventory().unwrap_or_default(), &record)),
-            delivery: delivery.map(Arc::new),
-            rendered_by: None,
-            object,
-            record,
-            source,
-            output,
-        };
+        let peer = Arc::new(Found::new(object, record, source, delivery, Output::of(built)));
         if reads_only_files && peer.object.is_live() && peer.output.build().is_some() {
-            known.add(&peer);
+            self.known().add(&peer);
         }
         Ok(peer)
     }
@@ -204,11 +214,7 @@ impl Peers<'_> {
         met: &mut HashSet<(ObjectId, Digest)>,
     ) -> Result<Vec<OwnerObject>, Error> {
         let mut owners = Vec::new();
-        for one in build
-            .objects()
-            .iter()
-            .filter(|it| OwnerKind::of(&it.id).is_some() || it.id.is_kustomization_set())
-        {
+        for one in build.objects().iter().filter(|it| makes_owners(&it.id)) {
             if met.len() >= MOST_RENDERED || !met.insert((one.id.clone(), one.digest)) {
                 continue;
             }
@@ -267,4 +273,9 @@ impl Peers<'_> {
         };
         Ok(clusters([named, of_capi].concat(), &objects))
     }
+}
+
+/// In the order of owners, without a copy of the names.
+fn place_of(object: &OwnerObject) -> (OwnerKind, &str, &str) {
+    (object.kind(), &object.meta().namespace, &object.meta().name)
 }

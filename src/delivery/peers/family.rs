@@ -1,7 +1,7 @@
 //! Who applies whom among the peers.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::Found;
 use crate::api::kustomization_set::owning_set;
@@ -10,7 +10,7 @@ use crate::changeset::{Markers, Owner};
 use crate::manifest::ObjectId;
 
 pub(super) struct Family<'a> {
-    found: &'a [Found],
+    found: &'a [Arc<Found>],
     /// Most prunes never ask for a parent.
     live: OnceLock<HashMap<Owner, &'a Found>>,
     /// The owners that some build has under a new spec, which builds.
@@ -20,7 +20,7 @@ pub(super) struct Family<'a> {
 }
 
 impl<'a> Family<'a> {
-    pub fn new(found: &'a [Found], leaving: &'a HashSet<ObjectId>) -> Self {
+    pub fn new(found: &'a [Arc<Found>], leaving: &'a HashSet<ObjectId>) -> Self {
         let building =
             found.iter().filter(|it| !it.object.is_live() && it.output.build().is_some());
         Self {
@@ -41,7 +41,7 @@ impl<'a> Family<'a> {
 
     fn parent(&self, child: &Found) -> Option<&'a Found> {
         let parent = Owner::parent_of(child.object.meta())?;
-        let live = self.found.iter().rev().filter(|it| it.object.is_live());
+        let live = self.found.iter().rev().map(Arc::as_ref).filter(|it| it.object.is_live());
         self.live
             .get_or_init(|| live.map(|it| (it.object.owner(), it)).collect())
             .get(&parent)

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
 use std::time::Instant;
 
 use chrono::Utc;
@@ -38,57 +39,67 @@ struct Input {
     doubt: Option<Doubt>,
 }
 
+impl Input {
+    /// Of two inputs together. The first doubt stands.
+    fn add(&mut self, other: &Self) {
+        self.is_touched |= other.is_touched;
+        self.doubt = self.doubt.take().or_else(|| other.doubt.clone());
+    }
+}
+
 impl Peers<'_> {
     pub(super) async fn pending_inputs(
         &self,
-        found: &[Found],
+        found: &[Arc<Found>],
         owners: &Owners,
     ) -> Result<Pending, Error> {
-        let behind: Vec<_> = found.iter().filter(|it| it.is_behind()).collect();
+        let behind = Vec::from_iter(found.iter().map(Arc::as_ref).filter(|it| it.is_behind));
         // One that is stuck must not hold the deletions of those that it has nothing to do with.
         let mut active = behind.clone();
         active.retain(|it| !self.has_long_been_stopped(it.driver(found)));
         let (mut pending, mut known) = (Pending::default(), HashMap::new());
-        let mut upstreams = HashMap::<_, Vec<_>>::new();
+        let mut of_sources = HashMap::new();
         for (index, peer) in found.iter().enumerate() {
             // A peer is built under its rendered spec too, so that is no input here.
-            let may_change = !active.is_empty() && !peer.object.meta().is_terminating();
-            let mut ids =
-                Vec::from_iter(peer.delivery.iter().flat_map(|it| it.renderer.variables()));
+            let mut input = Input::default();
+            if !peer.variables.is_empty() {
+                input = self.look_up(&peer.variables, &active, found, &mut known).await?;
+            }
             // With no delivery, its inventory speaks for it only while its source stays what it is.
+            let may_change = || !active.is_empty() && !peer.object.meta().is_terminating();
             if let Some(source) =
-                peer.object.source().filter(|_| peer.delivery.is_some() || may_change)
+                peer.source_ref.as_ref().filter(|_| peer.delivery.is_some() || may_change())
             {
-                let upstream = match upstreams.entry(source) {
+                input.add(match of_sources.entry(source) {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(new) => {
-                        let upstream = self.with_upstream(new.key()).await;
-                        new.insert(upstream)
+                        let ids = self.with_upstream(source).await;
+                        new.insert(self.look_up(&ids, &active, found, &mut known).await?)
                     }
-                };
-                ids.extend_from_slice(upstream);
+                });
             }
             if let Some(absent) = peer.absent_artifact() {
                 let builds =
                     active.iter().filter_map(|it| it.output.build()).chain([&self.prepared.build]);
-                ids.extend(
+                let ids = Vec::from_iter(
                     builds.flat_map(|build| of_kind::<ArtifactGenerator>(build, &absent.namespace)),
                 );
+                input.add(&self.look_up(&ids, &active, found, &mut known).await?);
             }
-            let Input { is_touched, doubt } = self.look_up(ids, &active, found, &mut known).await?;
-            pending.touched.extend(is_touched.then_some(index));
-            pending.of_peers.extend(doubt.map(|doubt| (index, doubt)));
+            pending.touched.extend(input.is_touched.then_some(index));
+            pending.of_peers.extend(input.doubt.map(|doubt| (index, doubt)));
         }
         let mut ids = self.our_inputs().await;
         if self.deleted_at().is_none() {
             // A SyncPolicy may set limits on deletions.
-            let builds = behind.iter().filter_map(|it| it.output.build());
+            let builds =
+                behind.iter().filter(|it| it.has_policies).filter_map(|it| it.output.build());
             ids.extend(
                 builds.flat_map(|build| of_kind::<SyncPolicy>(build, &self.us().key.namespace)),
             );
         }
         let Input { is_touched, doubt } =
-            self.look_up(ids, &behind, found, &mut HashMap::new()).await?;
+            self.look_up(&ids, &behind, found, &mut HashMap::new()).await?;
         (pending.touches_us, pending.ours) = (is_touched, Vec::from_iter(doubt));
         if self.deleted_at().is_none() {
             self.confirm_limits().await?;
@@ -155,17 +166,20 @@ impl Peers<'_> {
     }
 
     /// An owner counts as having applied a build although it has passed over a paused object.
-    async fn paused_variables(&self, found: &[Found]) -> Result<Option<Doubt>, Error> {
-        let client = &self.env().home().client;
+    async fn paused_variables(&self, found: &[Arc<Found>]) -> Result<Option<Doubt>, Error> {
+        let (client, variables) =
+            (&self.env().home().client, self.run.delivery.renderer.variables());
         let ours = (!self.prepared.connection.is_remote)
             .then(|| (self.us().clone(), &self.prepared.build));
         let builds: Vec<_> = found
             .iter()
-            .filter(|it| !it.object.is_remote())
+            .filter(|it| {
+                variables.iter().any(|id| it.renders_or_lists(id)) && !it.object.is_remote()
+            })
             .filter_map(|it| Some((it.object.owner(), it.output.build()?)))
             .chain(ours)
             .collect();
-        for id in self.run.delivery.renderer.variables() {
+        for id in variables {
             let rendering: Vec<_> = builds
                 .iter()
                 .filter_map(|(owner, build)| Some((owner, build.find(&id)?)))
@@ -198,21 +212,17 @@ impl Peers<'_> {
 
     async fn look_up(
         &self,
-        ids: Vec<ObjectId>,
+        ids: &[ObjectId],
         behind: &[&Found],
-        found: &[Found],
+        found: &[Arc<Found>],
         known: &mut HashMap<ObjectId, Input>,
     ) -> Result<Input, Error> {
         let mut all = Input::default();
         for id in ids {
-            if !known.contains_key(&id) {
-                known.insert(id.clone(), self.input(&id, behind, found).await?);
-            }
-            let one = known.get(&id).cloned().unwrap_or_default();
-            all = Input {
-                is_touched: all.is_touched || one.is_touched,
-                doubt: all.doubt.or(one.doubt),
-            };
+            all.add(match known.entry(id.clone()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(self.input(id, behind, found).await?),
+            });
         }
         Ok(all)
     }
@@ -221,17 +231,17 @@ impl Peers<'_> {
         &self,
         id: &ObjectId,
         behind: &[&Found],
-        found: &[Found],
+        found: &[Arc<Found>],
     ) -> Result<Input, Error> {
         let mut input = Input { is_touched: self.prepared.build.find(id).is_some(), doubt: None };
         for applier in behind {
-            let is_rendered = applier.output.build().is_some_and(|build| build.find(id).is_some());
-            if is_rendered || applier.listed.contains(id) {
-                input.is_touched = true;
-                if self.changes(applier, id).await? {
-                    input.doubt = Some(self.pending_change(applier, id, found));
-                    break;
-                }
+            if !applier.renders_or_lists(id) {
+                continue;
+            }
+            input.is_touched = true;
+            if self.changes(applier, id).await? {
+                input.doubt = Some(self.pending_change(applier, id, found));
+                break;
             }
         }
         Ok(input)
@@ -256,7 +266,12 @@ impl Peers<'_> {
         Ok(!is_live_as(&theirs.client, &desired, &applier.object.owner()).await?)
     }
 
-    pub(super) fn pending_change(&self, applier: &Found, id: &ObjectId, found: &[Found]) -> Doubt {
+    pub(super) fn pending_change(
+        &self,
+        applier: &Found,
+        id: &ObjectId,
+        found: &[Arc<Found>],
+    ) -> Doubt {
         let driver = applier.driver(found);
         let is_stopped = !self.awaits_inputs || applier.is_stopped() || driver.is_stopped();
         let applier = if driver.is_stopped() { driver } else { applier };
@@ -280,8 +295,8 @@ impl Peers<'_> {
     pub(super) async fn render_again(
         &self,
         chosen: &[usize],
-        found: &[Found],
-    ) -> Result<Vec<Found>, Error> {
+        found: &[Arc<Found>],
+    ) -> Result<Vec<Arc<Found>>, Error> {
         let (age, mut again) = (Age { spec: Instant::now(), revision: None }, Vec::new());
         for peer in chosen.iter().filter_map(|index| found.get(*index)) {
             let Some(delivery) = &peer.delivery else { continue };
@@ -347,7 +362,7 @@ impl Found {
     fn absent_artifact(&self) -> Option<&NamespacedName> {
         let source = &self.delivery.as_ref()?.source;
         let is_absent = self.source.as_ref().is_some_and(|it| it.artifact.is_none());
-        (source.kind == SourceKind::ExternalArtifact && is_absent).then_some(&source.name)
+        (is_absent && source.kind == SourceKind::ExternalArtifact).then_some(&source.name)
     }
 }
 

@@ -6,6 +6,7 @@ mod dependants;
 mod doubt;
 mod expand;
 mod family;
+mod found;
 mod identity;
 mod inputs;
 mod rights;
@@ -17,21 +18,19 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, TimeDelta, Utc};
 pub use claims::Handover;
+use found::{Found, Output, without_leaving};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 pub use shared::SharedPeers;
 
 use super::run::{Prepared, Run};
 use super::session::Baseline;
-use super::{Age, Delivery, Environment, Newest, OwnerObject, Session, SourceState};
-use crate::api::sync_policy::WAITING;
+use super::{Age, Environment, OwnerObject, Session};
 use crate::changeset::apply::Claim;
 use crate::changeset::peers::{Doubt, Evidence, PeerSet};
-use crate::changeset::{Build, Hold, Inventory, Owner};
+use crate::changeset::{Hold, Owner};
 use crate::cluster::{Address, Error};
 use crate::manifest::{Digest, ObjectId};
-use crate::render::Built;
-use crate::rollout::Pin;
 use crate::source::Artifact;
 use crate::sync::{self, Record, Report};
 
@@ -51,49 +50,6 @@ pub struct Peers<'a> {
     /// The owners that the labels of our objects name. `None` for one that has no say.
     claimants: tokio::sync::Mutex<HashMap<Owner, Option<claims::Claimant>>>,
     known: OnceLock<Arc<shared::Known>>,
-}
-
-/// One owner under one spec, live or rendered.
-#[derive(Clone)]
-struct Found {
-    object: OwnerObject,
-    delivery: Option<Arc<Delivery>>,
-    record: Arc<Record>,
-    /// Its inventory, except what it is known to have dropped.
-    listed: Arc<Inventory>,
-    /// `None` where it is not built, and its inventory speaks for it.
-    source: Option<Newest>,
-    output: Output,
-    /// Whether it has applied what it renders now.
-    has_applied: bool,
-    /// For a spec that is not live: the live owner whose build has it, directly or not.
-    rendered_by: Option<Owner>,
-}
-
-#[derive(Clone)]
-enum Output {
-    Renders(Arc<Build>),
-    Broken(Arc<Built>),
-    /// There is nothing to build, or nothing to build it with.
-    Unbuilt,
-}
-
-impl Output {
-    fn of(built: Option<Arc<Built>>) -> Self {
-        let Some(built) = built else { return Self::Unbuilt };
-        let is_unset = |id: &ObjectId| id.name.contains("${") || id.namespace.contains("${");
-        let build = built.result.clone().ok();
-        let build = build.filter(|it| !it.objects().iter().any(|one| is_unset(&one.id)));
-        build.map_or(Self::Broken(built), Self::Renders)
-    }
-
-    fn build(&self) -> Option<&Arc<Build>> {
-        if let Self::Renders(build) = self { Some(build) } else { None }
-    }
-
-    fn lacks_its_path(&self) -> bool {
-        matches!(self, Self::Broken(built) if built.lacks_its_path())
-    }
 }
 
 impl sync::Peers for Peers<'_> {
@@ -226,8 +182,8 @@ impl<'a> Peers<'a> {
 
         let mut set = PeerSet::default();
         let ids = Vec::from_iter(objects.iter().map(Address::id));
-        let has_a_say = |peer: &&Found| {
-            !peer.object.meta().is_terminating() && ids.iter().any(|id| peer.mentions(id))
+        let has_a_say = |peer: &&Arc<Found>| {
+            ids.iter().any(|id| peer.mentions(id)) && !peer.object.meta().is_terminating()
         };
         for peer in Vec::from_iter(found.iter().filter(has_a_say)) {
             let first = set.peers.len();
@@ -261,7 +217,7 @@ impl<'a> Peers<'a> {
     }
 
     /// Has each owner that holds a deletion wake us when it changes, or has since it was looked at.
-    async fn subscribe(&self, set: &PeerSet, found: &[Found]) -> Result<(), Error> {
+    async fn subscribe(&self, set: &PeerSet, found: &[Arc<Found>]) -> Result<(), Error> {
         let awaited =
             set.peers.iter().filter_map(|peer| peer.evidence.owner()).chain(&set.dependant);
         for owner in awaited.filter(|_| self.run.is_controller()).collect::<HashSet<_>>() {
@@ -300,71 +256,19 @@ impl<'a> Peers<'a> {
     }
 }
 
-impl Found {
-    /// What its newest revision renders, and what it lists until it has applied that.
-    fn wants(&self) -> impl Iterator<Item = Evidence> + use<> {
-        let (owner, build) = (self.object.owner(), self.output.build());
-        let stays = !self.has_applied || self.object.pause(Utc::now()).is_some();
-        let renders = build.map(|build| Evidence::Renders(owner.clone(), build.clone()));
-        let remembers = Evidence::Remembers(owner.clone(), self.record.remembered.clone());
-        let lists = stays.then(|| Evidence::Lists(owner, Inventory::clone(&self.listed)));
-        renders.into_iter().chain(lists).chain([remembers])
-    }
-
-    /// Whether anything that it [wants](Self::wants) may be about that object.
-    fn mentions(&self, id: &ObjectId) -> bool {
-        self.output.build().is_some_and(|build| build.find(id).is_some())
-            || self.listed.contains(id)
-            || self.record.remembered.contains_key(id)
-    }
-
-    /// Whether it has yet to apply its newest build, in the cluster that holds the custom resources.
-    fn is_behind(&self) -> bool {
-        !self.object.is_remote()
-            && !self.object.meta().is_terminating()
-            && self.output.build().is_some()
-            && !self.has_applied
-    }
-
-    /// The live owner that must get on for this one to: itself, or the one that renders it.
-    fn driver<'a>(&'a self, found: &'a [Self]) -> &'a Self {
-        let is_it = |it: &&Self| it.object.is_live() && Some(it.object.owner()) == self.rendered_by;
-        self.rendered_by.as_ref().and_then(|_| found.iter().find(is_it)).unwrap_or(self)
-    }
-
-    /// Whether it will not get on without a person.
-    fn is_stopped(&self) -> bool {
-        let status = self.object.status();
-        self.object.pause(Utc::now()).is_some()
-            || status.failure().is_some()
-            || status.conditions.is_true(WAITING)
-            || Pin::of(self.object.meta()).is_some()
-    }
-
-    fn source_state(&self) -> Option<SourceState> {
-        self.source.as_ref().map(|source| source.state)
-    }
-}
-
 fn version(object: &OwnerObject, artifact: &Artifact) -> Digest {
     Digest::of_parts([object.meta().resource_version.as_str(), &artifact.revision])
 }
 
 /// Of those in the set that are there under their live spec alone.
-fn versions(set: &PeerSet, found: &[Found]) -> HashMap<Owner, Digest> {
+fn versions(set: &PeerSet, found: &[Arc<Found>]) -> HashMap<Owner, Digest> {
     let named: HashSet<_> = set.peers.iter().filter_map(|peer| peer.evidence.owner()).collect();
     let mut all = HashMap::new();
-    for Found { object, source, .. } in found.iter().filter(|it| named.contains(&it.object.owner()))
-    {
+    for peer in found.iter().filter(|it| !named.is_empty() && named.contains(&it.object.owner())) {
+        let Found { object, source, .. } = &**peer;
         let artifact = source.as_ref().and_then(|it| it.artifact.as_ref());
         let one = artifact.filter(|_| object.is_live()).map(|it| version(object, it));
         all.entry(object.owner()).and_modify(|it| *it = None).or_insert(one);
     }
     all.into_iter().filter_map(|(owner, version)| Some((owner, version?))).collect()
-}
-
-/// An owner lists what has left its Git only until that is deleted or taken over.
-fn without_leaving(mut inventory: Inventory, record: &Record) -> Inventory {
-    record.leaving().for_each(|note| drop(inventory.0.remove(&note.object)));
-    inventory
 }

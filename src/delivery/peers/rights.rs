@@ -18,7 +18,7 @@ impl Peers<'_> {
         peer: &Found,
         counted: &[Peer],
         objects: &[Address],
-        found: &[Found],
+        found: &[Arc<Found>],
     ) -> Result<Option<Peer>, Error> {
         let Some(build) = peer.output.build() else { return Ok(None) };
         let is_refused =
@@ -38,7 +38,7 @@ impl Peers<'_> {
         }
         let grants = |id: &ObjectId| secret.as_ref().map_or(id.group == RBAC, |it| it == id);
         let mut may_have_changed = false;
-        for applier in found.iter().filter(|it| it.is_behind()) {
+        for applier in found.iter().filter(|it| it.is_behind) {
             let Some(theirs) = applier.output.build() else { continue };
             for Rendered { id, .. } in theirs.objects().iter().map(Arc::as_ref) {
                 may_have_changed |= grants(id);
