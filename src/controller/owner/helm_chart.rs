@@ -2,23 +2,25 @@
 //! the source has what its spec asks for.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::Utc;
 use serde_json::{Value, json};
 
 use super::Controller;
 use crate::api::source::IN_STORAGE;
-use crate::api::{ConditionStatus, Conditions, HelmRelease, Object, Source, SourceKind};
+use crate::api::{ConditionStatus, Conditions, FINALIZER, HelmRelease, Object, Source, SourceKind};
 use crate::changeset::{Live, OwnerKind, Permit};
 use crate::cluster::{Error, Mode};
 use crate::delivery::reason::SOURCE_NOT_READY;
-use crate::delivery::{Delivery, InventoryStore, Problem, StatusMut};
+use crate::delivery::{Age, Delivery, InventoryStore, Problem, StatusMut};
 use crate::manifest::merge_patch;
 use crate::source::SourceRef;
 
 /// A change of the source wakes the release sooner.
 const LOOK_AGAIN: Duration = Duration::from_secs(30);
+/// A chart that comes this soon spares its release a status and an event that say it waits.
+const QUICK_FETCH: Duration = Duration::from_secs(1);
 
 impl Controller {
     /// An old chart must not be released with the values that are meant for a new one.
@@ -99,12 +101,18 @@ impl Controller {
             });
             live.is_chart_like(&wanted) && has_metadata
         };
-        if let Some(live) = store.get(&key.name).filter(is_as_wanted) {
+        let live = store.get(&key.name);
+        if let Some(live) = live.clone().filter(is_as_wanted) {
             return Ok(live);
+        }
+        let (mut manifest, is_polled) = (manifest.clone(), self.sources.polls(&wanted));
+        if is_polled && !live.is_some_and(|it| it.meta.is_terminating()) {
+            // Its first poll would else add that, with a write of its own.
+            manifest["metadata"]["finalizers"] = json!([FINALIZER]);
         }
         let manager = OwnerKind::HelmRelease.manager();
         let mut answer =
-            self.context.client.apply(&key.address(), manifest, manager, Mode::Write).await?;
+            self.context.client.apply(&key.address(), &manifest, manager, Mode::Write).await?;
         // An apply leaves the fields that the spec has dropped, where another manager holds them.
         if !Source::decode(&answer)?.is_chart_like(&wanted) {
             let mut spec = manifest["spec"].clone();
@@ -112,7 +120,12 @@ impl Controller {
             let patch = json!({"spec": merge_patch(&answer["spec"], spec)});
             answer = self.context.client.patch(&key.address(), &patch).await?;
         }
-        store.take_in(&answer)
+        let applied = store.take_in(&answer)?;
+        if is_polled {
+            let age = Age { spec: Instant::now(), revision: None };
+            tokio::time::timeout(QUICK_FETCH, self.sources.await_answer(key, age)).await.ok();
+        }
+        Ok(store.get(&key.name).filter(is_as_wanted).unwrap_or(applied))
     }
 
     /// The one that its status names. That may be forged, so it must have the name that we give.

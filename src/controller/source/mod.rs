@@ -230,7 +230,7 @@ impl Sources {
     }
 
     /// Whether this process polls the source and writes its status.
-    fn polls(&self, source: &Source) -> bool {
+    pub fn polls(&self, source: &Source) -> bool {
         match source.kind {
             kind if self.stores.of(kind).is_forbidden() => false,
             SourceKind::ExternalArtifact => self

@@ -142,7 +142,8 @@ impl Sources {
         source::made_from(key, &Cached { sources: self, reader: None }).await
     }
 
-    pub(super) async fn await_answer(&self, key: &SourceRef, age: Age) -> SourceState {
+    /// Waits for a poll under the spec that the source has now.
+    pub async fn await_answer(&self, key: &SourceRef, age: Age) -> SourceState {
         let failing = self.failing_since(key);
         let answer = async {
             loop {

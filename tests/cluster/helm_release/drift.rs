@@ -1,7 +1,5 @@
 //! Drift, and what a deployed release costs.
 
-use std::os::unix::fs::PermissionsExt;
-
 use super::*;
 
 #[test]
@@ -75,11 +73,7 @@ fn ignored_fields_and_objects_keep_their_drift_until_an_upgrade() {
 #[test]
 fn deployed_release_costs_no_request_and_neither_drift_nor_a_restart_a_render() {
     let (t, folder) = (Scenario::sharded(), scratch_dir());
-    let real = tool("sh").args(["-c", "command -v helm"]).ok();
-    let script =
-        format!("#!/bin/sh\necho >>{}/renders\nexec {} \"$@\"\n", folder.display(), real.trim());
-    std::fs::write(folder.join("helm"), script).unwrap();
-    std::fs::set_permissions(folder.join("helm"), std::fs::Permissions::from_mode(0o755)).unwrap();
+    wrap_helm(&folder, "echo >>renders");
     let renders = || std::fs::read_to_string(folder.join("renders")).unwrap().lines().count();
     let proxy = Proxy::start(&t.cluster);
     let mut command = t.run_command(proxy.url(), &["--log-level", "debug"]);

@@ -12,6 +12,9 @@ mod takeover;
 mod tenants;
 mod values;
 
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
 use crate::support::*;
 
 const NOTHING: [&str; 0] = [];
@@ -40,6 +43,16 @@ impl Scenario {
 
 fn reason(object: &Value, kind: &str) -> String {
     text(&condition(object, kind)["reason"]).into()
+}
+
+/// Puts a `helm` into `folder` that runs the real one, and then `script` in that folder.
+fn wrap_helm(folder: &Path, script: &str) {
+    let (real, file) = (tool("sh").args(["-c", "command -v helm"]).ok(), folder.join("helm"));
+    let (real, folder) = (real.trim(), folder.display());
+    let text =
+        format!("#!/bin/sh\n{real} \"$@\"\nstatus=$?\ncd {folder}\n{script}\nexit $status\n");
+    std::fs::write(&file, text).unwrap();
+    std::fs::set_permissions(file, std::fs::Permissions::from_mode(0o755)).unwrap();
 }
 
 #[test]
@@ -271,4 +284,19 @@ fn chart_of_a_registry_has_its_digest_in_its_version_and_a_moved_tag_is_an_upgra
     web.patch(json!({"spec": objects([t.config_map("a", "new")])}));
     web.wait_failed("SourceNotReady");
     assert_eq!(t.history("web").len(), 2);
+}
+
+#[test]
+fn helm_chart_is_made_with_its_finalizer_in_one_write() {
+    let t = Scenario::sharded();
+    let proxy = Proxy::start(&t.cluster);
+    let _holdfast = Holdfast::spawn(t.run_command(proxy.url(), &[]));
+    t.push_chart("1.0.0", &[]);
+    t.install("web", objects([t.config_map("a", "1")]));
+
+    let name = format!("{}-web", t.ns);
+    let finalizers = t.object("HelmChart", &name).get()["metadata"]["finalizers"].take();
+    assert_eq!(finalizers, json!(["finalizers.fluxcd.io"]));
+    let is_to_the_chart = |call: &&Call| call.path.ends_with(&format!("/helmcharts/{name}"));
+    assert_eq!(proxy.take_calls().iter().filter(is_to_the_chart).count(), 1);
 }
