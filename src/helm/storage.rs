@@ -175,6 +175,8 @@ impl<'a> Storage<'a> {
         self.watch.inspect(|watch| watch.note(secret));
         let revision = Revision::of(record, &Meta::deserialize(&secret["metadata"])?, Utc::now());
         self.revisions.retain(|it| it.number != revision.number);
+        // They are kept between runs, and most releases have few.
+        self.revisions.reserve_exact(1);
         self.revisions.push(revision);
         self.revisions.sort_by_key(|it| it.number);
         Ok(())

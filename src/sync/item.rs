@@ -71,10 +71,11 @@ impl Item {
     pub fn enter(&self, state: &mut State) {
         let Desired { id, rendered } = &self.desired;
         let existed =
-            self.live.is_some() || state.inventory.contains(id) || !self.action.is_write();
+            || self.live.is_some() || state.inventory.contains(id) || !self.action.is_write();
         let wanted = &rendered.markers.protection;
-        let on_live = self.live.as_ref().is_some_and(|live| live.markers.protection.covers(wanted));
-        if existed && !on_live && *wanted != Protection::default() {
+        let on_live =
+            || self.live.as_ref().is_some_and(|live| live.markers.protection.covers(wanted));
+        if *wanted != Protection::default() && existed() && !on_live() {
             state.record.remembered.insert(id.clone(), wanted.clone());
         } else {
             state.record.remembered.remove(id);

@@ -48,8 +48,8 @@ pub struct Controller {
     clusters: Clusters,
     kustomize_controller: OnceCell<Standby>,
     helm_controller: OnceCell<Standby>,
-    /// One is taken out for as long as its owner runs.
-    states: Mutex<HashMap<Owner, State>>,
+    /// One is taken out for as long as its owner runs. Boxed, since up to half of a map is empty.
+    states: Mutex<HashMap<Owner, Box<State>>>,
     /// The members of stages whose health this process has reported.
     checked: Mutex<HashSet<Owner>>,
     /// For any change of an owner or of its record.

@@ -38,9 +38,10 @@ pub struct GitCache {
     shared: Arc<Shared>,
     repository: Option<Repository>,
     token: Option<(GitHubApp, Token)>,
-    known: Option<Known>,
+    /// Boxed like the next, since the other kinds of source have this cache too and leave it empty.
+    known: Option<Box<Known>>,
     /// What the last poll tried, if that failed.
-    refused: Option<(ResolvedRef, FetchInput, Fault)>,
+    refused: Option<Box<(ResolvedRef, FetchInput, Fault)>>,
 }
 
 impl GitCache {
@@ -96,7 +97,7 @@ impl GitCache {
         deadline: &Deadline,
     ) -> Result<Fetched, Fault> {
         let same = self.refused.take().filter(|it| it.0 == target && it.1 == input);
-        let earlier = same.map(|(_, _, fault)| fault);
+        let earlier = same.map(|it| it.2);
         let mut produce = |cache: &mut Self| {
             cache.produce(target.clone(), input.clone(), previous, Some(session), deadline)
         };
@@ -114,7 +115,7 @@ impl GitCache {
                 result => result,
             },
         };
-        self.refused = result.as_ref().err().map(|fault| (target, input, fault.clone()));
+        self.refused = result.as_ref().err().map(|fault| Box::new((target, input, fault.clone())));
         result
     }
 
@@ -174,7 +175,10 @@ impl GitCache {
     }
 
     fn known(&self) -> Option<Known> {
-        self.known.clone().filter(|_| self.repository.as_ref().is_some_and(Repository::is_intact))
+        self.known
+            .as_deref()
+            .cloned()
+            .filter(|_| self.repository.as_ref().is_some_and(Repository::is_intact))
     }
 
     /// Names the server where it is at fault, and gives up a token that it refused.
@@ -246,7 +250,7 @@ impl GitCache {
             }
         };
         let fetched = Fetched { stored, observed: input.recipe.record(&input.included), signers };
-        Ok(self.known.insert(Known { fetched, input, target }).fetched.clone())
+        Ok(self.known.insert(Box::new(Known { fetched, input, target })).fetched.clone())
     }
 
     fn repository(&mut self) -> Result<&mut Repository, net::Error> {
