@@ -213,7 +213,7 @@ impl Helm {
         let errors = String::from_utf8_lossy(&fs::read(errors)?).into_owned();
         let from_cause = errors.find("Error: ").map(|at| &errors[at + "Error: ".len()..]);
         if let Some(mib) =
-            self.memory_mib.filter(|_| from_cause.is_none() && errors.contains("memory"))
+            self.memory_mib.filter(|_| from_cause.is_none() && lacked_memory(&errors))
         {
             return Err(Error::OutOfMemory(mib));
         }
@@ -254,10 +254,35 @@ impl Error {
     }
 }
 
+/// By what Go says as it ends. Its garbage collector does not always notice that it got no memory,
+/// and then crashes. A fault in helm's own code is a panic.
+fn lacked_memory(errors: &str) -> bool {
+    let has_line = |start| errors.lines().any(|line| line.starts_with(start));
+    !has_line("panic: ") && (errors.contains("memory") || has_line("SIGSEGV: "))
+}
+
 fn program() -> Result<PathBuf, Error> {
     let folders = std::env::var_os("PATH").unwrap_or_default();
     let found = std::env::split_paths(&folders)
         .map(|folder| folder.join("helm"))
         .find(|file| file.is_file());
     Ok(std::path::absolute(found.ok_or(Error::NotInstalled)?)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crash_of_the_go_runtime_is_a_lack_of_memory_and_a_panic_is_not() {
+        for (errors, expected) in [
+            ("fatal error: runtime: out of memory\n", true),
+            ("fatal error: runtime: cannot allocate memory\n", true),
+            ("level=WARN msg=a\nSIGSEGV: segmentation violation\nPC=0x4374bd m=4\n", true),
+            ("panic: runtime error: invalid memory address\n[signal SIGSEGV: segmentation", false),
+            ("", false),
+        ] {
+            assert_eq!(lacked_memory(errors), expected, "{errors}");
+        }
+    }
 }
