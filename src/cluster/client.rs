@@ -299,7 +299,11 @@ impl Client {
     }
 
     /// Any GET, for another program. Returns the type and the bytes of the answer.
-    pub async fn read_as(&self, path: &str, accept: &str) -> Result<(HeaderValue, Bytes), Error> {
+    pub(super) async fn read_as(
+        &self,
+        path: &str,
+        accept: &str,
+    ) -> Result<(HeaderValue, Bytes), Error> {
         self.exchange(Call::get(path.into()).accept(accept.to_owned()), RELAYED_LIMIT).await
     }
 

@@ -1,13 +1,14 @@
 //! Which kinds a cluster serves. It is asked once, and again when a kind is missed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use compact_str::CompactString;
 use serde::Deserialize;
 
 use super::call::Call;
+use super::relayed::Answers;
 use super::{Client, Error, Resource};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
@@ -18,6 +19,7 @@ pub(super) struct Discovery {
     catalog: parking_lot::Mutex<Option<Arc<Catalog>>>,
     /// Lets everyone who misses at the same moment share one refresh.
     refreshing: tokio::sync::Mutex<()>,
+    pub relayed: parking_lot::Mutex<Weak<Answers>>,
 }
 
 /// The kinds of a cluster at one moment.

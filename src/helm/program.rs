@@ -173,6 +173,8 @@ impl Helm {
             .env("HOME", home)
             .env("TMPDIR", home)
             .env("KUBECONFIG", "/dev/null")
+            // It would else write a file for each API group, which nothing reads again.
+            .env("KUBECACHEDIR", "/dev/null")
             .envs(variables.iter().copied());
         if let Some(mib) = self.memory_mib {
             // Go then collects its garbage before it meets the limit, and seldom until then. With

@@ -12,7 +12,7 @@ use http::{StatusCode, header};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::cluster::{Client, Error};
+use crate::cluster::{Error, RelayedReader};
 use crate::manifest::{Redactor, items};
 use crate::net::server::{self, Serving};
 
@@ -25,21 +25,18 @@ pub struct Relay {
 }
 
 struct Shared {
-    client: Client,
+    reader: RelayedReader,
     secrets: Mutex<Redactor>,
     outage: Mutex<Option<Error>>,
 }
 
 impl Relay {
     /// `secrets` are the values that are known to be secret so far.
-    pub async fn start(client: &Client, secrets: Redactor) -> io::Result<Self> {
+    pub async fn start(reader: RelayedReader, secrets: Redactor) -> io::Result<Self> {
         let mut random = [0; 16];
         aws_lc_rs::rand::fill(&mut random).map_err(|_| io::Error::other("no random numbers"))?;
-        let shared = Arc::new(Shared {
-            client: client.clone(),
-            secrets: Mutex::new(secrets),
-            outage: Mutex::default(),
-        });
+        let shared =
+            Arc::new(Shared { reader, secrets: Mutex::new(secrets), outage: Mutex::default() });
         let path = format!("/{}", hex::encode(random));
         let routes = Router::new().nest_service(&path, get(read).with_state(shared.clone()));
         let (address, _server) = server::serve(([127, 0, 0, 1], 0).into(), routes).await?;
@@ -60,7 +57,7 @@ impl Relay {
 async fn read(State(shared): State<Arc<Shared>>, request: Request) -> Response {
     let path = request.uri().path_and_query().map_or("/", |it| it.as_str());
     let accept = request.headers().get(header::ACCEPT).and_then(|it| it.to_str().ok());
-    match shared.client.read_as(path, accept.unwrap_or("application/json")).await {
+    match shared.reader.read(path, accept.unwrap_or("application/json")).await {
         Ok((content_type, body)) => {
             if request.uri().path().contains("/secrets") {
                 let (found, mut secrets) = (

@@ -5,10 +5,10 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinError;
 
 use super::fetches::Fetches;
+use super::turns::{Turn, Turns};
 use super::{Error, Rendering, World};
 use crate::changeset::{Build, OwnerKind};
 use crate::git::SshLogin;
@@ -21,8 +21,6 @@ use crate::tree::{Memory, Tree};
 
 /// How long a build that no owner holds on to is kept for its peers.
 const UNUSED_LIFETIME: Duration = Duration::from_secs(300);
-
-const MOST_RENDERS: usize = 2;
 
 /// Everything that a build depends on, except the files.
 #[derive(Clone)]
@@ -79,8 +77,7 @@ pub struct BuildCache {
     memory: Arc<MemoryLimit>,
     /// Held by the one large build that runs.
     large: Arc<tokio::sync::Mutex<()>>,
-    /// One for each `helm` that may run.
-    renders: Arc<Semaphore>,
+    renders: Turns,
 }
 
 struct Slots {
@@ -110,7 +107,7 @@ impl BuildCache {
         Self {
             memory: MemoryLimit::new(world.allowed().memory_mib),
             large: Arc::default(),
-            renders: Arc::new(Semaphore::new(MOST_RENDERS)),
+            renders: Turns::default(),
             world: Arc::new(world),
             slots: Mutex::new(Slots { by_key: HashMap::new(), swept: Instant::now() }),
         }
@@ -242,12 +239,12 @@ impl BuildCache {
         result.map_err(|_| "the build crashed")?.map_err(|error| error.to_string())?
     }
 
-    /// A `helm`, once it is its turn. The turn ends with the permit.
+    /// A `helm`, once it is its turn.
     pub(super) async fn helm(
         &self,
         timeout: Duration,
-    ) -> Result<(Helm, Option<OwnedSemaphorePermit>), program::Error> {
-        let turn = self.renders.clone().acquire_owned().await.ok();
+    ) -> Result<(Helm, Option<Turn>), program::Error> {
+        let turn = self.renders.take().await.ok();
         let memory_mib = (self.world.allowed().memory_mib / 5 * 2).max(128);
         Ok((Helm::new(&self.world.scratch_dir(), timeout)?.within(memory_mib), turn))
     }

@@ -6,6 +6,7 @@ mod kustomize;
 mod outside;
 mod references;
 mod release;
+mod turns;
 
 use std::sync::Arc;
 use std::time::Duration;

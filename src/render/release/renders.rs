@@ -160,10 +160,11 @@ impl<'a> Renders<'a> {
         let unusable = |error: &dyn std::error::Error| {
             Error::Unusable(format!("the chart cannot be rendered: {error}"))
         };
+        let reader = self.client().map(Client::relayed_reader);
         let (helm, turn) = self.cache.helm(timeout).await.map_err(|error| unusable(&error))?;
-        let relay = match self.client() {
-            Some(client) => Some(
-                Relay::start(client, self.inputs.secrets.clone())
+        let relay = match reader {
+            Some(reader) => Some(
+                Relay::start(reader, self.inputs.secrets.clone())
                     .await
                     .map_err(|error| unusable(&error))?,
             ),

@@ -10,13 +10,45 @@ fn crd(t: &Scenario) -> Object {
     t.object("CustomResourceDefinition", &format!("widgets.{}", t.group()))
 }
 
+/// A template that fails unless the cluster serves them.
+fn needs_widgets(t: &Scenario) -> String {
+    format!(
+        r#"{{{{ if not (.Capabilities.APIVersions.Has "{}/v1/Widget") }}}}{{{{ fail "no CRD" }}}}{{{{ end }}}}"#,
+        t.group()
+    )
+}
+
+#[test]
+fn render_sees_a_crd_that_came_during_a_slow_one() {
+    let (t, folder) = (Scenario::sharded(), scratch_dir());
+    wrap_helm(
+        &folder,
+        r#"case "$*" in *" slow "*) : >held; until [ -e go ]; do sleep 1; done;; *) echo >>others; esac"#,
+    );
+    let mut command = t.run_command(&t.cluster.server, &[]);
+    command.env("PATH", &folder);
+    let _holdfast = Holdfast::spawn(command);
+    let needs = format!(r#"{{{{ if eq .Release.Name "web" }}}}{}{{{{ end }}}}"#, needs_widgets(&t));
+    t.push_chart("1.0.0", &[("templates/needs.yaml", &needs)]);
+    let (slow, held) = (t.release("slow", json!({})), folder.join("held"));
+    eventually("the slow render", || held.exists().then_some(()).ok_or_else(String::new));
+
+    t.api.apply(&t.widget_crd("Namespaced", &["v1"]));
+    eventually("the kind", || {
+        let served = t.tool("kubectl", &["api-versions"]).ok();
+        served.contains(&t.group()).then_some(()).ok_or(served)
+    });
+    t.install("web", json!({}));
+    assert_eq!(std::fs::read_to_string(folder.join("others")).unwrap().lines().count(), 1);
+    assert_eq!(t.records(), ["web.v1"]);
+    std::fs::write(folder.join("go"), "").unwrap();
+    slow.wait_revision(1);
+}
+
 #[test]
 fn crds_come_before_the_render_are_replaced_only_on_request_and_are_never_deleted() {
     let t = Scenario::new();
-    let needs = format!(
-        r#"{{{{ if not (.Capabilities.APIVersions.Has "{}/v1/Widget") }}}}{{{{ fail "no CRD" }}}}{{{{ end }}}}"#,
-        t.group()
-    );
+    let needs = needs_widgets(&t);
     t.push_chart(
         "1.0.0",
         &[("crds/widget.yaml", &crd_file(&t, &["v1"])), ("templates/needs.yaml", &needs)],
