@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::HeaderValue;
@@ -11,8 +11,10 @@ use parking_lot::Mutex;
 
 use super::{Client, Error};
 
-/// The same for every identity.
+/// Like the catalog, they are shared by all identities.
 const SHARED_PATHS: [&str; 3] = ["/version", "/api", "/apis"];
+/// A render at the end of a long queue is to see the CRDs that those before it have brought.
+const SHARED_FOR: Duration = Duration::from_secs(1);
 
 /// The type and the bytes.
 type Answer = (HeaderValue, Bytes);
@@ -46,6 +48,7 @@ impl RelayedReader {
         };
         if let Some((asked, accepted, answer)) = self.answers.0.lock().get(path)
             && *asked > self.since
+            && asked.elapsed() < SHARED_FOR
             && accepted == accept
         {
             return Ok(answer.clone());

@@ -62,7 +62,9 @@ mod tests {
             for _ in 0..at_once {
                 running.push(turns.take().await.unwrap());
             }
-            tokio::task::yield_now().await;
+            if slow_after.is_zero() {
+                drop(turns.early.acquire().await);
+            }
             assert!(turns.take().now_or_never().is_none(), "{cores} cores");
             running.pop();
             turns.take().await.unwrap();

@@ -13,14 +13,15 @@ use crate::api::{ConditionStatus, Conditions, FINALIZER, HelmRelease, Object, So
 use crate::changeset::{Live, OwnerKind, Permit};
 use crate::cluster::{Error, Mode};
 use crate::delivery::reason::SOURCE_NOT_READY;
-use crate::delivery::{Age, Delivery, InventoryStore, Problem, StatusMut};
+use crate::delivery::{Age, Delivery, InventoryStore, OwnerObject, Problem, StatusMut};
 use crate::manifest::merge_patch;
 use crate::source::SourceRef;
 
 /// A change of the source wakes the release sooner.
 const LOOK_AGAIN: Duration = Duration::from_secs(30);
 /// A chart that comes this soon spares its release a status and an event that say it waits.
-const QUICK_FETCH: Duration = Duration::from_secs(1);
+/// The wait holds a worker.
+const QUICK_FETCH: Duration = Duration::from_millis(300);
 
 impl Controller {
     /// An old chart must not be released with the values that are meant for a new one.
@@ -44,6 +45,11 @@ impl Controller {
             None if let Some(source) = self.sources.get(key) => source,
             None => return Ok(()),
         };
+        // The release may have been edited during the wait for its chart. That starts another run.
+        let generation = |it: OwnerObject| it.meta().generation;
+        if self.caches.owner(&delivery.owner).map(generation) != Some(object.meta().generation) {
+            return Err(Problem::quiet(LOOK_AGAIN, String::new()));
+        }
         let (conditions, generation) = (&source.status.conditions, source.meta.generation);
         let ready =
             conditions.get(Conditions::READY).filter(|it| it.observed_generation == generation);

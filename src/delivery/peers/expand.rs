@@ -56,6 +56,7 @@ impl Peers<'_> {
             {
                 let record = records.get(&object.owner()).filter(|_| object.is_live());
                 let record = record.copied().unwrap_or(&no_record);
+                // `render_peer` would find it too, but its future is too large to make for each peer.
                 let known = source.as_ref().and_then(|it| self.known().get(&object, record, it));
                 let mut peer = match known {
                     Some(peer) => peer,
@@ -275,7 +276,7 @@ impl Peers<'_> {
     }
 }
 
-/// In the order of owners, without a copy of the names.
-fn place_of(object: &OwnerObject) -> (OwnerKind, &str, &str) {
-    (object.kind(), &object.meta().namespace, &object.meta().name)
+/// By owner, and the live spec first.
+fn place_of(object: &OwnerObject) -> (OwnerKind, &str, &str, bool) {
+    (object.kind(), &object.meta().namespace, &object.meta().name, !object.is_live())
 }

@@ -107,6 +107,11 @@ impl Found {
         }
     }
 
+    /// `source` has the same artifact.
+    pub fn with_source(&self, source: &Newest) -> Self {
+        Self { source: Some(source.clone()), ..self.clone() }
+    }
+
     /// What its newest revision renders, and what it lists until it has applied that.
     pub fn wants(&self) -> impl Iterator<Item = Evidence> + use<> {
         let (owner, build) = (self.object.owner(), self.output.build());

@@ -39,7 +39,7 @@ impl Known {
         self.0.lock().insert(peer.object.owner(), peer.clone());
     }
 
-    /// Only if all that it was made of is the same.
+    /// Only if all that it was made of is the same. The state of its source is that of `source`.
     pub fn get(
         &self,
         object: &OwnerObject,
@@ -49,11 +49,13 @@ impl Known {
         let all = self.0.lock();
         let peer = all.get(&object.owner())?;
         let then = peer.source.as_ref()?;
-        // Each version of an object has one copy, whose address the peer keeps from being reused.
+        // A cache has one copy of each version, whose address the peer keeps from being reused.
         let is_same = std::ptr::eq(peer.object.meta(), object.meta())
             && *peer.record == *record
-            && then.state == source.state
             && Arc::ptr_eq(then.artifact.as_ref()?, source.artifact.as_ref()?);
-        is_same.then(|| peer.clone())
+        is_same.then(|| match then.state == source.state {
+            true => peer.clone(),
+            false => Arc::new(peer.with_source(source)),
+        })
     }
 }

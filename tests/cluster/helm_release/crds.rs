@@ -23,7 +23,7 @@ fn render_sees_a_crd_that_came_during_a_slow_one() {
     let (t, folder) = (Scenario::sharded(), scratch_dir());
     wrap_helm(
         &folder,
-        r#"case "$*" in *" slow "*) : >held; until [ -e go ]; do sleep 1; done;; *) echo >>others; esac"#,
+        r#"case "$*" in *" slow "*) : >held; until [ -e go ]; do kill -0 $PPID || exit; sleep 1; done;; *) echo >>others; esac"#,
     );
     let mut command = t.run_command(&t.cluster.server, &[]);
     command.env("PATH", &folder);

@@ -292,11 +292,13 @@ fn helm_chart_is_made_with_its_finalizer_in_one_write() {
     let proxy = Proxy::start(&t.cluster);
     let _holdfast = Holdfast::spawn(t.run_command(proxy.url(), &[]));
     t.push_chart("1.0.0", &[]);
+    t.source().wait_ready();
     t.install("web", objects([t.config_map("a", "1")]));
 
     let name = format!("{}-web", t.ns);
     let finalizers = t.object("HelmChart", &name).get()["metadata"]["finalizers"].take();
     assert_eq!(finalizers, json!(["finalizers.fluxcd.io"]));
-    let is_to_the_chart = |call: &&Call| call.path.ends_with(&format!("/helmcharts/{name}"));
+    let is_to_the_chart =
+        |call: &&Call| call.is_write() && call.path.ends_with(&format!("/helmcharts/{name}"));
     assert_eq!(proxy.take_calls().iter().filter(is_to_the_chart).count(), 1);
 }
