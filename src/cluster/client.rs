@@ -6,6 +6,7 @@ use http::{HeaderValue, Method, Response, header};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::call::{Call, Filter, JSON, METADATA, Mode};
@@ -52,9 +53,9 @@ pub enum Deleted {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Page {
+pub(super) struct Page<T = Value> {
     pub metadata: PageMeta,
-    pub items: Option<Vec<Value>>,
+    pub items: Option<Vec<T>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -181,12 +182,12 @@ impl Client {
         Ok(page.into_items(resource).collect())
     }
 
-    pub(super) async fn page(
+    pub(super) async fn page<T: DeserializeOwned>(
         &self,
         resource: &Resource,
         filter: &Filter,
         next: &str,
-    ) -> Result<Page, Error> {
+    ) -> Result<Page<T>, Error> {
         self.json(filter.list(resource)?.query("limit", PAGE_SIZE).query("continue", next)).await
     }
 
@@ -334,10 +335,7 @@ impl Client {
         Ok(self.create(&REVIEW, "", &review, Mode::Write).await?["status"]["allowed"] == true)
     }
 
-    pub(super) async fn json<T: serde::de::DeserializeOwned>(
-        &self,
-        call: Call,
-    ) -> Result<T, Error> {
+    pub(super) async fn json<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
         Ok(serde_json::from_slice(&self.bytes(call).await?)?)
     }
 

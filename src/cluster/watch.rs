@@ -5,6 +5,7 @@ use std::time::Duration;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Backoff, Client, Error, Filter, Refusal, Resource};
@@ -144,8 +145,12 @@ impl Watcher {
         (self.sink)(WatchEvent::Listing);
         let mut next = String::new();
         loop {
-            let page = self.client.page(&self.resource, &self.filter, &next).await?;
-            page.items.into_iter().flatten().for_each(|item| (self.sink)(WatchEvent::Seen(item)));
+            // Parsed one at a time: a page of values takes ten times the memory of its text.
+            let page =
+                self.client.page::<Box<RawValue>>(&self.resource, &self.filter, &next).await?;
+            for item in page.items.into_iter().flatten() {
+                (self.sink)(WatchEvent::Seen(serde_json::from_str(item.get())?));
+            }
             next = page.metadata.r#continue;
             if next.is_empty() {
                 (self.sink)(WatchEvent::Synced(page.metadata.resource_version.clone()));
