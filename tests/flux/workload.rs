@@ -30,7 +30,7 @@ pub struct Workload<'a> {
 }
 
 impl<'a> Workload<'a> {
-    /// It does not wait.
+    /// It does not wait for the owners.
     pub fn create(t: &'a Scenario) -> Self {
         write_files(t);
         write_revision(t, 1);
@@ -57,6 +57,8 @@ impl<'a> Workload<'a> {
             "values",
             json!({"data": {"values.yaml": "greeting: hello\n"}}),
         ));
+        // A new API server is slow to start a watch, and an unseen source is a warning.
+        sources.iter().for_each(|source| drop(source.wait_ready()));
         let owners = [kustomizations(t), releases(t)].concat();
         Self { t, sources, owners, _registry: registry, _charts: charts }
     }
