@@ -31,6 +31,11 @@ impl OwnerKind {
         Self::ALL.into_iter().find(|kind| kind.group_and_kind() == (&*id.group, &*id.kind))
     }
 
+    /// Whether the object is an owner, or a set that makes some.
+    pub fn is_owner_or_set(id: &ObjectId) -> bool {
+        Self::of(id).is_some() || id.is_kustomization_set()
+    }
+
     pub fn name(self) -> &'static str {
         self.group_and_kind().1
     }

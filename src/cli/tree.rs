@@ -25,10 +25,7 @@ pub fn run(args: Args, kube: &KubeFlags) -> anyhow::Result<ExitCode> {
         let client = kube.connect().await?;
         let (address, object) = name::find(&client, kube.namespace(&client), &args.name).await?;
         let id = address.id();
-        ensure!(
-            OwnerKind::of(&id).is_some() || id.is_kustomization_set(),
-            "{id} is not a Kustomization, HelmRelease or set"
-        );
+        ensure!(OwnerKind::is_owner_or_set(&id), "{id} is not a Kustomization, HelmRelease or set");
         let tree = View { client: &client, warn: &terminal::warning }.tree(&id, &object).await;
         let mut page = Page::new();
         match args.output {

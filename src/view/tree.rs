@@ -171,9 +171,7 @@ impl View<'_> {
         for (Found { id, object }, (_, (node, unread))) in found.iter().zip(branches) {
             walk.unread.extend(unread);
             nodes.push(match object {
-                Ok(Some((object, _)))
-                    if OwnerKind::of(id).is_some() || id.is_kustomization_set() =>
-                {
+                Ok(Some((object, _))) if OwnerKind::is_owner_or_set(id) => {
                     there.descend(id, object, walk).await
                 }
                 _ => node,

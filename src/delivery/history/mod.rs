@@ -96,7 +96,7 @@ impl Run<'_> {
             };
             session.unsaved.iter().for_each(|seen| history.enter(seen));
             let mut created = history.created_since(&pin.revision);
-            created.retain(|id| OwnerKind::of(id).is_none() && !id.is_kustomization_set());
+            created.retain(|id| !OwnerKind::is_owner_or_set(id));
             session.created = Some((pin.revision.clone(), Arc::new(created)));
         }
         if self.delivery.sync_policy.approval != Approval::Never {

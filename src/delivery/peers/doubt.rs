@@ -82,7 +82,7 @@ impl Peers<'_> {
         // What a release has does not follow from the revision of its chart.
         let is_ours = !self.us().is_helm_release()
             && !peer.object.owner().is_helm_release()
-            && peer.object.source().as_ref() == Some(&self.run.delivery.source);
+            && peer.source_ref.as_ref() == Some(&self.run.delivery.source);
         if let Some(lately) = self.deleted_by_parent_since() {
             if is_new || is_child_made_since(peer, lately) {
                 return true;

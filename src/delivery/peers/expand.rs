@@ -6,7 +6,6 @@ use std::sync::{Arc, LazyLock};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::found::makes_owners;
 use super::shared::Known;
 use super::{Found, Output, Peers};
 use crate::api::kustomization_set::CLUSTER_LABEL;
@@ -159,11 +158,11 @@ impl Peers<'_> {
             (Some(delivery), Some(artifact)) => self.built(delivery, artifact, Some(age)).await?,
             _ => None,
         };
-        let reads_only_files = built.as_ref().is_some_and(|it| !it.has_remote())
-            && delivery
-                .as_ref()
-                .is_some_and(|it| it.release.is_none() && it.renderer.variables().is_empty());
+        let has_no_remote = built.as_ref().is_some_and(|it| !it.has_remote());
         let peer = Arc::new(Found::new(object, record, source, delivery, Output::of(built)));
+        let reads_only_files = has_no_remote
+            && peer.variables.is_empty()
+            && peer.delivery.as_ref().is_some_and(|it| it.release.is_none());
         if reads_only_files && peer.object.is_live() && peer.output.build().is_some() {
             self.known().add(&peer);
         }
@@ -215,7 +214,7 @@ impl Peers<'_> {
         met: &mut HashSet<(ObjectId, Digest)>,
     ) -> Result<Vec<OwnerObject>, Error> {
         let mut owners = Vec::new();
-        for one in build.objects().iter().filter(|it| makes_owners(&it.id)) {
+        for one in build.objects().iter().filter(|it| OwnerKind::is_owner_or_set(&it.id)) {
             if met.len() >= MOST_RENDERED || !met.insert((one.id.clone(), one.digest)) {
                 continue;
             }

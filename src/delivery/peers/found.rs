@@ -91,7 +91,7 @@ impl Found {
         Self {
             names: ids.map(|id| id.name.clone()).collect(),
             is_behind: applies_here && build.is_some() && !has_applied,
-            is_parent: applies_here && rendered().any(makes_owners),
+            is_parent: applies_here && rendered().any(OwnerKind::is_owner_or_set),
             has_policies: rendered().any(|id| id.is(SyncPolicy::GROUP, SyncPolicy::KIND)),
             has_applied,
             was_stopped: is_stopped(&object),
@@ -156,11 +156,6 @@ fn is_stopped(object: &OwnerObject) -> bool {
         || status.failure().is_some()
         || status.conditions.is_true(WAITING)
         || Pin::of(object.meta()).is_some()
-}
-
-/// An owner, or a set of them.
-pub(super) fn makes_owners(id: &ObjectId) -> bool {
-    OwnerKind::of(id).is_some() || id.is_kustomization_set()
 }
 
 /// An owner lists what has left its Git only until that is deleted or taken over.
