@@ -12,7 +12,7 @@ use crate::changeset::hooks::{Kind, Occasion};
 use crate::changeset::{Action, Build, Hold};
 use crate::cluster::Error;
 use crate::delivery::run::Run;
-use crate::delivery::{Delivered, Mode, Problem, Session, connect, is_unfinished};
+use crate::delivery::{Delivered, Mode, Problem, Session, connect, is_unfinished, lines};
 use crate::helm::record::{Revision, Status};
 use crate::manifest::Digest;
 
@@ -37,17 +37,11 @@ impl Run<'_> {
         if !is_ours && release.last_storage().is_none() && run.state.inventory.0.is_empty() {
             return Err(Problem::unmanaged("it has installed nothing".into()));
         }
-        if let Some(heir) = env
-            .owners(Instant::now())
-            .await?
-            .objects
-            .iter()
-            .find(|it| run.is_shared_with(it, &place))
-        {
-            return Err(Problem::unmanaged(format!("{} has the release now", heir.owner())));
-        }
+        run.yield_to_heir().await?;
         run.take_over().await?;
         run.await_heir().await?;
+        // One that was still to come may have arrived since the first look.
+        run.yield_to_heir().await?;
         let latest = run.storage.latest().cloned();
         let occasion = Occasion {
             kind: Kind::Delete,
@@ -68,6 +62,15 @@ impl Run<'_> {
 }
 
 impl ReleaseRun<'_> {
+    /// Nothing is uninstalled if another HelmRelease names the release.
+    async fn yield_to_heir(&self) -> Result<(), Problem> {
+        let owners = self.run.env.owners(Instant::now()).await?;
+        match owners.objects.iter().find(|it| self.is_shared_with(it, &self.storage.place)) {
+            Some(heir) => Err(Problem::unmanaged(format!("{} has the release now", heir.owner()))),
+            None => Ok(()),
+        }
+    }
+
     /// A HelmRelease that Git has and the cluster has yet to get may be for this very release, and
     /// then needs its records.
     async fn await_heir(&mut self) -> Result<(), Problem> {
@@ -94,9 +97,14 @@ impl ReleaseRun<'_> {
             Some(heir) if self.run.env.owner(heir).await?.is_none() => {
                 Err(Error::NotReady(format!("{heir} is about to take over all its objects")).into())
             }
+            // What could not be read may be what an heir wants.
+            _ if report.failures.iter().any(|it| it.transient) => {
+                Err(Error::NotReady(lines(&report.failures)).into())
+            }
             _ => Ok(()),
         }
     }
+
     pub(super) async fn remediate_by_uninstall(
         &mut self,
         latest: &Revision,

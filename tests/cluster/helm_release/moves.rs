@@ -1,5 +1,8 @@
 //! An object keeps its UID wherever it moves, and a release its objects whatever it is called.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::*;
 
 /// The names of the Kustomization and of the HelmRelease that its labels give.
@@ -177,7 +180,9 @@ fn release_takes_what_has_no_owner_unless_told_not_to_and_never_what_another_wan
 
 #[test]
 fn records_wait_for_the_helm_release_that_another_kustomization_is_about_to_make() {
-    let t = Scenario::new();
+    let t = Scenario::sharded();
+    let proxy = Proxy::start(&t.cluster);
+    let _holdfast = t.start_behind(&proxy, &[]);
     t.write_chart("1.0.0", &[]);
     let named = |name| {
         [t.helm_release(
@@ -190,6 +195,18 @@ fn records_wait_for_the_helm_release_that_another_kustomization_is_about_to_make
     let record = t.object("Secret", "sh.helm.release.v1.web.v1").pin();
     t.repo.remove("from/all.yaml").put("to/all.yaml", named("new"));
     let to = t.create("to", json!({"dependsOn": [{"name": "absent"}]}));
+    // A first look that fails is no proof that nobody wants the release.
+    let (has_failed, is_over) = (AtomicBool::new(false), AtomicBool::new(false));
+    proxy.intercept(move |call| {
+        if call.path.ends_with("/helmreleases") && has_failed.load(Relaxed) {
+            is_over.store(true, Relaxed);
+        }
+        if !call.path.ends_with("/configmaps/a") || is_over.load(Relaxed) {
+            return Verdict::Pass;
+        }
+        has_failed.store(true, Relaxed);
+        Verdict::Refuse(500)
+    });
     t.push();
     let old = t.object("HelmRelease", "old");
     old.wait("say what it waits for", |it| {
@@ -200,4 +217,30 @@ fn records_wait_for_the_helm_release_that_another_kustomization_is_about_to_make
     old.wait_gone();
     t.object("HelmRelease", "new").wait_revision(1);
     record.assert_survives();
+}
+
+#[test]
+fn helm_release_that_comes_while_an_uninstall_is_decided_gets_the_release() {
+    let t = Scenario::sharded();
+    let proxy = Proxy::start(&t.cluster);
+    let _holdfast = t.start_behind(&proxy, &[]);
+    let spec = merged(json!({"releaseName": "web"}), objects([t.config_map("a", "1")]));
+    let old = t.install("old", spec.clone());
+    let pinned = [("Secret", "sh.helm.release.v1.web.v1"), ("ConfigMap", "a")]
+        .map(|(kind, name)| t.object(kind, name).pin());
+
+    let (api, new, deleted) = (t.api.clone(), t.helm_release("new", spec), old.clone());
+    let once = std::sync::Once::new();
+    proxy.intercept(move |call| {
+        let is_deleted =
+            || deleted.find().is_some_and(|it| it["metadata"]["deletionTimestamp"].is_string());
+        if call.method == "GET" && call.path.ends_with("/configmaps/a") && is_deleted() {
+            once.call_once(|| drop(api.apply(&new)));
+        }
+        Verdict::Pass
+    });
+    old.delete();
+    old.wait_gone();
+    t.object("HelmRelease", "new").wait_revision(1);
+    pinned.iter().for_each(|it| drop(it.assert_survives()));
 }
