@@ -6,8 +6,7 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Conditions, Interval, Kind, LocalRef, SourceKind, Suspendable};
-use crate::changeset;
+use super::{Conditions, Interval, Inventory, Kind, LocalRef, SourceKind, Suspendable};
 use crate::health::HealthCheckExpr;
 use crate::kustomize;
 
@@ -24,29 +23,15 @@ impl Kind for Kustomization {
     const SHORT_NAMES: &[&str] = &["ks"];
     type Spec = Spec;
     type Status = Status;
+
+    fn inventory(status: &mut Status) -> Option<&mut Option<Inventory>> {
+        Some(&mut status.inventory)
+    }
 }
 
 impl Suspendable for Kustomization {
     fn is_suspended(spec: &Spec) -> bool {
         spec.suspend
-    }
-}
-
-impl Inventory {
-    pub fn parse(listed: Option<&Self>) -> Result<changeset::Inventory, String> {
-        let entries = listed.iter().flat_map(|inventory| &inventory.entries);
-        changeset::Inventory::parse(entries.map(|entry| (entry.id.as_str(), entry.v.as_str())))
-    }
-
-    /// Tells whether that changed anything. Another order of the same entries is no change.
-    pub fn set(listed: &mut Option<Self>, inventory: &changeset::Inventory) -> bool {
-        if listed.is_some() && Self::parse(listed.as_ref()).as_ref() == Ok(inventory) {
-            return false;
-        }
-        let entries =
-            inventory.entries().map(|(id, version)| InventoryEntry { id, v: version.into() });
-        *listed = Some(Self { entries: entries.collect() });
-        true
     }
 }
 
@@ -229,19 +214,6 @@ pub struct Status {
     pub last_handled_reconcile_at: Option<String>,
     /// The latest distinct builds and outcomes, newest first.
     pub history: Option<Vec<Snapshot>>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Inventory {
-    pub entries: Vec<InventoryEntry>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct InventoryEntry {
-    /// namespace_name_group_Kind
-    pub id: String,
-    /// The API version, without its group.
-    pub v: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Inventory;
 use crate::changeset::Pause;
 use crate::manifest::{Digest, Meta, ObjectId};
 
@@ -26,6 +27,11 @@ pub trait Kind: Send + Sync + 'static {
         + JsonSchema
         + Send
         + Sync;
+
+    /// The one part of a status that can be large, if the kind has it.
+    fn inventory(_: &mut Self::Status) -> Option<&mut Option<Inventory>> {
+        None
+    }
 
     fn api_version() -> String {
         format!("{}/{}", Self::GROUP, Self::VERSION)

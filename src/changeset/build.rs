@@ -59,14 +59,25 @@ impl Build {
     pub fn new(mut objects: Vec<Arc<Rendered>>, redactor: Redactor) -> Self {
         // As in Flux: a kustomization file that was taken for a resource is nothing to apply.
         objects.retain(|one| !one.id.is("kustomize.config.k8s.io", "Kustomization"));
-        let digest = Digest::of_parts(
-            objects.iter().flat_map(|one| [one.id.namespace.as_bytes(), one.digest.as_ref()]),
-        );
+        let digest = digest_of(&objects);
         let (hooks, objects): (Vec<_>, Vec<_>) =
             objects.into_iter().partition(|one| one.markers.hook);
         let mut by_name: Vec<_> = (0..objects.len()).collect();
         by_name.sort_by_key(|index| &objects[*index].id.name);
         Self { objects, hooks, by_name, digest, redactor, kept: None }
+    }
+
+    /// With other manifests for the objects at some indexes. `None` unless the ids there are the
+    /// same, and there is no hook: a hook's place among the objects is part of the digest.
+    pub fn edited(&self, edits: Vec<(usize, Arc<Rendered>)>) -> Option<Self> {
+        let mut objects = self.hooks.is_empty().then(|| self.objects.clone())?;
+        for (index, new) in edits {
+            let old = objects.get_mut(index).filter(|old| old.id == new.id && !new.markers.hook)?;
+            *old = new;
+        }
+        let (by_name, redactor) = (self.by_name.clone(), self.redactor.clone());
+        let digest = digest_of(&objects);
+        Some(Self { objects, hooks: Vec::new(), by_name, digest, redactor, kept: None })
     }
 
     /// For a build that is known by the digest of what it was read from.
@@ -101,4 +112,10 @@ impl Build {
                 && (id.namespace.is_empty() || one.id.namespace == id.namespace)
         })
     }
+}
+
+fn digest_of(objects: &[Arc<Rendered>]) -> Digest {
+    Digest::of_parts(
+        objects.iter().flat_map(|one| [one.id.namespace.as_bytes(), one.digest.as_ref()]),
+    )
 }

@@ -1,4 +1,5 @@
-use std::collections::BTreeMap;
+use std::collections::HashSet;
+use std::sync::Arc;
 
 use compact_str::CompactString;
 
@@ -6,9 +7,36 @@ use crate::manifest::ObjectId;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
-/// The objects that a Kustomization manages, each with the API version it was applied in.
+/// The objects that an owner manages, in order, each with the API version it was applied in.
+/// Copies share their entries until one changes, so a run that changes none copies and compares none.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Inventory(pub BTreeMap<ObjectId, CompactString>);
+pub struct Inventory(Arc<Vec<Entry>>);
+
+type Entry = (ObjectId, CompactString);
+
+/// A later entry replaces an earlier one.
+impl Extend<Entry> for Inventory {
+    fn extend<I: IntoIterator<Item = Entry>>(&mut self, entries: I) {
+        let is_known = |(id, version): &Entry| self.version_of(id) == Some(version);
+        let mut all = Vec::from_iter(entries.into_iter().skip_while(is_known));
+        if !all.is_empty() {
+            all.reverse();
+            all.extend(self.iter().cloned());
+            all.sort_by(|a, b| a.0.cmp(&b.0));
+            all.dedup_by(|a, b| a.0 == b.0);
+            all.shrink_to_fit();
+            self.0 = Arc::new(all);
+        }
+    }
+}
+
+impl FromIterator<Entry> for Inventory {
+    fn from_iter<I: IntoIterator<Item = Entry>>(entries: I) -> Self {
+        let mut inventory = Self::default();
+        inventory.extend(entries);
+        inventory
+    }
+}
 
 impl Inventory {
     /// Reads Flux's entries: `namespace_name_group_Kind`, and a version.
@@ -19,7 +47,7 @@ impl Inventory {
             Some(id) => Ok((id, version.into())),
             None => Err(format!("the inventory entry {text:?} is not namespace_name_group_Kind")),
         });
-        parsed.collect::<Result<_, _>>().map(Self)
+        parsed.collect()
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (String, &str)> {
@@ -32,8 +60,43 @@ impl Inventory {
         format!("{namespace}_{name}_{group}_{kind}")
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Entry> {
+        self.0.iter()
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &ObjectId> {
+        self.iter().map(|(id, _)| id)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn contains(&self, id: &ObjectId) -> bool {
-        self.0.contains_key(id)
+        self.version_of(id).is_some()
+    }
+
+    fn version_of(&self, id: &ObjectId) -> Option<&CompactString> {
+        let index = self.0.binary_search_by(|(listed, _)| listed.cmp(id)).ok()?;
+        Some(&self.0[index].1)
+    }
+
+    pub fn remove<'a>(&mut self, ids: impl IntoIterator<Item = &'a ObjectId>) {
+        let listed: HashSet<_> = ids.into_iter().filter(|id| self.contains(id)).collect();
+        if !listed.is_empty() {
+            Arc::make_mut(&mut self.0).retain(|(id, _)| !listed.contains(id));
+        }
+    }
+
+    /// Removes the chosen entries, and gives them.
+    pub fn take(&mut self, is_chosen: impl Fn(&ObjectId) -> bool) -> Vec<Entry> {
+        let chosen = Vec::from_iter(self.iter().filter(|(id, _)| is_chosen(id)).cloned());
+        self.remove(chosen.iter().map(|(id, _)| id));
+        chosen
     }
 }
 
@@ -54,6 +117,8 @@ fn parse_id(text: &str) -> Option<ObjectId> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
 
     #[test]
@@ -71,6 +136,30 @@ mod tests {
         ] {
             assert_eq!(Inventory::entry_id(&id), text);
             assert_eq!(parse_id(text), Some(id));
+        }
+    }
+
+    #[test]
+    fn it_changes_as_a_map_does_and_no_copy_changes_with_it() {
+        let mut random = fastrand::Rng::with_seed(23);
+        let (mut inventory, mut map) = (Inventory::default(), BTreeMap::new());
+        for _ in 0..2000 {
+            let entries = Vec::from_iter((0..random.usize(..4)).map(|_| {
+                let id = ObjectId::new("", "Pod", "", &random.u8(..6).to_string());
+                (id, CompactString::from(["v1", "v2"][random.usize(..2)]))
+            }));
+            let (copy, before) = (inventory.clone(), map.clone());
+            if random.bool() {
+                inventory.extend(entries.clone());
+                map.extend(entries);
+            } else {
+                inventory.remove(entries.iter().map(|(id, _)| id));
+                entries.iter().for_each(|(id, _)| drop(map.remove(id)));
+            }
+            assert_eq!(
+                (&*inventory.0, &*copy.0),
+                (&Vec::from_iter(map.clone()), &Vec::from_iter(before))
+            );
         }
     }
 

@@ -159,7 +159,7 @@ impl World {
             candidate
         });
         let wanted = self.objects.iter().filter(|(_, object)| object.wanted_by_peer);
-        let listed = Inventory(wanted.map(|(id, _)| (id.clone(), "v1".into())).collect());
+        let listed = Inventory::from_iter(wanted.map(|(id, _)| (id.clone(), "v1".into())));
         let doubt =
             self.broken_peer.then(|| Evidence::Unknown(Doubt::DoesNotBuild(owner("broken"))));
         let evidence = doubt.into_iter().chain([Evidence::Lists(owner("peer"), listed)]);

@@ -216,7 +216,7 @@ impl Args {
         }
         let inventory = OwnerObject::Kustomization(Arc::new(Object::decode(&live)?)).inventory();
         let policy = Policy { home_namespace: home.into(), ..local::policy(key.clone()) };
-        let mut leaving: Vec<_> = inventory.map_err(anyhow::Error::msg)?.0.into_keys().collect();
+        let mut leaving: Vec<_> = inventory.map_err(anyhow::Error::msg)?.ids().cloned().collect();
         leaving.retain(|id| {
             !policy.is_own_installation(id) && build.is_none_or(|it| it.find(id).is_none())
         });

@@ -1,7 +1,7 @@
 //! A local copy of watched objects that is never behind our own writes.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -10,8 +10,9 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::sync::watch as signal;
 
+use super::watch::Sink;
 use super::{Client, Error, Filter, Resource, Task, WatchEvent, watch};
-use crate::manifest::NamespacedName;
+use crate::manifest::{Meta, NamespacedName};
 
 const READS_IN_FLIGHT: usize = 16;
 
@@ -49,6 +50,18 @@ struct Entry<T> {
     value: Arc<T>,
     version: u64,
     listing: u32,
+    /// The only strong reference behind each [`Unchanged`] of this version.
+    unchanged: Option<Arc<()>>,
+}
+
+/// Tells, with no lookup, whether a cache still has an object as it was. It ends for good when the
+/// object changes or goes, when the watch breaks, and when the cache is dropped.
+pub struct Unchanged(Weak<()>);
+
+impl Unchanged {
+    pub fn holds(&self) -> bool {
+        self.0.strong_count() > 0
+    }
 }
 
 impl<T: Send + Sync + 'static> Cache<T> {
@@ -65,14 +78,9 @@ impl<T: Send + Sync + 'static> Cache<T> {
             break_listeners: Mutex::default(),
             health: signal::Sender::new(None),
         });
-        let fed = shared.clone();
         let watched = (client.clone(), resource.clone(), filter.clone());
-        Self {
-            shared,
-            watched,
-            verified: Default::default(),
-            _watch: watch(client, resource, filter, move |event| fed.handle(event)),
-        }
+        let _watch = watch(client, resource, filter, shared.clone());
+        Self { shared, watched, verified: Default::default(), _watch }
     }
 
     /// Calls `listener` with the old and the new value of each object that changes, and at once
@@ -95,6 +103,14 @@ impl<T: Send + Sync + 'static> Cache<T> {
 
     pub fn get(&self, key: &NamespacedName) -> Option<Arc<T>> {
         self.shared.state.lock().entries.get(key).map(|entry| entry.value.clone())
+    }
+
+    /// `None` unless `value` is the very one that it has now, and the watch works.
+    pub fn unchanged(&self, key: &NamespacedName, value: &Arc<T>) -> Option<Unchanged> {
+        let mut state = self.shared.state.lock();
+        let entry = state.entries.get_mut(key).filter(|entry| Arc::ptr_eq(&entry.value, value))?;
+        self.is_healthy()
+            .then(|| Unchanged(Arc::downgrade(entry.unchanged.get_or_insert_default())))
     }
 
     /// Ordered by namespace and name.
@@ -226,8 +242,17 @@ impl<T> State<T> {
     }
 }
 
-impl<T> Shared<T> {
-    fn handle(&self, event: WatchEvent) {
+impl<T: Send + Sync + 'static> Sink for Arc<Shared<T>> {
+    fn passes_over(&mut self, meta: &Meta) -> bool {
+        let (mut state, version) = (self.state.lock(), number(&meta.resource_version));
+        let is_held = state.is_outdated(&meta.key(), version, Origin::Watch);
+        if is_held {
+            state.delivered = state.delivered.max(version);
+        }
+        is_held
+    }
+
+    fn take(&mut self, event: WatchEvent) {
         match event {
             WatchEvent::Listing => {
                 let mut state = self.state.lock();
@@ -237,17 +262,20 @@ impl<T> Shared<T> {
             WatchEvent::Seen(object) => self.store(&object, Origin::Watch),
             WatchEvent::Deleted(object) => self.store(&object, Origin::Deletion),
             WatchEvent::Synced(version) => {
-                self.drop_unlisted(version.parse().unwrap_or_default());
+                self.drop_unlisted(number(&version));
                 self.health.send_replace(Some(Ok(())));
             }
             WatchEvent::Broken(error) => {
                 if let Some(Ok(())) = self.health.send_replace(Some(Err(error))) {
+                    self.state.lock().entries.values_mut().for_each(|it| it.unchanged = None);
                     self.announce_break();
                 }
             }
         }
     }
+}
 
+impl<T> Shared<T> {
     fn announce_break(&self) {
         let listeners = self.break_listeners.lock().clone();
         for listener in listeners {
@@ -290,7 +318,9 @@ impl<T> Shared<T> {
             return;
         }
         let old = match new.clone() {
-            Some(value) => state.entries.insert(key.clone(), Entry { value, version, listing }),
+            Some(value) => state
+                .entries
+                .insert(key.clone(), Entry { value, version, listing, unchanged: None }),
             None => state.entries.remove(&key),
         };
         drop(state);
@@ -305,9 +335,13 @@ impl<T> Shared<T> {
     }
 }
 
-/// A server whose versions are no numbers gives zero, and then the watch alone counts.
 fn key_and_version(object: &Value) -> (NamespacedName, u64) {
     let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
     let key = NamespacedName::new(text("namespace"), text("name"));
-    (key, text("resourceVersion").parse().unwrap_or_default())
+    (key, number(text("resourceVersion")))
+}
+
+/// A server whose versions are no numbers gives zero, and then the watch alone counts.
+fn number(version: &str) -> u64 {
+    version.parse().unwrap_or_default()
 }

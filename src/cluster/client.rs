@@ -233,7 +233,11 @@ impl Client {
         self.patch_path(address.path()?, patch, Mode::DryRun).await
     }
 
-    pub async fn patch_status(&self, address: &Address, patch: &Value) -> Result<Value, Error> {
+    pub async fn patch_status<T: DeserializeOwned>(
+        &self,
+        address: &Address,
+        patch: &Value,
+    ) -> Result<T, Error> {
         self.patch_path(format!("{}/status", address.path()?), patch, Mode::Write).await
     }
 
@@ -258,7 +262,12 @@ impl Client {
         self.json(call.by(manager, mode).query("force", "true")).await
     }
 
-    async fn patch_path(&self, path: String, patch: &Value, mode: Mode) -> Result<Value, Error> {
+    async fn patch_path<T: DeserializeOwned>(
+        &self,
+        path: String,
+        patch: &Value,
+        mode: Mode,
+    ) -> Result<T, Error> {
         let kind = if patch.is_array() {
             "application/json-patch+json"
         } else {

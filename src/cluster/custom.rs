@@ -6,18 +6,26 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Address, Resource};
-use crate::api::{self, Kind, Object, Source, SourceKind};
+use crate::api::{self, Inventory, Kind, Object, Source, SourceKind};
 use crate::changeset::OwnerKind;
 use crate::manifest::Meta;
 
 pub trait CustomResource: Sized + Send + Sync + 'static {
     const FINALIZER: &str;
-    type Status: PartialEq + Serialize + Sync;
+    type Status: Clone + PartialEq + Serialize + Send + Sync;
 
     fn decode(value: &Value) -> serde_json::Result<Self>;
     fn meta(&self) -> &Meta;
     fn status(&self) -> &Self::Status;
     fn resource(&self) -> Resource;
+
+    /// See [`Kind::inventory`].
+    fn inventory(_: &mut Self::Status) -> Option<&mut Option<Inventory>> {
+        None
+    }
+
+    /// For an object that was decoded without its inventory.
+    fn set_inventory(&mut self, _: Inventory) {}
 
     /// The field manager to apply the status as, where a patch would shut Flux's controller out.
     fn status_applier(&self) -> Option<&'static str> {
@@ -47,6 +55,16 @@ impl<K: Kind> CustomResource for Object<K> {
 
     fn resource(&self) -> Resource {
         Resource::of::<K>()
+    }
+
+    fn inventory(status: &mut K::Status) -> Option<&mut Option<Inventory>> {
+        K::inventory(status)
+    }
+
+    fn set_inventory(&mut self, inventory: Inventory) {
+        if let Some(listed) = K::inventory(&mut self.status) {
+            *listed = Some(inventory);
+        }
     }
 }
 

@@ -24,7 +24,7 @@ pub mod traffic;
 mod watch;
 
 pub use backoff::Backoff;
-pub use cache::Cache;
+pub use cache::{Cache, Unchanged};
 pub use call::{Filter, Mode};
 pub use client::{Client, Deleted, OWN_MANAGER};
 pub use config::{ConnectError, Server, Verification};

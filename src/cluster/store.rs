@@ -3,7 +3,9 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use super::{Cache, Client, CustomResource, Error, Filter, Resource};
 use crate::api::{Kind, Object};
@@ -100,11 +102,11 @@ pub async fn write_status<T: CustomResource>(
         if current.status() != object.status() {
             break;
         }
-        match send_status(client, &*current, status).await {
+        match send_status(client, store, &current, status.clone()).await {
             Err(error) if error.is_conflict() => {
                 current = reread(client, store, object).await?.ok_or(error)?
             }
-            answer => return take_in(store, &answer?),
+            written => return written,
         }
     }
     Err(Error::Stale(format!(
@@ -115,18 +117,51 @@ pub async fn write_status<T: CustomResource>(
 
 async fn send_status<T: CustomResource>(
     client: &Client,
+    store: Option<&Objects<T>>,
     object: &T,
-    status: &T::Status,
-) -> Result<Value, Error> {
-    let (address, manager) = (object.address(), object.status_applier());
-    let base = if manager.is_some() { Value::Null } else { serde_json::to_value(object.status())? };
-    let metadata = json!({"name": address.name, "resourceVersion": object.meta().resource_version});
-    let mut body =
-        json!({"metadata": metadata, "status": merge_patch(&base, serde_json::to_value(status)?)});
-    let Some(manager) = manager else { return client.patch_status(&address, &body).await };
-    (body["apiVersion"], body["kind"]) =
-        (json!(address.resource.api_version()), json!(address.resource.kind));
-    client.apply_status(&address, &body, manager).await
+    mut status: T::Status,
+) -> Result<Arc<T>, Error> {
+    let (address, mut stored) = (object.address(), object.status().clone());
+    let body = |base: Value, status: &T::Status| {
+        let metadata =
+            json!({"name": address.name, "resourceVersion": object.meta().resource_version});
+        let status = merge_patch(&base, serde_json::to_value(status)?);
+        Ok::<_, Error>(json!({"metadata": metadata, "status": status}))
+    };
+    if let Some(manager) = object.status_applier() {
+        let mut body = body(Value::Null, &status)?;
+        (body["apiVersion"], body["kind"]) =
+            (json!(address.resource.api_version()), json!(address.resource.kind));
+        return take_in(store, &client.apply_status(&address, &body, manager).await?);
+    }
+    let unchanged = match (T::inventory(&mut stored), T::inventory(&mut status)) {
+        (Some(stored), Some(wanted)) if stored == wanted => stored.take().and(wanted.take()),
+        _ => None,
+    };
+    let patch = body(serde_json::to_value(stored)?, &status)?;
+    let Some(inventory) = unchanged else {
+        return take_in(store, &client.patch_status(&address, &patch).await?);
+    };
+    // The patch is for one version and leaves its inventory alone, so that need not be read again.
+    let answer = json!(client.patch_status::<WithoutInventory>(&address, &patch).await?);
+    let mut written = T::decode(&answer)?;
+    written.set_inventory(inventory);
+    Ok(note(store, &answer, written))
+}
+
+#[derive(Serialize, Deserialize)]
+struct WithoutInventory {
+    status: StatusWithoutInventory,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StatusWithoutInventory {
+    #[serde(default, rename = "inventory", skip_serializing)]
+    _inventory: IgnoredAny,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
 }
 
 /// The object as it is now, unless it was deleted or replaced.
@@ -141,9 +176,13 @@ pub async fn reread<T: CustomResource>(
 }
 
 fn take_in<T: CustomResource>(store: Option<&Objects<T>>, answer: &Value) -> Result<Arc<T>, Error> {
-    let decoded = Arc::new(T::decode(answer)?);
+    Ok(note(store, answer, T::decode(answer)?))
+}
+
+fn note<T: CustomResource>(store: Option<&Objects<T>>, answer: &Value, decoded: T) -> Arc<T> {
+    let decoded = Arc::new(decoded);
     store.inspect(|store| store.note_decoded(answer, decoded.clone()));
-    Ok(decoded)
+    decoded
 }
 
 /// The objects of a kind, asked for once. There are none where the cluster lacks the kind.

@@ -1,5 +1,6 @@
 //! List, then watch, for as long as anyone cares.
 
+use std::io::BufRead;
 use std::time::Duration;
 
 use http_body_util::BodyExt;
@@ -9,11 +10,14 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Backoff, Client, Error, Filter, Refusal, Resource};
+use crate::manifest::Meta;
 
 /// The server ends each watch after this long, so a longer one is a dead connection.
 const WATCH_LENGTH: Duration = Duration::from_secs(240);
 const GRACE: Duration = Duration::from_secs(20);
 const EVENT_LIMIT: usize = 32 << 20;
+/// A longer event is offered before it is parsed: it may only repeat a write of our own.
+const LONG_EVENT: usize = 16 << 10;
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const OUTAGE_RETRY: Duration = Duration::from_secs(5);
 const REFUSAL_RETRY: Duration = Duration::from_secs(60);
@@ -44,16 +48,25 @@ impl Drop for Task {
     }
 }
 
-type Sink = Box<dyn FnMut(WatchEvent) + Send>;
+/// Takes the events of a watch, and must not block.
+pub trait Sink: Send + 'static {
+    fn take(&mut self, event: WatchEvent);
 
-/// Feeds `sink`, which must not block, and recovers from every failure by listing again.
+    /// Tells whether it has this version of an object already, which then counts as seen.
+    fn passes_over(&mut self, _: &Meta) -> bool {
+        false
+    }
+}
+
+impl<F: FnMut(WatchEvent) + Send + 'static> Sink for F {
+    fn take(&mut self, event: WatchEvent) {
+        self(event);
+    }
+}
+
+/// Feeds `sink`, and recovers from every failure by listing again.
 #[must_use = "the watch ends when its task is dropped"]
-pub fn watch(
-    client: &Client,
-    resource: &Resource,
-    filter: Filter,
-    sink: impl FnMut(WatchEvent) + Send + 'static,
-) -> Task {
+pub fn watch(client: &Client, resource: &Resource, filter: Filter, sink: impl Sink) -> Task {
     let watcher = Watcher {
         client: client.clone(),
         resource: resource.clone(),
@@ -67,14 +80,19 @@ struct Watcher {
     client: Client,
     resource: Resource,
     filter: Filter,
-    sink: Sink,
+    sink: Box<dyn Sink>,
 }
 
 #[derive(Deserialize)]
-struct Line {
+struct Line<T> {
     #[serde(rename = "type")]
     kind: String,
-    object: Value,
+    object: T,
+}
+
+#[derive(Deserialize)]
+struct Head {
+    metadata: Meta,
 }
 
 impl Watcher {
@@ -91,7 +109,7 @@ impl Watcher {
             let is_unserved = error.is_not_found();
             // An expired watch is routine, and the next listing fixes it.
             if error.code() != Some(410) {
-                (self.sink)(WatchEvent::Broken(error));
+                self.sink.take(WatchEvent::Broken(error));
             }
             if is_unserved && self.await_definition().await {
                 retries = 0;
@@ -142,18 +160,18 @@ impl Watcher {
     }
 
     async fn list(&mut self) -> Result<String, Error> {
-        (self.sink)(WatchEvent::Listing);
+        self.sink.take(WatchEvent::Listing);
         let mut next = String::new();
         loop {
             // Parsed one at a time: a page of values takes ten times the memory of its text.
             let page =
                 self.client.page::<Box<RawValue>>(&self.resource, &self.filter, &next).await?;
             for item in page.items.into_iter().flatten() {
-                (self.sink)(WatchEvent::Seen(serde_json::from_str(item.get())?));
+                self.sink.take(WatchEvent::Seen(serde_json::from_str(item.get())?));
             }
             next = page.metadata.r#continue;
             if next.is_empty() {
-                (self.sink)(WatchEvent::Synced(page.metadata.resource_version.clone()));
+                self.sink.take(WatchEvent::Synced(page.metadata.resource_version.clone()));
                 return Ok(page.metadata.resource_version);
             }
         }
@@ -173,15 +191,9 @@ impl Watcher {
             timeout_at(deadline, body.frame()).await.map_err(|_| Error::Timeout(WATCH_LENGTH))?
         {
             let frame = frame.map_err(|error| Error::unreachable(&error))?;
-            for piece in frame
-                .data_ref()
-                .into_iter()
-                .flat_map(|data| data.split_inclusive(|byte| *byte == b'\n'))
-            {
-                pending.extend_from_slice(piece);
-                if piece.ends_with(b"\n") {
-                    self.deliver(&std::mem::take(&mut pending), version)?;
-                }
+            let mut rest = frame.data_ref().map_or(&[][..], |data| data);
+            while rest.read_until(b'\n', &mut pending).is_ok() && pending.ends_with(b"\n") {
+                self.deliver(&std::mem::take(&mut pending), version)?;
             }
             if pending.len() > EVENT_LIMIT {
                 return Err(Error::Unreadable("a watch event is larger than 32 MiB".into()));
@@ -191,7 +203,15 @@ impl Watcher {
     }
 
     fn deliver(&mut self, line: &[u8], version: &mut String) -> Result<(), Error> {
-        let Ok(Line { kind, object }) = serde_json::from_slice(line) else {
+        if line.len() > LONG_EVENT
+            && let Ok(Line::<Head> { kind, object }) = serde_json::from_slice(line)
+            && kind == "MODIFIED"
+            && self.sink.passes_over(&object.metadata)
+        {
+            *version = object.metadata.resource_version.into();
+            return Ok(());
+        }
+        let Ok(Line::<Value> { kind, object }) = serde_json::from_slice(line) else {
             tracing::warn!(kind = %self.resource.kind, "skipped a watch event that cannot be read");
             return Ok(());
         };
@@ -202,8 +222,8 @@ impl Watcher {
             seen.clone_into(version);
         }
         match kind.as_str() {
-            "ADDED" | "MODIFIED" => (self.sink)(WatchEvent::Seen(object)),
-            "DELETED" => (self.sink)(WatchEvent::Deleted(object)),
+            "ADDED" | "MODIFIED" => self.sink.take(WatchEvent::Seen(object)),
+            "DELETED" => self.sink.take(WatchEvent::Deleted(object)),
             _ => {}
         }
         Ok(())

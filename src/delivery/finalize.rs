@@ -57,7 +57,7 @@ impl Run<'_> {
         let pause = self.delivery.object.as_ref().and_then(|it| it.pause(chrono::Utc::now()));
         match self.delivery.deletion_policy {
             _ if pause.is_some() => Some("it is paused"),
-            _ if state.inventory.0.is_empty() => Some("it manages nothing"),
+            _ if state.inventory.is_empty() => Some("it manages nothing"),
             DeletionPolicy::Orphan => Some("its deletionPolicy is Orphan"),
             DeletionPolicy::MirrorPrune if !self.delivery.prune => Some("prune is off"),
             _ => None,

@@ -12,7 +12,9 @@ use super::spec::{ClusterRef, source_of};
 use super::{Actor, Delivery, Options, Problem};
 use crate::api::kustomization::{self, Dependency, KubeConfig, Snapshot};
 use crate::api::kustomization_set::stages::Staged;
-use crate::api::{ConditionStatus, Conditions, HelmRelease, Kustomization, Object, helm_release};
+use crate::api::{
+    self, ConditionStatus, Conditions, HelmRelease, Kustomization, Object, helm_release,
+};
 use crate::changeset::{Inventory, Owner, OwnerKind, Pause};
 use crate::cluster::events::Involved;
 use crate::cluster::{Client, Error, Resource};
@@ -232,12 +234,12 @@ impl OwnerObject {
     }
 
     /// As its status lists it.
-    pub fn listed(&self) -> Option<&kustomization::Inventory> {
+    pub fn listed(&self) -> Option<&api::Inventory> {
         either!(self, object => object.status.inventory.as_ref())
     }
 
     pub fn inventory(&self) -> Result<Inventory, String> {
-        kustomization::Inventory::parse(self.listed())
+        self.listed().map_or_else(|| Ok(Inventory::default()), api::Inventory::parsed)
     }
 
     pub fn status(&self) -> OwnerStatus<'_> {
@@ -338,7 +340,7 @@ impl StatusMut<'_> {
         }
     }
 
-    pub fn listed(&mut self) -> &mut Option<kustomization::Inventory> {
+    pub fn listed(&mut self) -> &mut Option<api::Inventory> {
         match self {
             Self::Kustomization(status) => &mut status.inventory,
             Self::HelmRelease(status) => &mut status.inventory,
@@ -347,7 +349,8 @@ impl StatusMut<'_> {
 
     /// Tells whether that changed anything.
     pub fn set_inventory(&mut self, inventory: &Inventory) -> bool {
-        kustomization::Inventory::set(self.listed(), inventory)
+        let listed = Some(inventory.clone().into());
+        std::mem::replace(self.listed(), listed) != *self.listed()
     }
 
     /// Says that the spec and the latest `flux reconcile` were seen.

@@ -19,7 +19,7 @@ impl Run<'_> {
         match (self.describes(state, connection).await?, &state.record.target) {
             (true, _) => {}
             (false, _) if self.is_controller() => {
-                left_behind = std::mem::take(state).inventory.0.len();
+                left_behind = std::mem::take(state).inventory.len();
                 // No instant has the old inventory under the new cluster's name.
                 if left_behind > 0 {
                     self.store.clear(|status| status.forget_history()).await?;

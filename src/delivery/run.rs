@@ -271,7 +271,7 @@ impl<'a> Run<'a> {
             Mode::Apply => {
                 let memory = session.use_connection(connection, &self.delivery.ignore);
                 if self.delivery.requested.is_some() {
-                    memory.forget_contents();
+                    memory.look_afresh();
                 }
                 (engine.sync(build, state, memory).boxed().await, Diff::default())
             }

@@ -10,7 +10,7 @@ use chrono::Utc;
 use parking_lot::Mutex;
 
 use super::{Caches, OwnerObject, StatusMut};
-use crate::api::kustomization;
+use crate::api::{self, kustomization};
 use crate::changeset::{APPROVE_PRUNE, Inventory, Owner};
 use crate::cluster::{Client, Error, retrying, store};
 use crate::rollout::Pin;
@@ -138,7 +138,7 @@ impl<'a> InventoryStore<'a> {
         let listed = self.object().map(|object| object.inventory()).transpose();
         let (mut inventory, record) =
             (listed.map_err(Error::Invalid)?.unwrap_or_default(), self.record());
-        inventory.0.extend(record.own_inventory()?.0);
+        inventory.extend(record.own_inventory()?.iter().cloned());
         Ok(State { inventory, record: Record { inventory: Vec::new(), ..Record::clone(&record) } })
     }
 
@@ -146,7 +146,7 @@ impl<'a> InventoryStore<'a> {
     pub async fn save(&self, state: &State) -> Result<(), Error> {
         if let Writer::Migration = self.writer {
             let add = |stored: &mut State| {
-                stored.inventory.0.extend(state.inventory.0.clone());
+                stored.inventory.extend(state.inventory.iter().cloned());
                 stored.record.target = stored.record.target.take().or(state.record.target.clone());
                 let left = state.record.notes.iter().filter(|note| note.is_left_by_migration());
                 stored.record.add_notes(left.cloned());
@@ -258,12 +258,12 @@ impl<'a> InventoryStore<'a> {
         }
     }
 
-    fn too_large(&self, error: Error, inventory: Option<kustomization::Inventory>) -> Error {
+    fn too_large(&self, error: Error, inventory: Option<api::Inventory>) -> Error {
         let Some(inventory) = inventory.filter(|_| error.is_too_large()) else { return error };
         let part = if self.owner.is_helm_release() { "chart" } else { "path" };
         Error::Invalid(format!(
             "the inventory of {} objects is too large for the {}'s status: split the {part} among several ({error})",
-            inventory.entries.len(),
+            inventory.len(),
             self.owner.kind.name()
         ))
     }

@@ -97,7 +97,7 @@ impl Budget {
             Share::Small => {
                 add(&limit.in_small_builds) <= limit.for_small_builds() && self.is_small()
             }
-            Share::Large => spent + limit.kept.load(Relaxed) <= limit.for_the_rest(),
+            Share::Large => self.could_spend(spent),
         };
         if !fits {
             self.end();
@@ -105,9 +105,18 @@ impl Budget {
         self.check()
     }
 
+    pub fn spent(&self) -> usize {
+        self.spent.load(Relaxed)
+    }
+
+    /// Whether a large build could take so much now.
+    pub fn could_spend(&self, bytes: usize) -> bool {
+        bytes + self.limit.kept.load(Relaxed) <= self.limit.for_the_rest()
+    }
+
     /// Whether all so far fits the share of a small build.
     pub fn is_small(&self) -> bool {
-        self.spent.load(Relaxed) <= self.limit.for_small_builds() / 8
+        self.spent() <= self.limit.for_small_builds() / 8
     }
 
     /// Counts a node that goes `level` collections down in its document, and checks its depth.

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use super::budget::Budget;
 use super::error::{Problem, invalid};
 use super::inputs::{Probe, Recorder};
+use super::resource::Resource;
 use super::schema::Schema;
 use super::{Inputs, Outside, Remote, Result, Snapshot, remote};
 use crate::manifest::Redactor;
@@ -17,6 +18,7 @@ use crate::manifest::yaml::{Dialect, Node};
 use crate::tree::{EntryKind, Tree, path};
 
 const MAX_FILE_MIB: usize = 64;
+const MAX_FILE_BYTES: u64 = (MAX_FILE_MIB as u64) << 20;
 const MAX_SYMLINKS: usize = 40;
 /// The memory that a recorded probe takes, beside its path.
 const PROBE: usize = 128;
@@ -82,6 +84,16 @@ impl<'a> Session<'a> {
         self.recorder.borrow_mut().revisions.insert(remote.clone(), snapshot.revision.clone());
         let remote = Some(Rc::new((remote, snapshot)));
         Ok(Place { session: self, remote, path: String::new(), kind: EntryKind::Folder })
+    }
+
+    /// Notes that an object may depend on more than its own file.
+    pub fn note_transformed(&self) {
+        self.recorder.borrow_mut().is_transformed = true;
+    }
+
+    /// Notes the next object of the result.
+    pub fn note_result(&self, resource: &Resource) {
+        self.recorder.borrow_mut().objects.push(resource.file_and_id());
     }
 
     pub fn is_confined(&self) -> bool {
@@ -154,16 +166,24 @@ impl<'a> Place<'a> {
         if shown.is_empty() { ".".to_owned() } else { shown }
     }
 
-    fn ask<T>(
+    fn is_recorded(&self) -> bool {
+        self.remote.is_none() && self.session.is_confined()
+    }
+
+    fn probe<T>(
         &self,
         probe: Probe,
         path: &str,
         ask: impl Fn(&dyn Tree) -> io::Result<T>,
     ) -> Result<T> {
-        if self.remote.is_none() && self.session.is_confined() {
+        if self.is_recorded() {
             let is_new = self.session.recorder.borrow_mut().probes.insert((path.to_owned(), probe));
             self.session.budget.spend(if is_new { PROBE + 2 * path.len() } else { 0 })?;
         }
+        self.ask(path, ask)
+    }
+
+    fn ask<T>(&self, path: &str, ask: impl Fn(&dyn Tree) -> io::Result<T>) -> Result<T> {
         let tree = self.remote.as_ref().map_or(self.session.tree, |remote| &*remote.1.tree);
         ask(tree).map_err(|error| match error.kind() {
             io::ErrorKind::FileTooLarge => {
@@ -178,7 +198,7 @@ impl<'a> Place<'a> {
     }
 
     fn content(&self, path: &str) -> Result<Bytes> {
-        self.ask(Probe::Content, path, |tree| tree.read(path, (MAX_FILE_MIB as u64) << 20))
+        self.probe(Probe::Content, path, |tree| tree.read(path, MAX_FILE_BYTES))
     }
 
     /// What a path names, as seen from this folder.
@@ -200,7 +220,7 @@ impl<'a> Place<'a> {
                 ".." => here.path.truncate(path::split(&here.path).0.len()),
                 name => {
                     let next = path::child(&here.path, name);
-                    match self.ask(Probe::Kind, &next, |tree| tree.kind(&next))? {
+                    match self.probe(Probe::Kind, &next, |tree| tree.kind(&next))? {
                         None => return Ok(None),
                         Some(EntryKind::Symlink) if symlinks == MAX_SYMLINKS => {
                             return Err(Problem::Limit(MAX_SYMLINKS, "symlinks in one path").into());
@@ -243,12 +263,25 @@ impl<'a> Place<'a> {
     }
 
     pub fn list(&self) -> Result<Vec<(String, EntryKind)>> {
-        self.ask(Probe::Listing, &self.path, |tree| tree.list(&self.path))
+        self.probe(Probe::Listing, &self.path, |tree| tree.list(&self.path))
     }
 
     pub fn read(&self) -> Result<Bytes> {
         let content = self.content(&self.path)?;
         self.session.budget.spend(content.len())?;
+        Ok(content)
+    }
+
+    /// For an entry of `resources`, which [`super::build_edits`] may build again by itself.
+    pub fn read_objects(&self) -> Result<Bytes> {
+        let Self { session, path, .. } = self;
+        if self.is_recorded() {
+            // Before the content, so that a save between the two shows as a change.
+            let fingerprint = self.ask(path, |tree| tree.fingerprint(path))?;
+            session.recorder.borrow_mut().files.entry(path.into()).or_insert(fingerprint);
+        }
+        let content = self.ask(path, |tree| tree.read(path, MAX_FILE_BYTES))?;
+        session.budget.spend(PROBE + 2 * path.len() + content.len())?;
         Ok(content)
     }
 

@@ -68,6 +68,9 @@ impl<'a> Visit<'a> {
 
     pub fn gather(&self, into: &mut Gathered) -> Result<()> {
         let Layer { spec, folder, .. } = self.layer;
+        if !self.layer.only_lists() {
+            folder.session.note_transformed();
+        }
         let schema = &folder.session.schema;
         schema
             .borrow_mut()
@@ -111,7 +114,7 @@ impl<'a> Visit<'a> {
             contents.push(if place.is_folder() {
                 Bytes::new()
             } else {
-                place.read().map_err(|error| blame(index, error))?
+                place.read_objects().map_err(|error| blame(index, error))?
             });
             places.push(place);
         }

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::rc::Rc;
 
+use compact_str::CompactString;
 use sha2::{Digest as _, Sha256};
 
 use super::{Outside, Remote};
@@ -20,9 +22,15 @@ pub enum Probe {
 #[derive(Default)]
 pub struct Recorder {
     pub probes: BTreeSet<(String, Probe)>,
+    /// The files of objects, each with its fingerprint.
+    pub files: BTreeMap<CompactString, Digest>,
     pub revisions: BTreeMap<Remote, String>,
     /// Something failed that may work next time.
     pub unsettled: bool,
+    /// An object may depend on more than its own file.
+    pub is_transformed: bool,
+    /// For each object of the result: its file, and a hash of the id that it has there.
+    pub objects: Vec<(Rc<str>, u64)>,
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +41,9 @@ pub struct Inputs {
     probes: Box<[(Probe, u32)]>,
     /// Of all the answers. Without it the inputs never hold.
     answers: Option<Digest>,
+    files: Box<[(CompactString, Digest)]>,
+    /// As recorded, with indexes into `files`. `None` unless each depends on its file alone.
+    objects: Option<Box<[(usize, u64)]>>,
     revisions: Box<[(Remote, String)]>,
 }
 
@@ -42,9 +53,15 @@ impl Recorder {
             paths: self.probes.iter().map(|(path, _)| path.as_str()).collect(),
             probes: self.probes.iter().map(|(path, probe)| (*probe, path.len() as u32)).collect(),
             answers: None,
+            files: self.files.into_iter().collect(),
+            objects: None,
             revisions: self.revisions.into_iter().collect(),
         };
         inputs.answers = inputs.ask(tree).ok().filter(|_| !self.unsettled);
+        if !self.is_transformed && !inputs.has_remote() {
+            let objects = self.objects.iter();
+            inputs.objects = objects.map(|(file, id)| Some((inputs.index(file)?, *id))).collect();
+        }
         inputs
     }
 }
@@ -55,13 +72,55 @@ impl Inputs {
         let unmoved = |(remote, revision): &(Remote, String)| {
             outside.fetch(remote).is_ok_and(|snapshot| snapshot.revision == *revision)
         };
-        self.answers.is_some_and(|then| self.ask(tree).is_ok_and(|now| now == then))
+        self.changed_files(tree).next().is_none()
+            && self.has_same_answers(tree)
             && self.revisions.iter().all(unmoved)
     }
 
     /// Whether the result can change while the tree stays the same.
     pub fn has_remote(&self) -> bool {
         !self.revisions.is_empty() || self.answers.is_none()
+    }
+
+    /// The files of objects that have changed, if nothing else has, and no other object depends on them.
+    pub(super) fn edited_files(&self, tree: &dyn Tree) -> Option<Vec<&str>> {
+        (self.objects.is_some() && self.has_same_answers(tree))
+            .then(|| self.changed_files(tree).collect())
+    }
+
+    /// Takes in those of a build of some of its files. Gives the places that the objects of that
+    /// build have in the whole, if their ids are as they were.
+    pub(super) fn updated(&self, part: &Self) -> Option<(Self, Vec<usize>)> {
+        let indexes: Vec<_> =
+            part.files.iter().map(|(path, _)| self.index(path)).collect::<Option<_>>()?;
+        let earlier = self.objects.as_ref()?.iter().copied().enumerate();
+        let (places, earlier): (Vec<_>, Vec<_>) =
+            earlier.filter(|(_, (file, _))| indexes.binary_search(file).is_ok()).unzip();
+        let later = part.objects.as_ref()?.iter().map(|(file, id)| (indexes[*file], *id));
+        later.eq(earlier).then(|| {
+            let mut whole = self.clone();
+            indexes.iter().zip(&part.files).for_each(|(at, new)| whole.files[*at] = new.clone());
+            (whole, places)
+        })
+    }
+
+    /// How many objects the result has, where that is known.
+    pub fn count(&self) -> Option<usize> {
+        self.objects.as_ref().map(|objects| objects.len())
+    }
+
+    fn index(&self, file: &str) -> Option<usize> {
+        self.files.binary_search_by(|(path, _)| path.as_str().cmp(file)).ok()
+    }
+
+    fn changed_files(&self, tree: &dyn Tree) -> impl Iterator<Item = &str> {
+        let files = self.files.iter();
+        let changed = files.filter(|(path, then)| tree.fingerprint(path).ok() != Some(*then));
+        changed.map(|(path, _)| path.as_str())
+    }
+
+    fn has_same_answers(&self, tree: &dyn Tree) -> bool {
+        self.answers.is_some_and(|then| self.ask(tree).is_ok_and(|now| now == then))
     }
 
     fn ask(&self, tree: &dyn Tree) -> io::Result<Digest> {

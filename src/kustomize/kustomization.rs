@@ -126,6 +126,14 @@ impl<'a> Layer<'a> {
         }
     }
 
+    /// Whether its file does no more than name other files and folders.
+    pub fn only_lists(&self) -> bool {
+        let mut fields = self.written.iter().flat_map(|(_, node)| node.entries());
+        fields.all(|(key, _)| {
+            ["apiVersion", "kind", "metadata", "resources", "bases"].contains(&key.text.as_str())
+        })
+    }
+
     /// Runs `work` for each entry of a field, and points any error at that entry.
     pub fn each<'e, T>(
         &self,

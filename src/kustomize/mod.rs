@@ -9,6 +9,7 @@ mod config;
 mod crds;
 mod de;
 mod defaults;
+mod edits;
 mod error;
 mod field_path;
 mod field_spec;
@@ -43,6 +44,7 @@ use crate::tree::Tree;
 use files::{Reach, Session};
 
 pub use budget::{Budget, DEFAULT_MEMORY_MIB, Kept, MemoryLimit, Share};
+pub use edits::build_edits;
 pub use error::Error;
 pub use hash::content_hash;
 pub use hook_name::generated_name;

@@ -30,16 +30,30 @@ impl Recipe {
     pub(super) fn run<'a, T>(
         &self,
         session: &'a Session<'a>,
-        mut pack: impl FnMut(Manifest) -> Result<T>,
+        pack: impl FnMut(Manifest) -> Result<T>,
     ) -> Result<Vec<T>> {
         self.substitution.as_ref().map(Substitution::validate).transpose()?;
         let path = self.path.trim_start_matches('/');
         let mut layer = root::open(session, path)?;
         edit(&mut layer, &self.settings)?;
-        root::run(&layer)?
-            .into_iter()
-            .map(|resource| pack(self.post_build(session, resource)?))
-            .collect()
+        let others = Settings { common_metadata: None, ..self.settings.clone() };
+        if others != Settings::default() || !layer.spec.build_metadata.is_empty() {
+            session.note_transformed();
+        }
+        self.run_layer(&layer, pack)
+    }
+
+    pub(super) fn run_layer<T>(
+        &self,
+        layer: &Layer<'_>,
+        mut pack: impl FnMut(Manifest) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let session = layer.folder.session;
+        let finish = |resource| {
+            session.note_result(&resource);
+            pack(self.post_build(session, resource)?)
+        };
+        root::run(layer)?.into_iter().map(finish).collect()
     }
 
     fn post_build(&self, session: &Session<'_>, mut resource: Resource) -> Result<Manifest> {

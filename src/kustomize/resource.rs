@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 
 use compact_str::CompactString;
@@ -189,6 +190,12 @@ impl Resource {
     /// The id with the namespace as it is written, which may be empty.
     fn written_id(&self) -> Id<'_> {
         Id { gvk: self.gvk(), name: self.name(), namespace: self.namespace() }
+    }
+
+    /// Its file, and a hash of the id that it has there, as long as nothing has transformed it.
+    pub fn file_and_id(&self) -> (Rc<str>, u64) {
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        (self.file.clone(), hasher.hash_one(self.written_id()))
     }
 
     pub fn id(&self, schema: &Schema) -> Id<'_> {

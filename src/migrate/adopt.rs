@@ -43,7 +43,7 @@ impl Migration<'_> {
         plan: &Plan,
     ) -> Result<(), Error> {
         let selection = self.selection(destination, plan);
-        destination.state.inventory.0.extend(plan.inventory.0.clone());
+        destination.state.inventory.extend(plan.inventory.iter().cloned());
         let left = plan.left.iter().filter(|(id, _)| destination.build.find(id).is_none());
         let notes = left.map(|(id, _)| Note::left_by_migration(id.clone(), &self.subject.release));
         destination.state.record.add_notes(notes);

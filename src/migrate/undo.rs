@@ -26,9 +26,8 @@ impl Migration<'_> {
         stored.reach(self.target, Step::RollingBack).await?;
         self.suspend().await?;
 
-        let drop_saved = |state: &mut State| {
-            saved.iter().for_each(|one| drop(state.inventory.0.remove(&one.id)))
-        };
+        let drop_saved =
+            |state: &mut State| state.inventory.remove(saved.iter().map(|one| &one.id));
         InventoryStore::edit(self.home, &self.owner(), drop_saved).await?;
         let returns =
             objects.iter().map(|(address, saved)| retrying(|| self.give_back(address, saved)));

@@ -9,10 +9,10 @@ use tokio::task::JoinError;
 
 use super::fetches::Fetches;
 use super::turns::{Turn, Turns};
-use super::{Error, Rendering, World};
-use crate::changeset::{Build, OwnerKind};
+use super::{BuildFailure, Built, Error, Rendering, World};
+use crate::changeset::Build;
 use crate::git::SshLogin;
-use crate::kustomize::{self, Budget, Inputs, MemoryLimit, Outside, Recipe, Share};
+use crate::kustomize::{Budget, MemoryLimit, Outside, Recipe, Share};
 use crate::manifest::{Digest, Redactor};
 
 use crate::helm::program::{self, Helm};
@@ -43,22 +43,6 @@ pub enum Freshness {
     Within(Duration),
     /// Ask nothing that was asked before.
     Any,
-}
-
-pub struct Built {
-    pub result: Result<Arc<Build>, BuildFailure>,
-    /// The variables that came from Secrets, and what the build has made of secret values.
-    pub secrets: Redactor,
-    /// What the build needed. The next of the same input starts with that.
-    share: Share,
-    /// `None` if the build did not come to an end.
-    inputs: Option<Inputs>,
-}
-
-#[derive(Clone, Debug)]
-pub struct BuildFailure {
-    pub message: String,
-    pub missing_path: bool,
 }
 
 /// The latest build of one input. It stays cached while someone holds it.
@@ -168,9 +152,13 @@ impl BuildCache {
     ) -> Result<Arc<Built>, JoinError> {
         let was_large = earlier.as_ref().is_some_and(|built| built.share == Share::Large);
         let first = self.attempt(&job, Share::Small, move |job, outside, budget| {
-            let reused = earlier.filter(|built| built.holds_for(&*job.tree, outside));
+            let reused = earlier.and_then(|built| match built.holds_for(&*job.tree, outside) {
+                true => Some(built),
+                false => built.edited(&job.input, &*job.tree, outside, budget),
+            });
             reused.or_else(|| {
-                let built = (!was_large).then(|| Built::new(job, outside, budget));
+                let built =
+                    (!was_large).then(|| Built::new(&job.input, &*job.tree, outside, budget));
                 built.filter(|_| budget.check().is_ok())
             })
         });
@@ -181,7 +169,7 @@ impl BuildCache {
             let turn = self.large.clone().lock_owned().await;
             let large = self.attempt(&job, Share::Large, move |job, outside, budget| {
                 let _turn = turn;
-                Built::new(job, &job.fetches.without_waiting(outside), budget)
+                Built::new(&job.input, &*job.tree, &job.fetches.without_waiting(outside), budget)
             });
             let built = large.await?;
             if let Some(remote) = job.fetches.take_missed() {
@@ -208,7 +196,7 @@ impl BuildCache {
                 let (result, secrets) = make.await?;
                 let result =
                     result.map_err(|message| BuildFailure { message, missing_path: false });
-                let built = Arc::new(Built { result, secrets, share: Share::Small, inputs: None });
+                let built = Arc::new(Built::without_inputs(result, secrets));
                 cached.insert(Cached { built, tree: Weak::<Memory>::new() }).built.clone()
             }
         };
@@ -296,52 +284,5 @@ impl Cached {
     fn is_for(&self, tree: &Arc<dyn Tree>) -> bool {
         // The weak reference keeps the address from being used again.
         std::ptr::addr_eq(self.tree.as_ptr(), Arc::as_ptr(tree))
-    }
-}
-
-impl Built {
-    pub fn lacks_its_path(&self) -> bool {
-        self.result.as_ref().is_err_and(|failure| failure.missing_path)
-    }
-
-    fn new(Job { input, tree, .. }: &Job, outside: &dyn Outside, budget: &Budget) -> Arc<Self> {
-        tracing::debug!(path = input.recipe.path, "building");
-        let (mut secrets, mut of_objects) = (input.secrets.clone(), Redactor::default());
-        let outcome = kustomize::build(&**tree, &input.recipe, outside, budget, |manifest| {
-            let packed = Build::pack(manifest, OwnerKind::Kustomization, &mut of_objects);
-            // A Secret's values are in the redactor too.
-            let copies = if packed.id.is_secret() { 3 } else { 1 };
-            budget.spend(copies * packed.bytes()).map(|()| packed)
-        });
-        secrets.extend(outcome.secrets);
-        of_objects.extend(secrets.clone());
-        let result = outcome
-            .result
-            .and_then(|all| Build::new(all, of_objects).kept_in(budget, &input.namespace));
-        let result = result.map(Arc::new).map_err(|error| BuildFailure {
-            message: secrets.redact(&error.to_string()),
-            missing_path: error.is_missing_path(),
-        });
-        // Memory may be free next time.
-        let inputs = budget.check().is_ok().then_some(outcome.inputs);
-        let share = if budget.is_small() { Share::Small } else { Share::Large };
-        Arc::new(Self { result, secrets, share, inputs })
-    }
-
-    fn unfinished(message: String) -> Arc<Self> {
-        Arc::new(Self {
-            result: Err(BuildFailure { message, missing_path: false }),
-            secrets: Redactor::default(),
-            share: Share::Small,
-            inputs: None,
-        })
-    }
-
-    pub fn has_remote(&self) -> bool {
-        self.inputs.as_ref().is_some_and(Inputs::has_remote)
-    }
-
-    fn holds_for(&self, tree: &dyn Tree, outside: &dyn Outside) -> bool {
-        self.inputs.as_ref().is_some_and(|inputs| inputs.still_hold(tree, outside))
     }
 }

@@ -1,5 +1,6 @@
 //! From an artifact's files to objects. A [`Renderer`] does that for each kind of owner.
 
+mod built;
 mod cache;
 mod fetches;
 mod kustomize;
@@ -11,7 +12,8 @@ mod turns;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use cache::{BuildCache, BuildFailure, Built, Freshness, Slot};
+pub use built::{BuildFailure, Built};
+pub use cache::{BuildCache, Freshness, Slot};
 use futures::future::BoxFuture;
 pub use kustomize::Kustomize;
 pub use outside::{Allowed, World};

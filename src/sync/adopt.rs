@@ -10,8 +10,8 @@ impl Engine<'_> {
     /// For a HelmRelease: lists and labels the objects of `build` that its release has, so that
     /// they are watched and can be pruned. Nothing else of them changes, not even their drift.
     pub async fn take_over(&self, build: &Build, state: &mut State) -> Result<(), Error> {
-        let (memory, report) = (&mut Memory::default(), Report::new(state.clone()));
-        let mut run = Run { engine: self, memory, items: Vec::new(), report };
+        let memory = &mut Memory::default();
+        let mut run = Run::new(self, memory, state.clone());
         run.resolve(build).await?;
         run.observe().await;
         run.verify_absences().await;
@@ -24,7 +24,7 @@ impl Engine<'_> {
         });
         let listed =
             run.items.iter().map(|it| (it.desired.id.clone(), it.desired.rendered.version.clone()));
-        state.inventory.0.extend(listed);
+        state.inventory.extend(listed);
         self.store.save(state).await?;
         let labelled =
             concurrently(Vec::from_iter(run.items.iter().map(|item| self.label(item)))).await;
@@ -49,8 +49,8 @@ impl Engine<'_> {
 
     /// For a migration: applies `build`, whose objects the caller has put into the stored inventory.
     pub async fn adopt(&self, build: &Build) -> Report {
-        let (memory, report) = (&mut Memory::default(), Report::new(State::default()));
-        let mut run = Run { engine: self, memory, items: Vec::new(), report };
+        let memory = &mut Memory::default();
+        let mut run = Run::new(self, memory, State::default());
         let apply = async {
             run.resolve(build).await?;
             run.observe().await;

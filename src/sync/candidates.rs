@@ -20,8 +20,11 @@ pub(super) struct Gathered {
 
 impl Run<'_> {
     pub(super) fn candidate_ids(&self) -> Vec<ObjectId> {
+        if self.is_partial {
+            return Vec::new();
+        }
         let wanted: HashSet<_> = self.items.iter().map(|item| &item.desired.id).collect();
-        self.report.state.inventory.0.keys().filter(|id| !wanted.contains(id)).cloned().collect()
+        self.report.state.inventory.ids().filter(|id| !wanted.contains(id)).cloned().collect()
     }
 
     /// `None` if no object has left Git. An object that cannot be read is reported as a failure.

@@ -67,8 +67,17 @@ impl Item {
         !blocked && !self.awaits_write() && self.error().is_none()
     }
 
-    /// Puts the object into the inventory, with the protection that is not on it yet.
-    pub fn enter(&self, state: &mut State) {
+    /// Puts the objects into the inventory, with the protection that is not on them yet.
+    pub fn enter(items: &[Self], state: &mut State) {
+        items.iter().for_each(|item| item.enter_protection(state));
+        let is_theirs = |item: &&Self| matches!(item.action, Action::Skip(Skip::OwnedElsewhere(_)));
+        state.inventory.remove(items.iter().filter(is_theirs).map(|item| &item.desired.id));
+        let ours = items.iter().filter(|item| !is_theirs(item) && item.served.is_some());
+        let entry = |item: &Self| (item.desired.id.clone(), item.desired.rendered.version.clone());
+        state.inventory.extend(ours.map(entry));
+    }
+
+    fn enter_protection(&self, state: &mut State) {
         let Desired { id, rendered } = &self.desired;
         let existed =
             || self.live.is_some() || state.inventory.contains(id) || !self.action.is_write();
@@ -79,11 +88,6 @@ impl Item {
             state.record.remembered.insert(id.clone(), wanted.clone());
         } else {
             state.record.remembered.remove(id);
-        }
-        if matches!(self.action, Action::Skip(Skip::OwnedElsewhere(_))) {
-            state.inventory.0.remove(id);
-        } else if self.served.is_some() && state.inventory.0.get(id) != Some(&rendered.version) {
-            state.inventory.0.insert(id.clone(), rendered.version.clone());
         }
     }
 

@@ -11,6 +11,7 @@ mod held_contents;
 mod held_deletions;
 mod hooks;
 mod ignore;
+mod in_step;
 mod item;
 mod notes;
 mod observe;
@@ -37,6 +38,7 @@ use futures::{FutureExt, StreamExt, stream};
 use hooks::{Flow, HealthWait};
 pub use hooks::{HookSettings, Poller, Waiting, release_hook};
 pub use ignore::IgnoredFields;
+use in_step::InStep;
 use item::Item;
 pub use notes::approve_command;
 pub use preview::{Preview, Versions, content};
@@ -74,11 +76,14 @@ pub struct Memory {
     held_deletions: Option<held_deletions::HeldDeletions>,
     held_contents: held_contents::HeldContents,
     unlabelled: unlabelled::Unlabelled,
+    in_step: Option<InStep>,
 }
 
 impl Memory {
-    /// Has the next sync list what a held Namespace or CRD holds: its watches miss a new kind.
-    pub fn forget_contents(&mut self) {
+    /// Has the next sync decide on every object, and list what a held Namespace or CRD holds: its
+    /// watches miss a new kind.
+    pub fn look_afresh(&mut self) {
+        self.in_step = None;
         if !self.held_contents.is_empty() {
             self.held_deletions = None;
         }
@@ -149,6 +154,8 @@ struct Run<'a> {
     engine: &'a Engine<'a>,
     memory: &'a mut Memory,
     items: Vec<Item>,
+    /// The objects that are [`InStep`] have no item, and none has left Git.
+    is_partial: bool,
     report: Report,
 }
 
@@ -172,7 +179,7 @@ impl Engine<'_> {
 
     /// Makes the cluster equal to `build`. The caller stores the report's state.
     pub async fn sync(&self, build: &Build, state: State, memory: &mut Memory) -> Report {
-        let mut run = Run { engine: self, memory, items: Vec::new(), report: Report::new(state) };
+        let mut run = Run::new(self, memory, state);
         let outcome = tokio::time::timeout(self.policy.timeout, run.sync(build)).await;
         let mut report = run.finish(outcome.ok());
         report.redact(build.redactor());
@@ -181,8 +188,7 @@ impl Engine<'_> {
 
     /// Prunes the whole inventory. What `build` keeps or pauses counts, applied or not.
     pub async fn finalize(&self, trigger: Trigger, build: &Build, mut state: State) -> Report {
-        for (id, rendered) in state.inventory.0.keys().filter_map(|id| Some((id, build.find(id)?)))
-        {
+        for (id, rendered) in state.inventory.ids().filter_map(|id| Some((id, build.find(id)?))) {
             if rendered.markers.protection != Protection::default() {
                 state.record.remembered.insert(id.clone(), rendered.markers.protection.clone());
             }
@@ -190,12 +196,8 @@ impl Engine<'_> {
         if let Some(occasion) = self.hook_settings.occasion {
             state.record.hooks = Some(Pass::on(occasion, state.record.hooks.take(), build.hooks()));
         }
-        let mut run = Run {
-            engine: self,
-            memory: &mut Memory::default(),
-            items: Vec::new(),
-            report: Report::new(state),
-        };
+        let memory = &mut Memory::default();
+        let mut run = Run::new(self, memory, state);
         let outcome = tokio::time::timeout(self.policy.timeout, run.finalize(trigger)).await;
         let mut report = run.finish(outcome.ok());
         report.redact(build.redactor());
@@ -203,10 +205,24 @@ impl Engine<'_> {
     }
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    fn new(engine: &'a Engine<'a>, memory: &'a mut Memory, state: State) -> Self {
+        Self { engine, memory, items: Vec::new(), is_partial: false, report: Report::new(state) }
+    }
+
     async fn sync(&mut self, build: &Build) -> Result<(), Error> {
-        let first_apply = self.report.state.inventory.0.is_empty();
-        self.resolve(build).await?;
+        let (state, earlier) = (&self.report.state, self.memory.in_step.take());
+        let (first_apply, catalog) =
+            (state.inventory.is_empty(), self.engine.connection.client.catalog().await?);
+        let in_step = earlier
+            .filter(|_| self.engine.may_pass_over(build, &state.record))
+            .and_then(|it| it.carried_to(build, state, &catalog));
+        self.is_partial = in_step.is_some();
+        match &in_step {
+            Some(in_step) => self.resolve_only(&in_step.open(), build).await?,
+            None => self.resolve(build).await?,
+        }
+        tracing::debug!(objects = self.items.len(), "deciding");
         self.observe().await;
         self.revise().await;
         self.withdraw_approval();
@@ -217,12 +233,17 @@ impl Run<'_> {
         self.record_intent(stored).await?;
         if self.roll_out(build, first_apply).await? == Flow::Onward {
             self.prune(self.trigger()).await?;
+            self.memory.in_step = self.found_in_step(in_step, build, &catalog);
         }
         Ok(())
     }
 
     fn trigger(&self) -> Trigger {
-        if self.items.is_empty() { Trigger::EmptyRevision } else { Trigger::Revision }
+        if self.items.is_empty() && !self.is_partial {
+            Trigger::EmptyRevision
+        } else {
+            Trigger::Revision
+        }
     }
 
     /// Stores each new object, and each keep or pause that is not on its object yet. The
@@ -230,9 +251,10 @@ impl Run<'_> {
     async fn record_intent(&mut self, stored_pass: Option<Pass>) -> Result<(), Error> {
         let mut intent = self.report.state.clone();
         intent.record.applied = self.marks();
-        self.items.iter().for_each(|item| item.enter(&mut intent));
+        Item::enter(&self.items, &mut intent);
         let stored = &self.report.state;
-        let announces_objects = intent.inventory.0.keys().any(|id| !stored.inventory.contains(id));
+        let announces_objects = intent.inventory != stored.inventory
+            && intent.inventory.ids().any(|id| !stored.inventory.contains(id));
         if announces_objects || intent.record != stored.record || intent.record.hooks != stored_pass
         {
             self.engine.store.save(&intent).await?;
@@ -256,12 +278,15 @@ impl Run<'_> {
         for item in &mut self.items {
             item.remember(self.memory);
             item.report(&mut self.report, &self.engine.policy);
-            if self.report.phase > Phase::Observe {
-                item.enter(&mut self.report.state);
-            }
+        }
+        if self.report.phase > Phase::Observe {
+            Item::enter(&self.items, &mut self.report.state);
         }
         let inventory = &self.report.state.inventory;
-        self.memory.applied.retain(|id, _| inventory.contains(id));
+        // A partial sync that came to its end has taken nothing out of the inventory.
+        if !self.is_partial || self.report.phase < Phase::Prune {
+            self.memory.applied.retain(|id, _| inventory.contains(id));
+        }
         self.report.state.record.remembered.retain(|id, _| inventory.contains(id));
         if self.report.phase > Phase::Observe {
             self.report.state.record.applied = self.marks();

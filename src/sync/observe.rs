@@ -1,7 +1,7 @@
 //! Finding each object of the build in the cluster, with as few requests as can be, and deciding on it.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::item::{Item, Progress, Served};
@@ -20,17 +20,29 @@ const OVER: &str = "uninstalled,superseded,adopted,finished,purging";
 impl Run<'_> {
     /// Gives each object the id that it has in this cluster, and the inventory's entries too.
     pub(super) async fn resolve(&mut self, build: &Build) -> Result<(), Error> {
+        self.resolve_only(build.objects(), build).await?;
+        rescope(&mut self.report.state.inventory, &*self.engine.connection.client.catalog().await?);
+        if !self.memory.seen.is_empty() {
+            let ids: HashSet<_> = self.items.iter().map(|item| &item.desired.id).collect();
+            self.memory.seen.retain(|id, _| ids.contains(id));
+        }
+        Ok(())
+    }
+
+    /// Makes an item of each of `objects`, which are of `build`.
+    pub(super) async fn resolve_only(
+        &mut self,
+        objects: &[Arc<Rendered>],
+        build: &Build,
+    ) -> Result<(), Error> {
         let client = &self.engine.connection.client;
         let mut catalog = client.catalog().await?;
-        if build.objects().iter().any(|one| find(&catalog, one).is_err()) {
+        if objects.iter().any(|one| find(&catalog, one).is_err()) {
             catalog = client.fresh_catalog().await?;
         }
-        rescope(&mut self.report.state.inventory, &catalog);
-
-        let (mut kinds, mut digests) =
-            (HashMap::new(), HashMap::with_capacity(build.objects().len()));
-        self.items.reserve_exact(build.objects().len());
-        for rendered in build.objects() {
+        let (mut kinds, mut digests) = (HashMap::new(), HashMap::with_capacity(objects.len()));
+        self.items.reserve_exact(objects.len());
+        for rendered in objects {
             let served =
                 match kinds.entry((&rendered.id.group, &rendered.id.kind, &rendered.version)) {
                     Entry::Occupied(known) => known.into_mut(),
@@ -48,7 +60,6 @@ impl Run<'_> {
             }
             self.items.push(item);
         }
-        self.memory.seen.retain(|id, _| digests.contains_key(id));
         Ok(())
     }
 
@@ -176,7 +187,7 @@ impl Engine<'_> {
         self.decide_with_claim(item).await
     }
 
-    fn may_be_claimed(&self, item: &Item) -> bool {
+    pub(super) fn may_be_claimed(&self, item: &Item) -> bool {
         item.live.as_ref().is_some_and(|live| {
             // What we only merged into does not become ours when Git stops saying so.
             let stops_merging = !self.policy.owner.is_helm_release()
@@ -295,8 +306,8 @@ pub(super) fn rescope(inventory: &mut Inventory, catalog: &Catalog) {
         !id.namespace.is_empty()
             && catalog.find(&id.group, &id.kind, None).is_ok_and(|resource| !resource.namespaced)
     };
-    let misplaced: Vec<_> = inventory.0.extract_if(.., |id, _| is_misplaced(id)).collect();
-    inventory.0.extend(
+    let misplaced = inventory.take(is_misplaced);
+    inventory.extend(
         misplaced
             .into_iter()
             .map(|(id, version)| (ObjectId { namespace: "".into(), ..id }, version)),

@@ -43,7 +43,7 @@ impl Engine<'_> {
     /// The store is not used. `created` is what others would have made by then.
     pub async fn preview(&self, build: &Build, state: State, created: &[ObjectId]) -> Preview {
         let memory = &mut Memory::default();
-        let mut run = Run { engine: self, memory, items: Vec::new(), report: Report::new(state) };
+        let mut run = Run::new(self, memory, state);
         let mut versions = BTreeMap::new();
         let outcome =
             tokio::time::timeout(self.policy.timeout, run.preview(build, created, &mut versions))

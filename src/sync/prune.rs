@@ -100,15 +100,14 @@ impl Run<'_> {
 
     /// Enters the objects that are not deleted now.
     async fn conclude(&mut self, changes: Vec<Change>, gathered: &Gathered) {
+        let unheld = changes.iter().filter(|it| it.action.hold().is_none());
+        self.report.state.inventory.remove(unheld.map(|it| &it.id));
         for change in changes {
-            match &change.action {
-                Action::Hold(hold) => {
-                    if let Hold::Paused(pause) = hold {
-                        self.report.due_at(pause.until);
-                    }
-                    self.follow(&change.id, gathered).await;
+            if let Action::Hold(hold) = &change.action {
+                if let Hold::Paused(pause) = hold {
+                    self.report.due_at(pause.until);
                 }
-                _ => drop(self.report.state.inventory.0.remove(&change.id)),
+                self.follow(&change.id, gathered).await;
             }
             if !change.action.is_routine() {
                 self.engine.store.progress(&change);
@@ -143,15 +142,18 @@ impl Run<'_> {
             }
             let delete =
                 |(one, permit)| async move { (one, engine.delete(one, permit, gathered).await) };
-            for (Candidate { id, .. }, result) in
-                concurrently(rank.into_iter().map(delete).collect::<Vec<_>>()).await
-            {
+            let results = concurrently(rank.into_iter().map(delete).collect::<Vec<_>>()).await;
+            let is_awaited =
+                |it: &Deleted| awaits_termination && matches!(it, Deleted::Terminating);
+            let done = results.iter().filter(|(_, it)| it.as_ref().is_ok_and(|it| !is_awaited(it)));
+            self.report.state.inventory.remove(done.map(|(one, _)| &one.id));
+            for (Candidate { id, .. }, result) in results {
                 match result {
-                    Ok(Deleted::Terminating) if awaits_termination => {
+                    Ok(deleted) if is_awaited(&deleted) => {
                         is_gone = false;
                         self.follow(id, gathered).await;
                     }
-                    Ok(_) => drop(self.report.state.inventory.0.remove(id)),
+                    Ok(_) => {}
                     Err(error) => {
                         self.report.failures.push(Failure::of(id, Phase::Prune, &error));
                         continue;

@@ -95,7 +95,7 @@ impl Entry {
         // The message also quotes those of its children, and so names their objects.
         let (inventory, mut children) = (object.inventory().unwrap_or_default(), vec![first]);
         let by_name: HashMap<_, _> =
-            inventory.0.keys().map(|id| ((&*id.kind, id.namespaced_name()), id)).collect();
+            inventory.ids().map(|id| ((&*id.kind, id.namespaced_name()), id)).collect();
         for (kind, name) in self.named() {
             match by_name.get(&(kind, name)) {
                 Some(id) if let Some(child) = Owner::of(id) => children.push(child),

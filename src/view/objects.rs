@@ -40,8 +40,7 @@ impl View<'_> {
             (!has_pods(id), id.namespace.clone(), id.group.clone(), id.kind.clone())
         };
         let mut watches = Vec::new();
-        for (is_podless, namespace, group, kind) in
-            BTreeSet::from_iter(inventory.0.keys().map(place))
+        for (is_podless, namespace, group, kind) in BTreeSet::from_iter(inventory.ids().map(place))
         {
             let resource = self.client.resource(&group, &kind, None).await.ok();
             watches.extend(resource.map(|it| (it, Target::filter(&object.owner(), &namespace))));
@@ -83,7 +82,7 @@ impl View<'_> {
                 Some(resource.named(&name).id())
             }));
         }
-        let mut ids: BTreeSet<_> = object.inventory().unwrap_or_default().0.into_keys().collect();
+        let mut ids: BTreeSet<_> = object.inventory().unwrap_or_default().ids().cloned().collect();
         ids.extend(hooks.iter().cloned().chain(delivery.health.named));
         Ok(Target { client, ids, hooks, owner: delivery.owner, rules: delivery.health.rules })
     }

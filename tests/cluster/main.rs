@@ -21,6 +21,7 @@ mod force;
 mod get;
 mod helm_release;
 mod hooks;
+mod in_step;
 mod install;
 mod keep;
 mod laptop;

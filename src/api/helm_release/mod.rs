@@ -11,7 +11,7 @@ pub use status::*;
 
 use super::kustomization::{Dependency, IgnoreRule, KubeConfig, VariableSourceKind};
 use super::source::VerifyProvider;
-use super::{HelmChart, Interval, Kind, LocalRef, SourceKind, Suspendable, helm_chart};
+use super::{HelmChart, Interval, Inventory, Kind, LocalRef, SourceKind, Suspendable, helm_chart};
 use crate::health::HealthCheckExpr;
 use crate::kustomize::{CommonMetadata, ImageSetting, PatchSetting};
 use crate::manifest::{Meta, NamespacedName, merge_patch};
@@ -31,6 +31,10 @@ impl Kind for HelmRelease {
     const SHORT_NAMES: &[&str] = &["hr"];
     type Spec = Spec;
     type Status = Status;
+
+    fn inventory(status: &mut Status) -> Option<&mut Option<Inventory>> {
+        Some(&mut status.inventory)
+    }
 }
 
 impl Suspendable for HelmRelease {

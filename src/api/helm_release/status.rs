@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::Conditions;
-use crate::api::kustomization::Inventory;
+use crate::api::Inventory;
 
 /// The conditions that tell of the last install or upgrade, its tests, and its remediation.
 pub const RELEASED: &str = "Released";

@@ -236,7 +236,7 @@ fn approving_some_of_too_many_does_not_bring_the_others_under_the_limit() {
 #[test]
 fn a_peer_holds_only_what_it_may_apply_and_approval_lifts_only_doubt() {
     let facts = facts(vec![candidate("ConfigMap", "a", json!({}))]);
-    let listed = Inventory([(id("ConfigMap", "a"), "v1".into())].into());
+    let listed = Inventory::from_iter([(id("ConfigMap", "a"), "v1".into())]);
     let pending = |is_stopped| Doubt::PendingInput {
         applier: owner("parent"),
         input: id("ConfigMap", "vars"),

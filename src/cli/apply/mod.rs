@@ -124,7 +124,7 @@ impl<'a> Applier<'a> {
         let (Delivered { mut report, connection, build, .. }, changes) =
             self.converge(&env, &delivery, &local.store, &user).await?;
         if self.args.wait && report.is_complete() {
-            let inventory = report.state.inventory.0.keys();
+            let inventory = report.state.inventory.ids();
             let present = inventory.filter(|id| changes.get(id).is_none_or(Action::is_write));
             let (poller, show) =
                 (poller(&delivery, &connection.client), |it: &_| user.progress.wait(it));

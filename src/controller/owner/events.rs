@@ -283,7 +283,7 @@ pub fn after_deleting(report: &Report, is_last: bool) -> Option<Event> {
 /// For a deleted owner that deletes nothing, as it was told to or because it cannot.
 pub fn left_in_place(object: &OwnerObject, why: &Problem) -> Event {
     let (kind, count) =
-        (object.kind().name(), object.listed().map_or(0, |inventory| inventory.entries.len()));
+        (object.kind().name(), object.listed().map_or(0, |inventory| inventory.len()));
     let message = format!("the {kind} is deleted and leaves {count} objects in place: {why}");
     let severity = if why.reason == UNMANAGED { Severity::Normal } else { Severity::Warning };
     Event { severity, reason: UNMANAGED, message, revision: None }

@@ -30,7 +30,7 @@ impl Controller {
     fn counts(&self, object: &OwnerObject) -> ObjectCounts {
         let record = self.caches.watched_record(&object.owner()).unwrap_or_default().record;
         ObjectCounts {
-            managed: object.listed().map_or(0, |it| it.entries.len()),
+            managed: object.listed().map_or(0, |it| it.len()),
             held: record.notes_in(NoteState::Held).count(),
             drifted: record
                 .notes_in(NoteState::Contested)

@@ -47,7 +47,7 @@ impl Run<'_> {
     pub(super) fn may_delete(self, build: &Build, state: &State) -> bool {
         self.delivery.force
             || build.objects().iter().any(|it| it.markers.force == Some(true))
-            || state.inventory.0.keys().any(|id| build.find(id).is_none())
+            || state.inventory.ids().any(|id| build.find(id).is_none())
     }
 
     /// Stores the `preview`, if it shows something to approve. `state` is as it was before that.
@@ -84,7 +84,7 @@ impl Run<'_> {
         let summary = Vec::from_iter(findings.summary().into_iter().chain(errors)).join(", ");
         let is_needed = match self.delivery.sync_policy.approval {
             // A preview that fails does not get to the deletions.
-            Approval::Deletions if !findings.errors.is_empty() => !state.inventory.0.is_empty(),
+            Approval::Deletions if !findings.errors.is_empty() => !state.inventory.is_empty(),
             // What an earlier revision has dropped, and is still held, has its own approval.
             Approval::Deletions => {
                 !deletions.is_subset(&state.record.leaving().map(|it| it.object.clone()).collect())

@@ -208,7 +208,7 @@ impl Applied<'_> {
             matches!(change.action, Action::Skip(Skip::Paused(_) | Skip::Ignored | Skip::Present))
         });
         let skipped: HashSet<_> = skipped.map(|change| &change.id).collect();
-        let listed = self.report.state.inventory.0.keys();
+        let listed = self.report.state.inventory.ids();
         listed
             .filter(|id| !skipped.contains(id) && self.build.find(id).is_some())
             .cloned()

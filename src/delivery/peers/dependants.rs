@@ -63,7 +63,7 @@ impl Peers<'_> {
 
 fn has_deletions<'a>(peer: &'a Found, family: &Family<'a>) -> bool {
     let (meta, inventory) = (peer.object.meta(), peer.object.inventory().unwrap_or_default());
-    if inventory.0.is_empty() || peer.object.pause(Utc::now()).is_some() {
+    if inventory.is_empty() || peer.object.pause(Utc::now()).is_some() {
         return false;
     }
     if meta.is_terminating() || family.is_dropped(peer) {
@@ -76,7 +76,7 @@ fn has_deletions<'a>(peer: &'a Found, family: &Family<'a>) -> bool {
     let stays = [NoteState::Held, NoteState::Moving, NoteState::Paused];
     let notes = stays.into_iter().flat_map(|state| peer.record.notes_in(state));
     let staying: HashSet<_> = notes.map(|note| &note.object).collect();
-    inventory.0.keys().any(|id| build.find(id).is_none() && !staying.contains(id))
+    inventory.ids().any(|id| build.find(id).is_none() && !staying.contains(id))
 }
 
 /// At its newest revision, so that it prunes nothing.

@@ -85,7 +85,7 @@ impl Found {
         let listed = without_leaving(object.inventory().unwrap_or_default(), &record);
         let build = output.build();
         let rendered = || build.into_iter().flat_map(|it| it.objects()).map(|one| &one.id);
-        let ids = rendered().chain(listed.0.keys()).chain(record.remembered.keys());
+        let ids = rendered().chain(listed.ids()).chain(record.remembered.keys());
         let has_applied = build.is_some_and(|it| object.status().is_latest_applied(it.digest()));
         let applies_here = !object.is_remote() && !object.meta().is_terminating();
         Self {
@@ -160,6 +160,6 @@ fn is_stopped(object: &OwnerObject) -> bool {
 
 /// An owner lists what has left its Git only until that is deleted or taken over.
 pub(super) fn without_leaving(mut inventory: Inventory, record: &Record) -> Inventory {
-    record.leaving().for_each(|note| drop(inventory.0.remove(&note.object)));
+    inventory.remove(record.leaving().map(|note| &note.object));
     inventory
 }

@@ -138,9 +138,9 @@ impl ReleaseRun<'_> {
             lockout::check(&build, self.run.env).await?;
         }
         // A CRD that has moved from the templates to the folder has not left the chart.
-        let listed = self.state.inventory.0.len();
-        self.state.inventory.0.retain(|id, _| crds.find(id).is_none() || build.find(id).is_some());
-        if self.state.inventory.0.len() < listed {
+        let moved =
+            self.state.inventory.take(|id| crds.find(id).is_some() && build.find(id).is_none());
+        if !moved.is_empty() {
             self.run.store.save(&self.state).await?;
         }
         self.create_namespace().await?;

@@ -114,7 +114,7 @@ impl ReleaseRun<'_> {
         let left = deployed
             .objects()
             .iter()
-            .filter(|it| next.find(&it.id).is_none() && self.state.inventory.0.is_empty());
+            .filter(|it| next.find(&it.id).is_none() && self.state.inventory.is_empty());
         left.map(|it| format!("{} leaves the release, and is pruned unless it is kept", it.id))
             .collect()
     }

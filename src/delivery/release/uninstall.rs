@@ -34,7 +34,7 @@ impl Run<'_> {
         let mut run = ReleaseRun::open(self, settings, &connection, state, session, &place).await?;
         let is_ours =
             run.storage.latest().is_some_and(|it| it.owner.as_ref() == Some(&delivery.owner.key));
-        if !is_ours && release.last_storage().is_none() && run.state.inventory.0.is_empty() {
+        if !is_ours && release.last_storage().is_none() && run.state.inventory.is_empty() {
             return Err(Problem::unmanaged("it has installed nothing".into()));
         }
         run.yield_to_heir().await?;

@@ -55,9 +55,13 @@ pub fn run(root: &Layer<'_>, gathered: Gathered) -> Result<Vec<Resource>> {
             .and_then(|()| resource.validate())
             .map_err(|error| resource.place(error))?;
     }
-    resources.retain(|resource| {
-        resource.meta("annotations", LOCAL_CONFIG).is_none_or(|local| local == "false")
-    });
+    let is_local = |it: &mut Resource| {
+        it.meta("annotations", LOCAL_CONFIG).is_some_and(|local| local != "false")
+    };
+    // It is in no result, and still takes its id from every other object.
+    if resources.extract_if(.., is_local).count() > 0 {
+        session.note_transformed();
+    }
     resource::require_unique(&resources, schema)?;
     sort::apply(&mut resources, root.spec.sort_options.as_ref())
         .map_err(|error| root.blame("sortOptions", 0, error))?;

@@ -56,13 +56,10 @@ impl Run<'_> {
         if !self.report.failures.is_empty() {
             return Flow::Halt;
         }
-        let has_inventory = !self.report.state.inventory.0.is_empty();
-        let mut applied_by_flux = Vec::new();
-        self.report.state.inventory.0.retain(|id, _| {
-            let hook = hooks.iter().find(|hook| is_written_as(id, &hook.id));
-            applied_by_flux.extend(hook);
-            hook.is_none()
-        });
+        let has_inventory = !self.report.state.inventory.is_empty();
+        let hook_of = |id: &ObjectId| hooks.iter().find(|hook| is_written_as(id, &hook.id));
+        let listed = self.report.state.inventory.take(|id| hook_of(id).is_some());
+        let applied_by_flux = Vec::from_iter(listed.iter().filter_map(|(id, _)| hook_of(id)));
         if let Some(occasion) = self.engine.hook_settings.occasion {
             let pass = &mut self.report.state.record.hooks;
             *pass = Some(Pass::on(occasion, pass.take(), hooks)).filter(|it| !it.is_idle(hooks));
