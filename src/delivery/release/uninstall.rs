@@ -52,7 +52,12 @@ impl Run<'_> {
         let delivered = run.uninstall(latest.as_ref(), occasion).await?;
         let has_begun = delivered.report.changes.iter().any(|it| it.action == Action::Delete);
         let recorded = match is_unfinished(&delivered.report, Duration::MAX) {
-            false => run.close_records().await,
+            false if has_begun => run.close_records().await,
+            // The objects may all have stayed for an heir that came only now.
+            false => {
+                run.yield_to_heir().await?;
+                run.close_records().await
+            }
             // If the time runs out, the release must not pass for one that is still whole.
             true if has_begun => run.mark_uninstalled().await,
             true => Ok(()),

@@ -1,7 +1,7 @@
 //! An object keeps its UID wherever it moves, and a release its objects whatever it is called.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::*;
 
@@ -221,6 +221,16 @@ fn records_wait_for_the_helm_release_that_another_kustomization_is_about_to_make
 
 #[test]
 fn helm_release_that_comes_while_an_uninstall_is_decided_gets_the_release() {
+    heir_comes_at_read(0);
+}
+
+#[test]
+fn helm_release_that_comes_as_an_uninstall_begins_gets_the_release() {
+    heir_comes_at_read(1);
+}
+
+/// The release's object is read for a preview, and then for the uninstall.
+fn heir_comes_at_read(index: usize) {
     let t = Scenario::sharded();
     let proxy = Proxy::start(&t.cluster);
     let _holdfast = t.start_behind(&proxy, &[]);
@@ -230,12 +240,13 @@ fn helm_release_that_comes_while_an_uninstall_is_decided_gets_the_release() {
         .map(|(kind, name)| t.object(kind, name).pin());
 
     let (api, new, deleted) = (t.api.clone(), t.helm_release("new", spec), old.clone());
-    let once = std::sync::Once::new();
+    let reads = AtomicUsize::new(0);
     proxy.intercept(move |call| {
         let is_deleted =
             || deleted.find().is_some_and(|it| it["metadata"]["deletionTimestamp"].is_string());
-        if call.method == "GET" && call.path.ends_with("/configmaps/a") && is_deleted() {
-            once.call_once(|| drop(api.apply(&new)));
+        let is_read = call.method == "GET" && call.path.ends_with("/configmaps/a") && is_deleted();
+        if is_read && reads.fetch_add(1, Relaxed) == index {
+            api.apply(&new);
         }
         Verdict::Pass
     });
