@@ -100,6 +100,7 @@ impl Run<'_> {
 
     /// Enters the objects that are not deleted now.
     async fn conclude(&mut self, changes: Vec<Change>, gathered: &Gathered) {
+        let mut held = Vec::new();
         let unheld = changes.iter().filter(|it| it.action.hold().is_none());
         self.report.state.inventory.remove(unheld.map(|it| &it.id));
         for change in changes {
@@ -107,18 +108,21 @@ impl Run<'_> {
                 if let Hold::Paused(pause) = hold {
                     self.report.due_at(pause.until);
                 }
-                self.follow(&change.id, gathered).await;
+                held.push(change.id.clone());
             }
             if !change.action.is_routine() {
                 self.engine.store.progress(&change);
             }
             self.report.changes.push(change);
         }
+        self.follow(held, gathered).await;
     }
 
-    /// The end of a pause, a peer's taking over, or the object's going must wake us.
-    async fn follow(&self, id: &ObjectId, gathered: &Gathered) {
-        if let Ok(address) = locate(id, &gathered.catalog) {
+    /// The end of a pause, a peer's taking over, or the object's going must wake us. The time may
+    /// run out here, so what has left the inventory is in the report first.
+    async fn follow(&self, ids: Vec<ObjectId>, gathered: &Gathered) {
+        for id in ids {
+            let Ok(address) = locate(&id, &gathered.catalog) else { continue };
             self.engine.watch(&address.resource).await;
         }
     }
@@ -147,12 +151,10 @@ impl Run<'_> {
                 |it: &Deleted| awaits_termination && matches!(it, Deleted::Terminating);
             let done = results.iter().filter(|(_, it)| it.as_ref().is_ok_and(|it| !is_awaited(it)));
             self.report.state.inventory.remove(done.map(|(one, _)| &one.id));
+            let mut awaited = Vec::new();
             for (Candidate { id, .. }, result) in results {
                 match result {
-                    Ok(deleted) if is_awaited(&deleted) => {
-                        is_gone = false;
-                        self.follow(id, gathered).await;
-                    }
+                    Ok(deleted) if is_awaited(&deleted) => awaited.push(id.clone()),
                     Ok(_) => {}
                     Err(error) => {
                         self.report.failures.push(Failure::of(id, Phase::Prune, &error));
@@ -163,6 +165,8 @@ impl Run<'_> {
                 engine.store.progress(&change);
                 self.report.changes.push(change);
             }
+            is_gone &= awaited.is_empty();
+            self.follow(awaited, gathered).await;
         }
         Ok(is_gone && self.report.failures.is_empty())
     }
