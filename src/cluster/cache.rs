@@ -243,7 +243,7 @@ impl<T> State<T> {
 }
 
 impl<T: Send + Sync + 'static> Sink for Arc<Shared<T>> {
-    fn passes_over(&mut self, meta: &Meta) -> bool {
+    fn take_if_known(&mut self, meta: &Meta) -> bool {
         let (mut state, version) = (self.state.lock(), number(&meta.resource_version));
         let is_held = state.is_outdated(&meta.key(), version, Origin::Watch);
         if is_held {
@@ -290,10 +290,12 @@ impl<T> Shared<T> {
             let mut state = self.state.lock();
             state.delivered = version;
             let listing = state.listing;
-            state.entries.extract_if(.., |_, entry| entry.listing != listing).collect()
+            let unlisted = state.entries.extract_if(.., |_, entry| entry.listing != listing);
+            // Each `Unchanged` ends here, before anybody is woken to look at it.
+            unlisted.map(|(key, entry)| (key, entry.value)).collect()
         };
-        for (key, entry) in gone {
-            self.notify(&key, Some(entry.value), None);
+        for (key, value) in gone {
+            self.notify(&key, Some(value), None);
         }
     }
 

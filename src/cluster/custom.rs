@@ -24,7 +24,7 @@ pub trait CustomResource: Sized + Send + Sync + 'static {
         None
     }
 
-    /// For an object that was decoded without its inventory.
+    /// For an object that was decoded without its inventory. Whoever has [`Self::inventory`] needs it.
     fn set_inventory(&mut self, _: Inventory) {}
 
     /// The field manager to apply the status as, where a patch would shut Flux's controller out.

@@ -134,12 +134,15 @@ async fn send_status<T: CustomResource>(
             (json!(address.resource.api_version()), json!(address.resource.kind));
         return take_in(store, &client.apply_status(&address, &body, manager).await?);
     }
-    let unchanged = match (T::inventory(&mut stored), T::inventory(&mut status)) {
-        (Some(stored), Some(wanted)) if stored == wanted => stored.take().and(wanted.take()),
+    let left_out = match (T::inventory(&mut stored), T::inventory(&mut status)) {
+        (Some(stored), Some(wanted)) if stored == wanted => {
+            *stored = None;
+            wanted.take()
+        }
         _ => None,
     };
     let patch = body(serde_json::to_value(stored)?, &status)?;
-    let Some(inventory) = unchanged else {
+    let Some(inventory) = left_out else {
         return take_in(store, &client.patch_status(&address, &patch).await?);
     };
     // The patch is for one version and leaves its inventory alone, so that need not be read again.

@@ -52,8 +52,8 @@ impl Drop for Task {
 pub trait Sink: Send + 'static {
     fn take(&mut self, event: WatchEvent);
 
-    /// Tells whether it has this version of an object already, which then counts as seen.
-    fn passes_over(&mut self, _: &Meta) -> bool {
+    /// Counts this version of an object as seen if it has it already, and tells whether it did.
+    fn take_if_known(&mut self, _: &Meta) -> bool {
         false
     }
 }
@@ -206,7 +206,7 @@ impl Watcher {
         if line.len() > LONG_EVENT
             && let Ok(Line::<Head> { kind, object }) = serde_json::from_slice(line)
             && kind == "MODIFIED"
-            && self.sink.passes_over(&object.metadata)
+            && self.sink.take_if_known(&object.metadata)
         {
             *version = object.metadata.resource_version.into();
             return Ok(());

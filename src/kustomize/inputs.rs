@@ -105,7 +105,7 @@ impl Inputs {
     }
 
     /// How many objects the result has, where that is known.
-    pub fn count(&self) -> Option<usize> {
+    pub fn object_count(&self) -> Option<usize> {
         self.objects.as_ref().map(|objects| objects.len())
     }
 

@@ -14,7 +14,7 @@ pub struct Built {
     pub secrets: Redactor,
     /// What the build needed. The next of the same input starts with that.
     pub(super) share: Share,
-    /// No less than the memory that a whole build takes.
+    /// No less than the memory that a whole build takes. Each edit adds to it, until the next of those.
     spent: usize,
     /// `None` if the build did not come to an end.
     pub(super) inputs: Option<Inputs>,
@@ -67,13 +67,15 @@ impl Built {
     ) -> Option<Arc<Self>> {
         let (build, earlier) = (self.result.as_ref().ok()?, self.inputs.as_ref()?);
         // Its indexes are those of the result, from which a build may have dropped some.
-        (earlier.count() == Some(build.objects().len())).then_some(())?;
+        (earlier.object_count() == Some(build.objects().len())).then_some(())?;
         let mut secrets = Redactor::default();
         let pack = |manifest| pack(manifest, &mut secrets, budget);
         let edits = kustomize::build_edits(tree, (&input.recipe, earlier), outside, budget, pack)?;
         let spent = self.spent + budget.spent();
-        // A redactor cannot forget a Secret's earlier values. And what would not fit after a restart must fail now.
-        (secrets.is_empty() && budget.could_spend(spent)).then_some(())?;
+        // A redactor cannot forget a Secret's earlier values.
+        secrets.is_empty().then_some(())?;
+        // What would not fit after a restart must fail now.
+        budget.could_spend(spent).then_some(())?;
         let build = build.edited(edits.objects)?.kept_in(budget, &input.namespace).ok()?;
         tracing::debug!(path = input.recipe.path, only_edits = true, "building");
         let (result, inputs) = (Ok(Arc::new(build)), Some(edits.inputs));
